@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, Self
 
+from trainops.installation import worded
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -12,6 +14,9 @@ class Finding:
     problem: str
     remedy: str
     severity: Literal["error", "warning"] = "error"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "remedy", worded(self.remedy))
 
     def __str__(self) -> str:
         label = "warning: " if self.severity == "warning" else ""

@@ -4,17 +4,17 @@ import os
 from pathlib import Path
 
 from trainops.errors import InputError, did_you_mean, listing
-
-SOURCE = Path(__file__).resolve().parent.parent
+from trainops.installation import IS_CHECKOUT
+from trainops.installation import SOURCE as SOURCE
 
 
 def workspace() -> Path:
-    """The folder that holds inventory/ and jobs/: here, above here, or else the checkout."""
+    """The folder that holds inventory/ and jobs/: here or above, else the checkout, else here."""
     here = Path.cwd()
     for folder in (here, *here.parents):
         if (folder / "inventory").is_dir() and (folder / "jobs").is_dir():
             return folder
-    return SOURCE
+    return SOURCE if IS_CHECKOUT else here
 
 
 def home() -> Path:
@@ -41,6 +41,9 @@ def locate(name: str, folder: str, noun: str, flag: str) -> Path:
     for candidate in (*named, Path(name).expanduser()):
         if name and candidate.exists():
             return Path(os.path.normpath(candidate.absolute()))
+    if not parent.is_dir():
+        problem = f'there is no {noun} "{name}", and this folder is not in a workspace'
+        raise InputError.at(flag, problem, "Go to yours, or make one: invoke init DIR")
     names = sorted(path.name for path in parent.glob("*") if path.is_dir())
     raise InputError.at(
         flag,
