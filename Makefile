@@ -3,7 +3,7 @@ ENV := local
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo lab-demo build push test test-lab lint bench relock
+.PHONY: setup demo lab-demo build push test test-lab drill lint bench relock
 
 setup: $(READY)
 
@@ -25,6 +25,9 @@ test: setup
 
 test-lab: setup
 	$(BIN)/pytest tests/lab --exitfirst --verbose --durations=0 --durations-min=5
+
+drill: setup
+	$(BIN)/python -m tests.drill $(if $(SEED),--seed '$(SEED)') $(if $(FAULTS),--faults '$(FAULTS)')
 
 lint: setup
 	$(BIN)/ruff check . && $(BIN)/ruff format --check .

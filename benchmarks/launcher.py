@@ -12,7 +12,7 @@ from benchmarks.timing import INVOKE, medians, run, seconds
 from trainops.lab import hosts, layout, services
 
 PROGRAM = ROOT / "trainops/lab/ssd_program/ssd_main.py"
-HERE, THERE = layout.STATE / "nas/launcher", "/srv/nas/launcher"
+HERE, THERE = layout.NAS / "launcher", "/srv/nas/launcher"
 CLUSTER = f"{layout.HOSTS['node2']}:8,{layout.HOSTS['node3']}:8"
 FILES = {
     "training_file_pattern": f"{THERE}/train-*",

@@ -3,7 +3,7 @@
 from tests.conftest import wait_for
 from trainops.lab import layout
 
-NAS = layout.STATE / "nas"
+NAS = layout.NAS
 
 
 def deploy(lab, job, *words, status=0):

@@ -16,7 +16,7 @@ from trainops.images.python_env import python_for
 from trainops.lab import layout
 
 ON_HOSTS = ("--env", "lab", "--set", "trainops_runner=hosts")
-NAS = layout.STATE / "nas"
+NAS = layout.NAS
 CLUSTER = "10.213.0.12:8,10.213.0.13:8"
 LEFT = "pgrep -fa '[t]rainops_supervisor|[s]sd_main|[m]pirun|[o]rted'; docker ps -q; ls /dev/shm"
 HOLD = """

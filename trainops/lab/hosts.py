@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trainops.lab import credentials, layout, parts
 from trainops.lab.services import docker, is_listening
-from trainops.lab.shell import succeeds, wait_until
+from trainops.lab.shell import run, succeeds, wait_until
 
 IMAGE = f"{layout.REGISTRY}/lab/host:bare"
 SSH_CONFIG = layout.LIVE / "ssh_config"
@@ -33,6 +33,18 @@ def start() -> None:
         wait_until(partial(is_listening, address, 22), f"sshd on {name}")
 
 
+def mount_nas() -> None:
+    """Before the lab's namespaces are made, which take a copy of the machine's mounts."""
+    layout.NAS.mkdir(exist_ok=True)
+    if not layout.NAS.is_mount():
+        run("mount", "-t", "tmpfs", "-o", f"size={layout.NAS_SIZE},mode=755", "nas", layout.NAS)
+
+
+def unmount_nas() -> None:
+    if layout.NAS.is_mount():
+        run("umount", "--lazy", layout.NAS)
+
+
 def close_connections() -> None:
     for socket in SSH_SOCKETS.glob("*"):
         succeeds("ssh", "-F", "/dev/null", "-S", socket, "-O", "exit", "lab")
@@ -53,7 +65,6 @@ def _create(name: str) -> None:
     ):
         shutil.copy(source, own / target)
     admitted = ",".join(layout.HOSTS.values()) if name in layout.BEHIND else "*"
-    (layout.STATE / "nas").mkdir(exist_ok=True)
     docker(
         *("create", "--tty", f"--name={name}", f"--hostname={name}", "--cgroupns=private"),
         *(f"--network={layout.NAME}", f"--ip={layout.HOSTS[name]}", "--stop-signal=SIGRTMIN+3"),
@@ -64,7 +75,7 @@ def _create(name: str) -> None:
         *("--device=/dev/kmsg", "--tmpfs=/run:exec", "--tmpfs=/tmp:exec"),
         # overlayfs cannot be stacked on overlayfs.
         *(f"--volume=/var/lib/{folder}" for folder in ("containerd", "docker", "kubelet")),
-        *(f"--volume={own}:/etc/lab:ro", f"--volume={layout.STATE}/nas:/srv/nas"),
+        *(f"--volume={own}:/etc/lab:ro", f"--volume={layout.NAS}:/srv/nas"),
         *("--env=container=docker", IMAGE, "sh", "/etc/lab/init", layout.USER, admitted),
     )
 

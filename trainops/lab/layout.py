@@ -8,6 +8,9 @@ NAME = "trainops-lab"
 STATE = Path("/var/lib") / NAME
 LIVE = Path("/run") / NAME
 """What points at lab addresses, such as the kubeconfig. Like the routes, it ends with a reboot."""
+NAS = STATE / "nas"
+"""A file system of its own, in memory, so that it can fill up and the machine's disk cannot."""
+NAS_SIZE = "8g"
 
 RANGE = "10.212.0.0/14"
 """Covers the hosts, the pods (10.214.0.0/16) and the services (10.215.0.0/16)."""

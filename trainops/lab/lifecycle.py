@@ -34,6 +34,7 @@ def up(progress: Progress) -> None:
             (layout.STATE / "cache").unlink(missing_ok=True)
             (layout.STATE / "cache").symlink_to(layout.cache())
             credentials.make()
+            hosts.mount_nas()
             sandbox.start()
         with progress.stage("services", "Docker, a registry, S3 and the MaxCompute stand-in"):
             services.start_engine()
@@ -50,6 +51,7 @@ def down() -> None:
     with _alone():
         hosts.close_connections()
         sandbox.stop()
+        hosts.unmount_nas()
         for folder in (layout.LIVE, layout.STATE):
             if folder.exists():
                 shutil.rmtree(folder)

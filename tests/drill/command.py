@@ -1,0 +1,44 @@
+"""One `deploy` or `resume`, and how far it has got."""
+
+import json
+import time
+from contextlib import suppress
+from uuid import uuid4
+
+from tests.drill.faults import MOMENTS
+
+SIGNS = {name: f"> {name}" for name in MOMENTS} | {
+    "training": "chief-0 | trained step",
+    "closing": "chief-0 | saved the model",
+}
+PATIENCE_SECONDS = 600
+
+
+class Command:
+    def __init__(self, lab, words):
+        self.words, self.disk = words, lab.home
+        self.log = lab.folder / f"{time.strftime('%H%M%S')}-{words[0]}-{uuid4().hex[:4]}.log"
+        self._out = self.log.with_suffix(".json")
+        with self.log.open("w") as log, self._out.open("w") as out:
+            self.process = lab.start(*words, "--env", "lab", "--json", stdout=out, stderr=log)
+
+    @property
+    def is_going(self):
+        return self.process.poll() is None
+
+    def reach(self, moment, delay):
+        """False if it ends first."""
+        signs = [SIGNS[name] for name in MOMENTS[MOMENTS.index(moment) :]]
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while self.is_going and not any(sign in self.log.read_text() for sign in signs):
+            assert time.monotonic() < deadline, f"it hangs: see {self.log}"
+            time.sleep(0.02)
+        time.sleep(delay)
+        return self.is_going
+
+    def finish(self):
+        """Its exit status and its JSON, if it lived to print any."""
+        status = self.process.wait(PATIENCE_SECONDS)
+        with suppress(ValueError):
+            return status, json.loads(self._out.read_text())
+        return status, {}

@@ -1,0 +1,129 @@
+"""What can go wrong under a deploy, and the seeded schedule of it."""
+
+import os
+import random
+import subprocess
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from trainops.lab import layout, sandbox, services
+
+MOMENTS = ("check", "hosts", "cluster", "image", "data", "run", "training", "closing", "collect")
+PAST_EVERY_LIMIT = 70
+"""Seconds. By then Kubernetes has given up a silent node, and the lead a silent replica."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    moment: str
+    delay: float
+    seconds: float
+    node: str
+
+    def __str__(self):
+        what = self.kind.replace("a node", self.node)
+        span = "" if self.kind == "SIGKILL" else f" for {self.seconds:.0f} s"
+        return f"{what}{span}, {self.delay:.1f} s into {self.moment}"
+
+    def under(self, command):
+        """A context in which the fault holds."""
+        return KINDS[self.kind][0](self, command)
+
+
+@contextmanager
+def killed(_, command):
+    command.process.kill()
+    yield
+
+
+def away(daemon):
+    @contextmanager
+    def outage(*_):
+        sandbox.stop_daemon(daemon)
+        try:
+            yield
+        finally:
+            services.start_servers()
+
+    return outage
+
+
+@contextmanager
+def filtered(node, *rules):
+    def iptables(verb):
+        script = "; ".join(f"iptables --wait {verb} {rule}" for rule in rules)
+        services.docker("exec", node, "sh", "-ec", script)
+
+    iptables("--insert")
+    try:
+        yield
+    finally:
+        iptables("--delete")
+
+
+def api_server_away(*_):
+    return filtered("node1", "INPUT ! -i lo -p tcp --dport 6443 -j REJECT --reject-with tcp-reset")
+
+
+def cut_off(fault, _):
+    return filtered(fault.node, "PREROUTING -t raw -i eth0 -j DROP", "OUTPUT -o eth0 -j DROP")
+
+
+@contextmanager
+def frozen(fault, _):
+    """A node that is cut off still has the lab's NAS. This one is silent there too."""
+    services.docker("pause", fault.node)
+    try:
+        yield
+    finally:
+        services.docker("unpause", fault.node)
+
+
+@contextmanager
+def filled(mount):
+    """Shrinks a tmpfs to nearly what it holds, and fills the rest."""
+    assert mount.is_mount(), f"{mount} is on this machine's own disk. Run `invoke lab.down` first."
+    before = os.statvfs(mount)
+    used = (before.f_blocks - before.f_bfree) * before.f_frsize
+
+    def resize(size):
+        subprocess.run(["mount", "-o", f"remount,size={size}", mount], check=True)
+
+    try:
+        with (mount / "filler").open("wb", buffering=0) as filler:
+            resize(used + 2**24)
+            with suppress(OSError):
+                while filler.write(bytes(2**20)):
+                    pass
+        yield
+    finally:
+        (mount / "filler").unlink()
+        resize(before.f_blocks * before.f_frsize)
+
+
+# Each kind, and the moments at which it has something to break.
+KINDS = {
+    "SIGKILL": (killed, MOMENTS),
+    "the registry away": (away("registry"), ("check", "image", "data", "run")),
+    "the store away": (away("s3"), ("check", "data", "training", "closing")),
+    "the table service away": (away("maxcompute"), ("check", "run", "training")),
+    "the API server away": (api_server_away, MOMENTS[1:]),
+    "a node cut off": (cut_off, ("hosts", "data", "run", "training", "closing")),
+    "a node frozen": (frozen, ("data", "run", "training", "closing")),
+    "shared storage full": (lambda *_: filled(layout.NAS), ("data", "run", "training", "closing")),
+    "this disk full": (lambda _, command: filled(command.disk), ("hosts", *MOMENTS[5:])),
+}
+
+
+def schedule(seed, count, longest):
+    """Every kind comes once before any comes again. One outage in twelve is `longest`."""
+    dice, faults = random.Random(seed), []
+    while len(faults) < count:
+        for kind in dice.sample(list(KINDS), len(KINDS)):
+            moment = dice.choice(KINDS[kind][1] if dice.random() < 0.85 else MOMENTS)
+            delay = dice.uniform(0, {"run": 2, "training": 2, "collect": 0}.get(moment, 0.6))
+            seconds = longest if dice.random() < 1 / 12 else dice.uniform(2, min(10, longest))
+            seconds *= kind != "SIGKILL"
+            faults.append(Fault(kind, moment, delay, seconds, dice.choice(list(layout.HOSTS))))
+    return faults[:count]

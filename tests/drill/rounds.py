@@ -1,0 +1,136 @@
+"""A round is one edit of the job, deployed under a few faults and repeated until it succeeds."""
+
+import json
+import shutil
+import subprocess
+import time
+from collections import deque
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from uuid import uuid4
+
+from tests.conftest import wait_for
+from tests.drill.command import Command
+from tests.drill.faults import MOMENTS
+from tests.drill.witness import Witness
+from tests.lab.runs import active_pods
+from trainops.lab import layout
+
+FAULTS_A_ROUND = 3
+# Once all is well again: one may join a run that is already doomed, and the next resumes it.
+COMMANDS_TO_RECOVER = 3
+
+
+class Round:
+    def __init__(self, lab, witness, is_named):
+        self.lab, self.witness, self.is_named = lab, witness, is_named
+        job = lab.folder / witness.name
+        shutil.copytree(Path(__file__).with_name("job"), job)
+        (job / "round.txt").write_text(witness.name)
+        named = ["--name", witness.name] if is_named else []
+        self.command = Command(lab, ["deploy", "--job", job, *named])
+
+    def play(self, faults):
+        """Returns those that came too late."""
+        waiting = deque(sorted(faults, key=lambda fault: MOMENTS.index(fault.moment)))
+        failures = 0
+        while True:
+            if waiting and self.command.reach(waiting[0].moment, waiting[0].delay):
+                self._suffer(waiting.popleft())
+                failures = 0
+            elif self._has_succeeded():
+                self.witness.audit(self.is_named)
+                return list(waiting)
+            elif (failures := failures + 1) > COMMANDS_TO_RECOVER:
+                self.witness.require(False, "no recovery", f"see {self.command.log}")
+                return list(waiting)
+            else:
+                self._repeat()
+
+    def _suffer(self, fault):
+        print(f"  {fault}", flush=True)
+        with fault.under(self.command):
+            time.sleep(fault.seconds)
+        if fault.kind == "SIGKILL":
+            self.command.process.wait()
+
+    def _has_succeeded(self):
+        status, said = self.command.finish()
+        log = self.command.log.read_text()
+        own = [line for line in log.splitlines() if " | " not in line]
+        is_clear = not any("Traceback" in line or "This is a bug" in line for line in own)
+        self.witness.require(is_clear, "unexplained error", f"see {self.command.log}")
+        if status == 0:
+            self.witness.hear_success(said)
+        causes = [f"{f['where']}: {f['problem']}" for f in said.get("findings", [])]
+        outcome = causes[0] if causes else said.get("reason") or said.get("state") or "killed"
+        print(f"    {self.command.words[0]} exited {status}: {outcome[:150]}", flush=True)
+        return status == 0
+
+    def _repeat(self):
+        """As the message advises: a run that failed is resumed, and all else is run again."""
+        _, said = self.command.finish()
+        words = ["resume", said["id"]] if said.get("state") == "failed" else self.command.words
+        self.command = Command(self.lab, words)
+
+
+def drill(lab, faults):
+    """Returns the broken promises."""
+    waiting, broken, number = list(faults), [], 0
+    with _own_disk(lab):
+        while waiting:
+            number += 1
+            assert number <= 3 * len(faults), f"no deploy lasts until {waiting[0]}"
+            is_named = number % 2 == 0
+            print(f"Round {number}{', with --name' * is_named}", flush=True)
+            with Witness(lab, f"drill-{uuid4().hex[:6]}") as witness:
+                late = Round(lab, witness, is_named).play(waiting[:FAULTS_A_ROUND])
+            waiting = late + waiting[FAULTS_A_ROUND:]
+            broken += witness.broken
+            for line in witness.broken:
+                print(f"  BROKEN {line}", flush=True)
+        return broken + _unreadable_records(lab) + _left_running(lab)
+
+
+@contextmanager
+def _own_disk(lab):
+    """TRAINOPS_HOME, on a file system that can be filled."""
+    known = Path(lab.env["TRAINOPS_HOME"])
+    lab.home = lab.folder / "disk"
+    lab.home.mkdir()
+    lab.env["TRAINOPS_HOME"] = str(lab.home)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1g", "drill", lab.home], check=True)
+    try:
+        # A note that the hosts are in order saves a first bootstrap.
+        (lab.home / "lab").mkdir()
+        for note in known.glob("lab/ready-*"):
+            shutil.copy(note, lab.home / "lab")
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", lab.home], check=True)
+
+
+def _unreadable_records(lab):
+    listed = lab("runs", "--env", "lab", "--limit", "0", "--json")
+    stored = lab.kubectl("get", "configmaps", "-ntrainops", "-ltrainops/record", "-oname").split()
+    is_whole = len(json.loads(listed.stdout)) == len(stored) and not listed.stderr
+    return [] if is_whole else [f"unreadable record: {listed.stderr}"]
+
+
+def _left_running(lab):
+    """A window's pod and ssh's shared connections end by themselves, a minute after their use."""
+
+    def left():
+        here = [Path(f"/proc/{pid}/cmdline").read_text() for pid in lab.processes()]
+        pattern = "'[t]rainops_s|[t]rain.py'"
+        there = [lab.on(host, f"pgrep -fa {pattern} | cut -c-99") for host in layout.HOSTS]
+        return list(filter(None, [*here, *active_pods(lab), *there]))
+
+    def is_clear():
+        time.sleep(1)
+        with suppress(FileNotFoundError):
+            return not left()
+
+    with suppress(AssertionError):
+        wait_for(is_clear, seconds=150)
+    return [f"left running: {what}" for what in left()]
