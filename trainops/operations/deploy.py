@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from trainops.errors import refuse_errors
 from trainops.operations import run_folder
 from trainops.operations.check import is_plain_process, preflight
-from trainops.operations.collecting import collect
-from trainops.operations.follow import follow
+from trainops.operations.follow import see_out
 from trainops.operations.stages import Progress
 from trainops.operations.target import Target
 from trainops.plan import Layout, Plan
@@ -75,16 +74,7 @@ class Deployment(ABC):
                 self.progress.warn(warning)
 
     def finish(self, record: Record, logs: LogReader | None = None) -> Record:
-        if self.options.detach:
-            return record
-        if not record.is_final:
-            record = follow(self.runner, record, self.progress, logs)
-        wants_copy = self.target.environment.settings.trainops_collect and not record.output_dir
-        if wants_copy and record.state == "succeeded":
-            with self.progress.stage("collect", "copying the output to this machine") as stage:
-                record = collect(self.runner, record)
-            record.time_stage(stage.name, stage.seconds)
-        return record
+        return record if self.options.detach else see_out(self.runner, record, self.progress, logs)
 
     def existing(self) -> Record | None:
         """The run of this name, or an identical one that is still going."""

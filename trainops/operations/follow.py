@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from trainops.errors import ConnectionLost, Finding, InputError, listing
+from trainops.operations.collecting import collect
 from trainops.operations.stages import Progress
 from trainops.remote.kubectl import KubectlError
 from trainops.runners import Runner
@@ -72,6 +73,20 @@ def follow(
                 progress.warn(warning)
             warned = warning
         stage.failed = record.state != "succeeded"
+    return record
+
+
+def see_out(
+    runner: Runner, record: Record, progress: Progress, logs: LogReader | None = None
+) -> Record:
+    """The run and collect stages, as far as they are still to do."""
+    if not record.is_final:
+        record = follow(runner, record, progress, logs)
+    wants_copy = runner.environment.settings.trainops_collect and not record.output_dir
+    if wants_copy and record.state == "succeeded":
+        with progress.stage("collect", "copying the output to this machine") as stage:
+            record = collect(runner, record)
+        record.time_stage(stage.name, stage.seconds)
     return record
 
 
