@@ -34,7 +34,8 @@ def main() -> int:
     arguments = parser.parse_args()
     launch = folder.Launch(arguments.run_dir, arguments.launch)
     if arguments.plan and folder.read(launch.plan) is None:
-        folder.write(launch.plan, folder.read(arguments.plan) or {})
+        plan = folder.read(arguments.plan) or {}
+        folder.once_there_is_room(lambda: folder.write(launch.plan, plan))
     try:
         return supervise(launch, arguments.replica)
     except Evicted:

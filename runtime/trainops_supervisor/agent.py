@@ -50,7 +50,8 @@ def look(request: Json) -> Json:
             log.seek(request["sizes"].get(name, 0))
             logs[name] = log.read(room).decode("latin-1")
             room -= len(logs[name])
-    return {"state": state, "logs": logs, "has_more": room == 0}
+    is_full = os.path.isdir(run) and os.statvfs(run).f_bavail == 0
+    return {"state": state, "logs": logs, "has_more": room == 0, "is_full": is_full}
 
 
 def events(request: Json) -> Json:

@@ -1,11 +1,14 @@
 """A run's folder, through which its supervisors talk to each other and to trainops."""
 
+import errno
 import json
 import os
+import time
 import uuid
-from typing import Any, Dict, Optional
+from typing import Any, Callable, Dict, Optional
 
 Json = Dict[str, Any]
+FULL_SECONDS = 30 * 60.0
 
 
 class Launch:
@@ -60,3 +63,15 @@ def point(link: str, target: str) -> None:
     draft = "{}.{}.tmp".format(link, uuid.uuid4().hex)
     os.symlink(os.path.relpath(target, os.path.dirname(link)), draft)
     os.replace(draft, link)
+
+
+def once_there_is_room(change: Callable[[], None]) -> None:
+    """For what must be written: a disk that is full for a while should not cost a training."""
+    deadline = time.monotonic() + FULL_SECONDS
+    while True:
+        try:
+            return change()
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT) or time.monotonic() > deadline:
+                raise
+            time.sleep(1)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Callable, Dict, List, Optional
 
 from trainops_supervisor import folder, judge, memory, webhook
-from trainops_supervisor.folder import Json
+from trainops_supervisor.folder import Json, once_there_is_room
 from trainops_supervisor.judge import Failure
 from trainops_supervisor.member import SILENCE_SECONDS, Bulletin, Evicted, Member, Pulse
 from trainops_supervisor.output import Metrics, Output
@@ -198,9 +198,10 @@ class Lead:
             "ended": time.time(),
         }
         self.log.say(state + (": " + failure.reason if failure else ""))
-        folder.write(self.launch.verdict, verdict)
+        once_there_is_room(partial(folder.write, self.launch.verdict, verdict))
         if not failure and self.plan["latest"]:
-            folder.point(self.plan["latest"], os.path.join(self.launch.run_dir, "output"))
+            output = os.path.join(self.launch.run_dir, "output")
+            once_there_is_room(partial(folder.point, self.plan["latest"], output))
         if self.plan.get("about"):
             outcome = {
                 "reason": failure and failure.reason,

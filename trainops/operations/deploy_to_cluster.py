@@ -42,6 +42,8 @@ class ClusterDeployment(Deployment, ExitStack):
 
     def start(self, earlier: Record | None) -> Record:
         runner, record = self.runner, self.record_for(earlier)
+        if earlier:
+            runner.clear(earlier)
         form = self.check_cluster()
         with self.progress.stage("image") as stage:
             image, python = imaging.publish(self.target, stage, self.options.image)

@@ -15,8 +15,9 @@ def mirror(
     launch: int,
     with_logs: bool,
     has_ended: bool = False,
-) -> None:
-    """A launch that has ended is copied whole, and only once."""
+) -> bool:
+    """Returns whether the disk there is full. A launch that has ended is copied whole, and once."""
+    reply: dict[str, Any] = {}
     marker = copy / f"mirrored-{launch}"
     (copy / "logs").mkdir(parents=True, exist_ok=True)
     while not (has_ended and marker.exists()):
@@ -33,3 +34,4 @@ def mirror(
             break
     if has_ended:
         marker.touch()
+    return bool(reply.get("is_full"))

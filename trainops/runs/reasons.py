@@ -13,6 +13,7 @@ REMEDIES = {
     "replica_lost": "Look for a restart or a lack of memory on its machine, then resume.",
     "lost": "The machine restarted, or the processes were killed. Resume it.",
     "launch_failed": "Mend what the last lines say. playbooks/trainers.yml sets up SSH for mpirun.",
+    "disk_full": "Make room there. The run waits, and uses its retries where a write failed.",
     "evicted": "Resume it. With `retries` in job.yml, a run rides this out by itself.",
     "out_of_memory": "Resume it with more: --set resources.memory=…",
     "image_pull": "Check that the registry has the image, then run `invoke verify`.",

@@ -12,7 +12,13 @@ from trainops.config.cluster import Cluster
 from trainops.config.environment import Environment
 from trainops.remote.kubectl import Kubectl
 from trainops.runners.kubernetes import troubles
-from trainops.runners.kubernetes.manifests import RUN_LABEL, SHARED_DIR, Object, has_operator
+from trainops.runners.kubernetes.manifests import (
+    LAUNCH_LABEL,
+    RUN_LABEL,
+    SHARED_DIR,
+    Object,
+    has_operator,
+)
 from trainops.runners.kubernetes.records import ClusterStore
 from trainops.runners.kubernetes.sight import Sight, look
 from trainops.runners.kubernetes.troubles import Trouble
@@ -69,7 +75,8 @@ class KubernetesRunner(ExitStack):
         )
         has_run = any(pod["status"]["phase"] != "Pending" for pod in pods)
         if (has_run or is_gone) and not (trouble and trouble.is_lasting):
-            self._mirror(record, with_logs)
+            if self._mirror(record, with_logs):
+                record.reason_code, record.reason = "disk_full", "shared storage is full"
             apply_progress(record, self.store.launch(record))
         verdict = folder.read(self.store.launch(record).verdict)
         if verdict:
@@ -85,7 +92,7 @@ class KubernetesRunner(ExitStack):
 
     def stop(self, record: Record) -> Record:
         record = self.observe(record)
-        if record.state in ("running", "stopping"):
+        if record.state in ("running", "stopping") and record.reason_code != "disk_full":
             # Through the lead, so that every replica has its time to save.
             path = f"{_folder(record)}/launches/{record.launch}/stop.json"
             self.window(record.image).ask("write", path=path, keep=True)
@@ -127,8 +134,18 @@ class KubernetesRunner(ExitStack):
         kinds = KINDS["tfjob" if record.form == "tfjob" and has_operator(self.kubectl) else "jobs"]
         if record.form == "jobs" and self.cluster.settings.trainops_scheduler == "volcano":
             kinds += ",podgroups.scheduling.volcano.sh"
-        options = (f"--selector={RUN_LABEL}={record.id}", "--timeout=2m", "--output=name")
+        # Not those of a later launch, which another command may have started.
+        launches = ",".join(map(str, range(1, record.launch + 1)))
+        selector = f"--selector={RUN_LABEL}={record.id},{LAUNCH_LABEL} in ({launches})"
+        options = (selector, "--timeout=2m", "--output=name")
         return self.kubectl.run("delete", f"{kinds},pods", *options).split()
+
+    def clear(self, record: Record) -> None:
+        """Before a run starts again. A pod on a node that was away may still be training."""
+        pods = self.kubectl.items("pods", f"--selector={RUN_LABEL}={record.id}")
+        launches = {p["metadata"]["labels"][LAUNCH_LABEL] for p in pods if troubles.is_active(p)}
+        if any(int(launch) <= record.launch for launch in launches):
+            self.remove(record)
 
     def runs_with_objects(self) -> set[str]:
         """Each launch has a ConfigMap for its plan."""
@@ -162,9 +179,9 @@ class KubernetesRunner(ExitStack):
             last = self._sights[record.id, record.launch] = look(self.kubectl, record)
         return last
 
-    def _mirror(self, record: Record, with_logs: bool, has_ended: bool = False) -> None:
+    def _mirror(self, record: Record, with_logs: bool, has_ended: bool = False) -> bool:
         ask, copy = self.window(record.image).ask, self.store.folder(record.id)
-        mirror(ask, _folder(record), copy, record.launch, with_logs, has_ended)
+        return mirror(ask, _folder(record), copy, record.launch, with_logs, has_ended)
 
     def _conclude(self, record: Record, pods: list[Object]) -> Record:
         apply_verdict(record, self.store.launch(record))
