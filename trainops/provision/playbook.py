@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ from trainops import paths
 from trainops.config.environment import Environment
 from trainops.errors import Finding, InputError, StageError
 from trainops.remote.ssh import remedy_for
+from trainops_supervisor import tree
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ def run_playbook(
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
+            # Left alone, it would go on changing hosts, and hold the lock against the next one.
+            preexec_fn=tree.on_parent_death(signal.SIGTERM) if sys.platform == "linux" else None,
         ) as playbook:
             try:
                 playbook.wait()
