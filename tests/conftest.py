@@ -4,11 +4,13 @@ import subprocess
 import sys
 import textwrap
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from tests.warm import Warm
 from trainops.images.lock import Wanted, this_platform
 from trainops.images.python_env import cached_lock, python_for
 from trainops_supervisor import tree
@@ -30,7 +32,12 @@ def wait_for(condition, seconds=90):
 
 
 class Cli:
-    """Runs `invoke` from the checkout as a user would, with run folders of its own."""
+    """Runs `invoke` from the checkout as a user would, with run folders of its own.
+
+    `start` always starts a new interpreter. A call forks a warm one where it can.
+    """
+
+    warm = None
 
     def __init__(self, folder):
         self.folder = folder
@@ -43,10 +50,14 @@ class Cli:
         return subprocess.Popen(command, cwd=ROOT, env=self.env, text=True, **pipes | options)
 
     def __call__(self, *words, status=0):
-        process = self.start(*words)
-        stdout, stderr = process.communicate()
-        assert process.returncode == status, f"{stderr[-6000:]}\n{stdout}"
-        return subprocess.CompletedProcess(words, status, stdout, stderr)
+        if self.warm and self.warm.suits(self.env):
+            done = self.warm.run([INVOKE, *map(str, words)], self.env)
+        else:
+            process = self.start(*words)
+            stdout, stderr = process.communicate()
+            done = subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
+        assert done.returncode == status, f"{done.stderr[-6000:]}\n{done.stdout}"
+        return done
 
     def json(self, *words, status=0):
         return json.loads(self(*words, "--json", status=status).stdout)
@@ -64,9 +75,16 @@ class Cli:
         return tree.marked("TRAINOPS_HOME", str(self.home))
 
 
+@pytest.fixture(scope="session")
+def warm():
+    with closing(Warm(ROOT)) as server:
+        yield server
+
+
 @pytest.fixture
-def cli(tmp_path):
+def cli(tmp_path, warm):
     cli = Cli(tmp_path)
+    cli.warm = warm
     yield cli
     tree.kill_all(cli.processes)
 
