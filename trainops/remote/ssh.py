@@ -123,11 +123,11 @@ class Ssh:
         return ("sh", "-c", script, "sh", *words), f"{self.sudo_password or ''}\n".encode()
 
 
-def write_private(path: Path, content: bytes) -> None:
-    """For what was fetched as root: whole or not at all, and readable only by its owner."""
+def write_private(path: Path, content: bytes, mode: int = 0o600) -> None:
+    """Whole or not at all, and readable only by its owner."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
-    draft.touch(mode=0o600)
+    draft.touch(mode=mode)
     draft.write_bytes(content)
     draft.replace(path)
 
@@ -135,10 +135,8 @@ def write_private(path: Path, content: bytes) -> None:
 def _asking_for(password: str) -> dict[str, str]:
     """ssh takes a password only from a terminal or from a program."""
     helper = paths.cache() / "ssh-askpass"
-    if not helper.exists():
-        helper.parent.mkdir(parents=True, exist_ok=True)
-        helper.write_text('#!/bin/sh\nprintf "%s\\n" "$TRAINOPS_SSH_PASSWORD"\n')
-        helper.chmod(0o700)
+    if not os.access(helper, os.X_OK):
+        write_private(helper, b'#!/bin/sh\nprintf "%s\\n" "$TRAINOPS_SSH_PASSWORD"\n', 0o700)
     return {
         "SSH_ASKPASS": str(helper),
         "SSH_ASKPASS_REQUIRE": "force",
