@@ -26,13 +26,20 @@ class Command:
     def is_going(self):
         return self.process.poll() is None
 
+    @property
+    def passed(self):
+        """How many of the moments have come."""
+        said = self.log.read_text()
+        return max((n for n, name in enumerate(MOMENTS, 1) if SIGNS[name] in said), default=0)
+
     def reach(self, moment, delay):
-        """False if it ends first."""
-        signs = [SIGNS[name] for name in MOMENTS[MOMENTS.index(moment) :]]
+        """False if it ends first, or is past that moment."""
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while self.is_going and not any(sign in self.log.read_text() for sign in signs):
+        while self.is_going and self.passed <= MOMENTS.index(moment):
             assert time.monotonic() < deadline, f"it hangs: see {self.log}"
             time.sleep(0.02)
+        if self.passed > MOMENTS.index(moment) + 1:
+            return False
         time.sleep(delay)
         return self.is_going
 

@@ -24,7 +24,7 @@ class Fault:
     def __str__(self):
         what = self.kind.replace("a node", self.node)
         span = "" if self.kind == "SIGKILL" else f" for {self.seconds:.0f} s"
-        return f"{what}{span}, {self.delay:.1f} s into {self.moment}"
+        return what + span
 
     def under(self, command):
         """A context in which the fault holds."""
@@ -122,7 +122,9 @@ def schedule(seed, count, longest):
     while len(faults) < count:
         for kind in dice.sample(list(KINDS), len(KINDS)):
             moment = dice.choice(KINDS[kind][1] if dice.random() < 0.85 else MOMENTS)
-            delay = dice.uniform(0, {"run": 2, "training": 2, "collect": 0}.get(moment, 0.6))
+            delay = dice.uniform(
+                0, {"run": 2, "training": 2, "closing": 0.1, "collect": 0}.get(moment, 0.6)
+            )
             seconds = longest if dice.random() < 1 / 12 else dice.uniform(2, min(10, longest))
             seconds *= kind != "SIGKILL"
             faults.append(Fault(kind, moment, delay, seconds, dice.choice(list(layout.HOSTS))))

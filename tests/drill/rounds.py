@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import time
-from collections import deque
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
@@ -16,7 +15,7 @@ from tests.drill.witness import Witness
 from tests.lab.runs import active_pods
 from trainops.lab import layout
 
-FAULTS_A_ROUND = 3
+FAULTS_A_ROUND = 5
 # Once all is well again: one may join a run that is already doomed, and the next resumes it.
 COMMANDS_TO_RECOVER = 3
 
@@ -31,24 +30,25 @@ class Round:
         self.command = Command(lab, ["deploy", "--job", job, *named])
 
     def play(self, faults):
-        """Returns those that came too late."""
-        waiting = deque(sorted(faults, key=lambda fault: MOMENTS.index(fault.moment)))
+        """Returns those whose moment went by during another."""
+        waiting = sorted(faults, key=lambda fault: MOMENTS.index(fault.moment))
         failures = 0
         while True:
-            if waiting and self.command.reach(waiting[0].moment, waiting[0].delay):
-                self._suffer(waiting.popleft())
-                failures = 0
-            elif self._has_succeeded():
+            for fault in list(waiting):
+                if self.command.reach(fault.moment, fault.delay):
+                    self._suffer(fault)
+                    waiting.remove(fault)
+                    failures = 0
+            if self._has_succeeded():
                 self.witness.audit(self.is_named)
-                return list(waiting)
-            elif (failures := failures + 1) > COMMANDS_TO_RECOVER:
+                return waiting
+            if (failures := failures + 1) > COMMANDS_TO_RECOVER:
                 self.witness.require(False, "no recovery", f"see {self.command.log}")
-                return list(waiting)
-            else:
-                self._repeat()
+                return waiting
+            self._repeat()
 
     def _suffer(self, fault):
-        print(f"  {fault}", flush=True)
+        print(f"  during {MOMENTS[self.command.passed - 1]}: {fault}", flush=True)
         with fault.under(self.command):
             time.sleep(fault.seconds)
         if fault.kind == "SIGKILL":

@@ -1,7 +1,10 @@
 """Bootstrap and reset."""
 
+import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TextIO
 
 from trainops import paths
@@ -9,7 +12,7 @@ from trainops.config.cluster import Cluster
 from trainops.config.cluster_checks import check_cluster
 from trainops.config.environment import load_environment
 from trainops.config.job import Job
-from trainops.errors import InputError, refuse_errors
+from trainops.errors import InputError, StageError, refuse_errors
 from trainops.operations.stages import Progress
 from trainops.paths import locate, shown
 from trainops.provision.playbook import Change, run_playbook
@@ -57,8 +60,7 @@ def ensure_ready(cluster: Cluster, job: Job, progress: Progress, yes: bool) -> N
         if not (due := [name for name in playbooks if not is_ready(cluster, name)]):
             stage.skip("as the inventory says" if playbooks else "used as they are")
             return
-        log.parent.mkdir(parents=True, exist_ok=True)
-        with log.open("w") as output:
+        with _logging_to(log) as output:
             changes = None
             if cluster.settings.trainops_ask and not yes:
                 changes = _play(cluster, due, ["--check", "--diff"], output)
@@ -70,6 +72,19 @@ def ensure_ready(cluster: Cluster, job: Job, progress: Progress, yes: bool) -> N
         for playbook in playbooks:
             remember_ready(cluster, playbook)
         stage.detail, stage.skipped = f"{len(changes or [])} changes", not changes
+
+
+@contextmanager
+def _logging_to(log: Path) -> Iterator[TextIO]:
+    log.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with log.open("w") as output:
+            yield output
+    except StageError as error:
+        if shutil.disk_usage(log.parent).free:
+            raise
+        # Ansible could not even say so.
+        raise StageError.at(shown(log), "its disk is full", "Make room, and run again.") from error
 
 
 def _play(
