@@ -2,11 +2,14 @@
 
 import os
 import sys
+import time
 
 from trainops_store import address, transfer
 from trainops_store.account import Account
-from trainops_store.errors import StoreError
+from trainops_store.errors import StoreError, Unreachable
 from trainops_supervisor import folder, output
+
+LAST_PASS_SECONDS = 60
 
 
 def upload(place: str, run_dir: str, output_dir: str, is_last: bool) -> None:
@@ -24,8 +27,21 @@ def upload(place: str, run_dir: str, output_dir: str, is_last: bool) -> None:
     transfer.push(account, logs, top.join("logs/"), state + "/logs", live=True)
 
 
+def upload_patiently(place: str, run_dir: str, output_dir: str, is_last: bool) -> None:
+    """The verdict hangs on the last pass, so that one outlasts a restart of the store."""
+    deadline = time.monotonic() + LAST_PASS_SECONDS * is_last
+    while True:
+        try:
+            return upload(place, run_dir, output_dir, is_last)
+        except Unreachable as error:
+            if time.monotonic() > deadline:
+                raise
+            print("{}: {}. Trying again.".format(error.where, error.problem), flush=True)
+            time.sleep(1)
+
+
 if __name__ == "__main__":
     try:
-        upload(sys.argv[1], sys.argv[2], sys.argv[3], is_last="--last" in sys.argv[4:])
+        upload_patiently(sys.argv[1], sys.argv[2], sys.argv[3], is_last="--last" in sys.argv[4:])
     except StoreError as error:
         sys.exit("{}: {}. {}".format(error.where, error.problem, error.remedy))

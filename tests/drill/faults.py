@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from trainops.lab import layout, sandbox, services
 
 MOMENTS = ("check", "hosts", "cluster", "image", "data", "run", "training", "closing", "collect")
+SPANS = {"run": 2, "training": 2, "closing": 0.1, "collect": 0}
+"""A fault comes up to this many seconds into its moment."""
 PAST_EVERY_LIMIT = 70
 """Seconds. By then Kubernetes has given up a silent node, and the lead a silent replica."""
 
@@ -122,9 +124,7 @@ def schedule(seed, count, longest):
     while len(faults) < count:
         for kind in dice.sample(list(KINDS), len(KINDS)):
             moment = dice.choice(KINDS[kind][1] if dice.random() < 0.85 else MOMENTS)
-            delay = dice.uniform(
-                0, {"run": 2, "training": 2, "closing": 0.1, "collect": 0}.get(moment, 0.6)
-            )
+            delay = dice.uniform(0, SPANS.get(moment, 0.6))
             seconds = longest if dice.random() < 1 / 12 else dice.uniform(2, min(10, longest))
             seconds *= kind != "SIGKILL"
             faults.append(Fault(kind, moment, delay, seconds, dice.choice(list(layout.HOSTS))))

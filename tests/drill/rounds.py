@@ -21,13 +21,15 @@ COMMANDS_TO_RECOVER = 3
 
 
 class Round:
-    def __init__(self, lab, witness, is_named):
-        self.lab, self.witness, self.is_named = lab, witness, is_named
+    def __init__(self, lab, witness, number):
+        self.lab, self.witness, self.is_named = lab, witness, number % 2 == 0
         job = lab.folder / witness.name
         shutil.copytree(Path(__file__).with_name("job"), job)
         (job / "round.txt").write_text(witness.name)
-        named = ["--name", witness.name] if is_named else []
-        self.command = Command(lab, ["deploy", "--job", job, *named])
+        options = ["--name", witness.name] if self.is_named else []
+        options += ["--set", "retries=0"] if number % 3 == 0 else []
+        print(f"Round {number}: deploy", *options, flush=True)
+        self.command = Command(lab, ["deploy", "--job", job, *options])
 
     def play(self, faults):
         """Returns those whose moment went by during another."""
@@ -81,10 +83,8 @@ def drill(lab, faults):
         while waiting:
             number += 1
             assert number <= 3 * len(faults), f"no deploy lasts until {waiting[0]}"
-            is_named = number % 2 == 0
-            print(f"Round {number}{', with --name' * is_named}", flush=True)
             with Witness(lab, f"drill-{uuid4().hex[:6]}") as witness:
-                late = Round(lab, witness, is_named).play(waiting[:FAULTS_A_ROUND])
+                late = Round(lab, witness, number).play(waiting[:FAULTS_A_ROUND])
             waiting = late + waiting[FAULTS_A_ROUND:]
             broken += witness.broken
             for line in witness.broken:
