@@ -32,6 +32,7 @@ drill: setup
 lint: setup
 	$(BIN)/ruff check . && $(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 	PATH="$(CURDIR)/$(BIN):$$PATH" ansible-lint --offline
 
 bench: setup
