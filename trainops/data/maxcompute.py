@@ -1,5 +1,6 @@
 """Look into a MaxCompute table, and fill one from a file."""
 
+import importlib
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -56,6 +57,9 @@ def sample(
     account: Account, address: TableAddress, rows: int = 1, *, seconds: float = SAMPLE_SECONDS
 ) -> Sample:
     """The first rows, read the way a job will read them. Raises InputError within `seconds`."""
+    # Before the clock starts: in a new installation, pyodps and pyarrow are compiled first.
+    for module in ("common_io.remote", "common_io.download"):
+        importlib.import_module(module)
     outcome: Future[Sample] = Future()
 
     def read() -> None:
