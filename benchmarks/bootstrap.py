@@ -39,13 +39,11 @@ def _write_files(folder: Path) -> None:
     inventory = cluster.environment.inventory
     names = [name for name in inventory.raw(None) if name.startswith("kubernetes_")]
     variables = inventory.resolve(None, names).data
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(ROOT / "roles/kubernetes/templates")
-    )
+    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(ROOT))
     templates.filters.update(
         to_json=json.dumps, to_nice_yaml=yaml.safe_dump, bool=bool, combine=dict.__or__
     )
-    init = templates.get_template("init.yml.j2").render(
+    init = templates.get_template("roles/kubernetes/templates/init.yml.j2").render(
         trainops=shared_variables(cluster),
         inventory_hostname="node1",
         kubernetes_node_ip=cluster.address_of("node1"),

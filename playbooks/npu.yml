@@ -48,3 +48,6 @@
     - {role: npu_software, tags: [npu_software], when: not npu_plan.is_disruptive}
     - {role: npu_network, tags: [npu_network], when: not npu_plan.is_disruptive}
     - {role: npu_node, tags: [npu_node]}
+
+- name: Add what the workspace wants
+  ansible.builtin.import_playbook: extra.yml

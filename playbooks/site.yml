@@ -11,3 +11,6 @@
 
 - name: Make it ready for jobs
   ansible.builtin.import_playbook: addons.yml
+
+- name: Add what the workspace wants
+  ansible.builtin.import_playbook: extra.yml

@@ -3,6 +3,7 @@
 
 import argparse
 import os
+import shutil
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -65,9 +66,13 @@ def parse(words: list[str]) -> argparse.Namespace:
 def main() -> None:
     flags = vars(parse(sys.argv[1:]))
     if not (find_spec("trainops") and find_spec("invoke")):
-        python = CHECKOUT / ".venv/bin/python"
-        if not python.exists() or Path(sys.prefix) == CHECKOUT / ".venv":
-            sys.exit(f"{CHECKOUT}: trainops is not set up\n  Run `make setup` there.")
+        is_checkout = (CHECKOUT / "Makefile").exists()
+        installed = Path(shutil.which("trainops") or "/").resolve().parent.parent
+        venv = CHECKOUT / ".venv" if is_checkout else installed
+        python = venv / "bin/python"
+        if not (venv / "pyvenv.cfg").exists() or Path(sys.prefix) == venv:
+            remedy = "Run `make setup` there." if is_checkout else "Put `trainops` on PATH."
+            sys.exit(f"{CHECKOUT}: trainops is not set up\n  {remedy}")
         os.execv(python, [str(python), __file__, *sys.argv[1:]])
     for name in WITHOUT_EFFECT:
         if flags.pop(name) is not None:

@@ -7,6 +7,17 @@ from trainops.errors import InputError, did_you_mean, listing
 from trainops.installation import IS_CHECKOUT
 from trainops.installation import SOURCE as SOURCE
 
+# ansible.cfg's search paths.
+ANSIBLE_SEARCHES = {
+    "roles_path": "roles",
+    "action_plugins": "plugins/action",
+    "callback_plugins": "plugins/callback",
+    "filter_plugins": "plugins/filter",
+    "lookup_plugins": "plugins/lookup",
+    "library": "plugins/modules",
+    "module_utils": "plugins/module_utils",
+}
+
 
 def workspace() -> Path:
     """The folder that holds inventory/ and jobs/: here or above, else the checkout, else here."""
@@ -15,6 +26,16 @@ def workspace() -> Path:
         if (folder / "inventory").is_dir() and (folder / "jobs").is_dir():
             return folder
     return SOURCE if IS_CHECKOUT else here
+
+
+def layers() -> list[Path]:
+    """Where a template or a role is looked for: the workspace, then trainops itself."""
+    return list(dict.fromkeys([workspace(), SOURCE]))
+
+
+def names_in(folder: str) -> list[str]:
+    """The workspace's environments or jobs."""
+    return sorted(path.name for path in (workspace() / folder).glob("*") if path.is_dir())
 
 
 def home() -> Path:
@@ -44,7 +65,7 @@ def locate(name: str, folder: str, noun: str, flag: str) -> Path:
     if not parent.is_dir():
         problem = f'there is no {noun} "{name}", and this folder is not in a workspace'
         raise InputError.at(flag, problem, "Go to yours, or make one: invoke init DIR")
-    names = sorted(path.name for path in parent.glob("*") if path.is_dir())
+    names = names_in(folder)
     raise InputError.at(
         flag,
         f'there is no {noun} "{name}"',

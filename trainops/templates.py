@@ -2,11 +2,13 @@
 
 import json
 import re
+import traceback
 from functools import cache
 
 import jinja2
 
 from trainops import paths
+from trainops.errors import InputError
 
 
 def quote(value: object) -> str:
@@ -21,7 +23,7 @@ def quote(value: object) -> str:
 @cache
 def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([paths.workspace(), paths.SOURCE]),
+        loader=jinja2.FileSystemLoader(paths.layers()),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
@@ -31,4 +33,13 @@ def _templates() -> jinja2.Environment:
 
 
 def render(template: str, /, **values: object) -> str:
-    return _templates().get_template(template).render(values)
+    try:
+        return _templates().get_template(template).render(values)
+    except (jinja2.TemplateError, UnicodeDecodeError) as error:
+        # Jinja puts the template's own lines into the traceback.
+        frames = traceback.extract_tb(error.__traceback__)
+        places = [
+            f"{paths.shown(f.filename)}:{f.lineno}" for f in frames if f.filename.endswith(".j2")
+        ]
+        remedy = f"Mend it. The original is under {paths.SOURCE}, at the same path."
+        raise InputError.at(places[-1] if places else template, str(error), remedy) from error

@@ -1,16 +1,13 @@
 """The real EasyRec, trained through `invoke deploy` from the MaxCompute stand-in."""
 
-import json
-import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from benchmarks.figure import example_python
 from tests.conftest import ROOT, wait_for
+from tests.easyrec import model_of, probe
 from tests.stand_in import StandIn
 
 # Only the end of an id tells the label, so a model that is given cut ids learns nothing.
@@ -75,50 +72,6 @@ def clicks(cli):
 
 def sets(*pairs):
     return [word for pair in pairs for word in ("--set", pair)]
-
-
-def probe(*words, **env):
-    done = subprocess.run(
-        [example_python(), Path(__file__).with_name("easyrec_probe.py"), *words],
-        env={**os.environ, "PYTHONPATH": str(ROOT / "runtime"), **env},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout.splitlines()[-1])
-
-
-def model_of(run):
-    [model] = Path(run["output_dir"]).glob("export/final/*")
-    assert (model / "saved_model.pb").exists()
-    return model
-
-
-def test_the_example_leaves_a_model_that_loads_and_ranks(cli):
-    run = cli.json("deploy")
-    assert run["state"] == "succeeded"
-    assert run["metrics"]["auc"] >= 0.91
-    assert run["metrics"]["step"] == 400
-    # EasyRec's own evaluation and export were of the last checkpoint, so neither was repeated.
-    assert not (Path(run["output_dir"]) / "eval_result.txt").exists()
-    assert not (Path(run["output_dir"]) / "export" / "superseded").exists()
-
-    executive_and_student = {
-        "age": (48, 18),
-        "workclass": ("Private", "Private"),
-        "education": ("Masters", "11th"),
-        "education_num": (14, 7),
-        "marital_status": ("Married-civ-spouse", "Never-married"),
-        "occupation": ("Exec-managerial", "Other-service"),
-        "relationship": ("Wife", "Own-child"),
-        "capital_gain": (15000, 0),
-        "capital_loss": (0, 0),
-        "hours_per_week": (55, 12),
-        "native_country": ("United-States", "United-States"),
-    }
-    high, low = probe("predict", model_of(run), json.dumps(executive_and_student))
-    assert low < 0.1
-    assert high > 0.9
 
 
 class TestTheRowsThatReachTheModel:

@@ -1,7 +1,6 @@
 """Tasks and terminal output. Tasks import what they need when they run, so `--list` is quick."""
 
 from invoke.collection import Collection
-from invoke.program import Program
 
 from trainops.cli import (
     apply,
@@ -17,9 +16,12 @@ from trainops.cli import (
     seeing,
     table,
     transfer,
+    workspace,
 )
+from trainops.cli.program import Trainops
 
 namespace = Collection(
+    workspace.init,
     jobs.deploy,
     jobs.check,
     jobs.lock,
@@ -52,4 +54,4 @@ namespace.add_collection(Collection("lab", lab.up, lab.down))
 def main() -> None:
     from importlib.metadata import version
 
-    Program(namespace=namespace, name="trainops", version=version("trainops")).run()
+    Trainops(namespace=namespace, name="trainops", version=version("trainops")).run()

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from trainops.cli.task import INTERRUPTED, print_json, task
+from trainops.installation import worded
 
 if TYPE_CHECKING:
     from trainops.operations.apply import Outcome
@@ -58,7 +59,7 @@ def _told(outcome: "Outcome") -> list[str]:
         again = "  Apply it again to follow it."
         return [f"{subject} goes on without you.", again, f"  To stop it: {delete}"]
     if outcome.state == "succeeded":
-        lines = [f"{subject} succeeded.", f"  {OPERATORS_WORD}"]
+        lines = [f"{subject} succeeded.", f"  {worded(OPERATORS_WORD)}"]
     else:
         verb = "is stuck, and was left in place" if outcome.state == "stuck" else "failed"
         lines = [f"{subject} {verb}: {outcome.reason}"]

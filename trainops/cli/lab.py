@@ -1,6 +1,7 @@
 """Tasks on the lab."""
 
 from trainops.cli.task import task
+from trainops.installation import worded
 
 
 @task(changes=True)
@@ -14,7 +15,7 @@ def up() -> None:
 
     with Terminal() as terminal:
         lifecycle.up(terminal)
-    print("The lab is up. Next: invoke bootstrap --env lab")
+    print(worded("The lab is up. Next: invoke bootstrap --env lab"))
 
 
 @task(changes=True)

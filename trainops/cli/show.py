@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from trainops.cli.task import print_json
+from trainops.installation import program
 from trainops.paths import shown
 from trainops.runs.logs import Lines
 from trainops.runs.reasons import REMEDIES
@@ -121,8 +122,7 @@ def _result(record: Record) -> str:
 
 
 def _command(words: str, env: str) -> str:
-    program = "trainops" if sys.argv[0].endswith("trainops") else "invoke"
-    return f"{program} {words}" + ("" if env == "local" else f" --env {shlex.quote(env)}")
+    return f"{program()} {words}" + ("" if env == "local" else f" --env {shlex.quote(env)}")
 
 
 def _while_running(record: Record, env: str) -> list[tuple[str, str]]:

@@ -16,6 +16,7 @@ from invoke.context import Context
 from invoke.tasks import Task
 
 from trainops.errors import Finding, InputError, StageError, TrainopsError
+from trainops.installation import worded
 
 INTERRUPTED = 130
 
@@ -57,7 +58,8 @@ def task(
         first = inspect.Parameter("context", inspect.Parameter.POSITIONAL_ONLY)
         rest = [p.replace(default=None) if p.name in repeated else p for p in parameters.values()]
         body.__signature__ = inspect.Signature([first, *rest])  # type: ignore[attr-defined]
-        texts = {name: (HELP | helps)[name] for name in parameters}
+        body.__doc__ = worded(function.__doc__ or "")
+        texts = {name: worded((HELP | helps)[name]) for name in parameters}
         # Without short flags of its own, a task cannot shadow Invoke's -d or -R.
         return _Task(body, help=texts, iterable=repeated, auto_shortflags=False)
 
@@ -119,6 +121,10 @@ def _guarded(call: Callable[[], int | None], as_json: bool) -> int:
 def _explained(error: Exception) -> TrainopsError:
     if isinstance(error, TrainopsError):
         return error
+    from trainops.tools import not_started
+
+    if absent := not_started(error):
+        return absent
     if isinstance(error, OSError) and error.strerror:
         remedy = "Mend that and run the command again."
         return StageError.at(error.filename or "this machine", error.strerror, remedy)

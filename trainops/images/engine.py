@@ -2,6 +2,7 @@
 
 import os
 import select
+import shutil
 import socketserver
 import subprocess
 import tempfile
@@ -15,6 +16,7 @@ from typing import IO, Any
 import docker
 from docker.errors import DockerException, NotFound
 
+from trainops import tools
 from trainops.config.cluster import Cluster
 from trainops.errors import InputError, StageError
 from trainops.images.registry import Registry
@@ -118,7 +120,9 @@ def connect(cluster: Cluster, registry: Registry, tell: Tell) -> Iterator[Engine
         try:
             api = stack.enter_context(docker.APIClient(address, version="auto", timeout=3600))
         except DockerException as error:
-            remedy = "Start Docker, or name a host in trainops_builder, or deploy with --image."
+            is_installed = address or shutil.which("docker")
+            first = "Start Docker" if is_installed else tools.how_to_install("docker")
+            remedy = f"{first}, or name a host in trainops_builder, or deploy with --image."
             raise InputError.at(
                 address or "this machine", "no Docker engine answers", remedy
             ) from error

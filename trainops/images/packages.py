@@ -8,7 +8,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from trainops import paths
+from trainops import paths, tools
 from trainops.errors import InputError, StageError
 from trainops.images.lock import PLATFORMS, Pins, PythonPackage, Wanted
 
@@ -46,6 +46,7 @@ def install(pins: Pins, python: Path, *options: str) -> None:
     options += ("--require-hashes", "--no-deps", f"--python={python}")
     done = run_uv("install", *options, "-r", "-", stdin=pins.requirements_text())
     if done.returncode != 0:
+        tools.require_compiler(done.stderr)
         raise StageError.at("requirements", cause_of(done.stderr), MIRROR_REMEDY)
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from trainops import paths
+from trainops import paths, tools
 from trainops.config.job import Job
 from trainops.errors import InputError, StageError, listing
 from trainops.images import python_env
@@ -126,7 +126,7 @@ def _look_inside(link: Link, reference: str) -> HostImage | None:
     try:
         done = link.ssh.attempt(*run, reference, "-c", LOOK_INSIDE)
     except FileNotFoundError as error:
-        raise InputError.at(link.host, "has no docker", "Install it, or run without.") from error
+        raise tools.missing("docker") from error
     if b"No such image" in done.stderr:
         return None
     if done.returncode != 0:

@@ -98,7 +98,7 @@ def describe(changes: Sequence[Change]) -> str:
     hosts: dict[str, list[str]] = {}
     for change in changes:
         hosts.setdefault(change.task, []).append(change.host)
-    lines = (f"\n    {task}: {', '.join(sorted(names))}" for task, names in hosts.items())
+    lines = (f"\n    {task}: {', '.join(sorted(set(names)))}" for task, names in hosts.items())
     return "The hosts or the cluster differ from the inventory. This would change:" + "".join(lines)
 
 

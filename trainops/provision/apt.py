@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from platform import freedesktop_os_release
 
-from trainops import paths
+from trainops import paths, tools
 from trainops.config.bundle import sha256
-from trainops.errors import InputError, StageError
+from trainops.errors import StageError
 from trainops.provision.platforms import Platform
 
 
@@ -106,8 +106,7 @@ def _scratch() -> Path:
 
 
 def _apt(*words: str, cwd: Path | None = None) -> str:
-    if shutil.which("apt-get") is None:
-        raise InputError.at("this machine", "has no apt-get", "Do this on Debian or Ubuntu.")
+    tools.require("apt-get")
     done = subprocess.run(["apt-get", "-q", *words], cwd=cwd, capture_output=True, text=True)
     if done.returncode != 0:
         # Unmet dependencies are on standard output, and a missing key is only a warning.

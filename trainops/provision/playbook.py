@@ -27,14 +27,15 @@ class Change:
 def run_playbook(
     environment: Environment, name: str, options: Sequence[str], output: IO[Any]
 ) -> list[Change]:
-    program = str(Path(sys.executable).with_name("ansible-playbook"))
+    # Not by name: pipx and uv keep it off PATH, and `pip install --user` away from Python.
+    program = [sys.executable, "-P", "-m", "ansible.cli.playbook"]
     inventory = environment.inventory
-    command = [program, f"--inventory={inventory.source}", f"{paths.SOURCE}/playbooks/{name}"]
+    command = [*program, f"--inventory={inventory.source}", f"{paths.SOURCE}/playbooks/{name}"]
     extra = [f"--extra-vars={json.dumps(inventory.extra)}"] if inventory.extra else []
     with tempfile.NamedTemporaryFile("r") as log:
         env = {
-            "ANSIBLE_CONFIG": str(paths.SOURCE / "ansible.cfg"),
             **os.environ,
+            **_ansible_settings(),
             "ANSIBLE_CALLBACKS_ENABLED": "trainops_events",
             "TRAINOPS_EVENTS": log.name,
             "TRAINOPS_HOME": str(paths.home()),
@@ -56,6 +57,18 @@ def run_playbook(
     if playbook.returncode != 0:
         raise _error(name, [event for event in events if event["kind"] != "changed"])
     return [Change(event["host"], event["task"]) for event in events if event["kind"] == "changed"]
+
+
+def _ansible_settings() -> dict[str, str]:
+    """The workspace's ansible.cfg, but for search paths: it may name an older installation."""
+    config = next(filter(Path.is_file, (layer / "ansible.cfg" for layer in paths.layers())))
+    settings = {"ANSIBLE_CONFIG": os.environ.get("ANSIBLE_CONFIG") or str(config)}
+    for key, folder in paths.ANSIBLE_SEARCHES.items():
+        name = f"ANSIBLE_{key.upper()}"
+        # Ours first, so that a folder which holds one overriding template hides no role.
+        folders = [str(layer / folder) for layer in reversed(paths.layers())]
+        settings[name] = os.pathsep.join(filter(None, [*folders, os.environ.get(name)]))
+    return settings
 
 
 def _error(name: str, failures: list[dict[str, Any]]) -> InputError | StageError:

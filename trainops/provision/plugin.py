@@ -13,6 +13,7 @@ from trainops.config.cluster import Cluster
 from trainops.config.environment import environment_of
 from trainops.config.inventory import Inventory, plain
 from trainops.errors import TrainopsError
+from trainops.tools import not_started
 
 
 class ModuleFailed(Exception):
@@ -29,7 +30,10 @@ class Action(ActionBase):  # type: ignore[misc]
             return {"changed": False, **super().run(tmp, task_vars), **self.act()}
         except ModuleFailed as failure:
             return dict(failure.args[0])
-        except TrainopsError as error:
+        except (TrainopsError, FileNotFoundError) as caught:
+            error = caught if isinstance(caught, TrainopsError) else not_started(caught)
+            if error is None:
+                raise
             findings = [asdict(finding) for finding in error.findings]
             facts = {"findings": findings, "exit_status": error.exit_status}
             return {"failed": True, "msg": str(error), **facts}

@@ -61,7 +61,7 @@ def _digest(cluster: Cluster, playbook: str) -> str:
     with ThreadPoolExecutor(PARALLEL) as pool:
         signs = pool.map(lambda ssh: ssh.attempt("sh", "-c", script, storage).stdout, links)
         objects = _objects(cluster) if playbook == SITE and cluster.exists else ""
-        parts = [_variables(cluster), _roles(), objects, *map(bytes.hex, signs)]
+        parts = [_variables(cluster), *map(_roles, paths.layers()), objects, *map(bytes.hex, signs)]
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
 
 
@@ -77,7 +77,8 @@ def _objects(cluster: Cluster) -> str:
 
 def _variables(cluster: Cluster) -> list[object]:
     inventory = cluster.environment.inventory
-    prefixes = ("ansible_host", *(f"{role.name}_" for role in paths.SOURCE.glob("roles/*")))
+    roles = (role for layer in paths.layers() for role in layer.glob("roles/*"))
+    prefixes = ("ansible_host", *(f"{role.name}_" for role in roles))
     own = {
         host: inventory.resolve(
             host, [n for n in inventory.raw(host) if n.startswith(prefixes)]
@@ -88,11 +89,9 @@ def _variables(cluster: Cluster) -> list[object]:
     return [inventory.groups, own, settings, secret_files(cluster.environment)]
 
 
-def _roles() -> str:
+def _roles(layer: Path) -> str:
     files = (
-        path
-        for part in ("playbooks", "roles", "plugins")
-        for path in (paths.SOURCE / part).rglob("*")
+        path for part in ("playbooks", "roles", "plugins") for path in (layer / part).rglob("*")
     )
     kept = (path for path in files if path.is_file() and path.suffix != ".pyc")
-    return digest(paths.SOURCE, sorted(path.relative_to(paths.SOURCE) for path in kept))
+    return digest(layer, sorted(path.relative_to(layer) for path in kept))

@@ -2,21 +2,17 @@
 
 import os
 import re
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from trainops import tools
 from trainops.errors import InputError, StageError
 from trainops.provision.platforms import Platform
 
 MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 TRUSTED = "[trusted=yes]"
-INSTALL = (
-    "On Debian or Ubuntu: apt-get install dnf dnf-plugins-core createrepo-c. "
-    "On the RPM family: dnf install dnf-plugins-core createrepo_c."
-)
 
 
 def make_repository(
@@ -24,9 +20,7 @@ def make_repository(
 ) -> None:
     """The packages, with all that a host with nothing installed would need beside them."""
     definitions = "\n".join(_definition(number, source) for number, source in enumerate(sources))
-    for tool in ("dnf", "createrepo_c"):
-        if shutil.which(tool) is None:
-            raise InputError.at("this machine", f"has no {tool}", INSTALL)
+    tools.require("dnf", "createrepo_c")
     major = platform.release.partition(".")[0]
     is_enterprise_linux = platform.distribution in platform.data["enterprise_linux"]
     with tempfile.TemporaryDirectory() as scratch:
@@ -65,7 +59,8 @@ def _run(*command: str) -> None:
     if done.returncode == 0:
         return
     if "No such command: download" in done.stderr:
-        raise InputError.at("this machine", "has no download plugin for dnf", INSTALL)
+        remedy = tools.how_to_install("dnf")
+        raise InputError.at("this machine", "has no download plugin for dnf", remedy)
     said = _without_logins(" ".join(done.stderr.strip().splitlines()[-6:]))
     raise StageError.at(command[0], said, "Check the package names, the sources and the network.")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from trainops import paths
+from trainops import paths, tools
 from trainops.config.cluster import Cluster
 from trainops.errors import InputError, StageError
 from trainops.provision.image_references import Reference
@@ -74,7 +74,6 @@ def _program() -> str:
             try:
                 conda.install(conda.solve(["skopeo >=1.11"], this_platform()), prefix)
             except InputError as error:
-                remedy = "Install it: apt-get install skopeo, or brew install skopeo."
-                raise InputError.at("this machine", "has no skopeo", remedy) from error
+                raise tools.missing("skopeo") from error
             (prefix / ".ready").touch()
     return str(prefix / "bin" / "skopeo")

@@ -10,7 +10,7 @@ import sys
 import time
 from typing import Any, Self
 
-from trainops import paths
+from trainops import paths, tools
 from trainops.config.bundle import Bundle
 from trainops.config.cluster import Cluster
 from trainops.errors import InputError, StageError
@@ -140,5 +140,4 @@ def _program(cluster: Cluster) -> str:
             return str(own)
     if found := shutil.which("kubectl"):
         return found
-    remedy = "Install it: apt-get install kubernetes-client, or brew install kubectl."
-    raise InputError.at("this machine", "has no kubectl", remedy)
+    raise tools.missing("kubectl")

@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trainops import paths
+from trainops import paths, tools
 from trainops.config.environment import Environment
 from trainops.errors import Finding, InputError, StageError
 
@@ -67,6 +67,8 @@ class Ssh:
         ):
             options += ["-o", option]
         is_local = found.get("connection", "local" if host == "localhost" else "ssh") == "local"
+        if not is_local:
+            tools.require("ssh")
         return cls(
             host,
             options,

@@ -3,7 +3,7 @@
   trainops_kubeadm:
     state: inviting
     with_certificates: "{{ trainops.control_plane | length > 1 }}"
-    config: "{{ lookup('template', 'init.yml.j2') }}"
+    config: "{{ lookup('trainops_template', 'roles/kubernetes/templates/init.yml.j2') }}"
   delegate_to: "{{ kubernetes_leader }}"
   run_once: true
   register: kubernetes_invitation
@@ -12,7 +12,7 @@
 - name: Ensure that the node is a member
   trainops_kubeadm:
     state: joined
-    config: "{{ lookup('template', 'join.yml.j2') | from_yaml | to_json }}"
+    config: "{{ lookup('trainops_template', 'roles/kubernetes/templates/join.yml.j2') | from_yaml | to_json }}"
     endpoint: "{{ kubernetes_invitation.endpoint }}"
     fixed: "{{ trainops.kubernetes.fixed }}"
     invitation: "{{ kubernetes_invitation.invitation }}"

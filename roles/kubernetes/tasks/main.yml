@@ -5,7 +5,7 @@
 - name: Ensure that the cluster exists
   trainops_kubeadm:
     state: created
-    config: "{{ lookup('template', 'init.yml.j2') }}"
+    config: "{{ lookup('trainops_template', 'roles/kubernetes/templates/init.yml.j2') }}"
     fixed: "{{ trainops.kubernetes.fixed }}"
   when: inventory_hostname == kubernetes_leader and not this.is_member
 
