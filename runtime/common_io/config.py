@@ -1,11 +1,11 @@
 """odps_config.ini: the account, and where MaxCompute is."""
 
-import codecs
 import os
 import re
 from typing import Dict, NamedTuple, Union
 
 from common_io.exception import ConfigError
+from trainops_files.text import Unreadable, read_text
 
 # Names with their separators removed, as odpscmd, pyodps and the console spell them.
 _FIELDS = {
@@ -18,8 +18,9 @@ _FIELDS = {
     "tunnelendpoint": "tunnel_endpoint",
 }
 _REQUIRED = ("access_id", "access_key", "end_point")
-_SETTING = re.compile(r"\s*([\w .-]+?)\s*[=:＝：]\s*(.*)")
-_URL = re.compile(r"https?://[^\s/<>@]+(/\S*)?", re.IGNORECASE)
+_WHERE = "Point ODPS_CONFIG_FILE_PATH at an odps_config.ini."
+_SETTING = re.compile(r"\s*([\w .-]+?)(?:\s*[=:＝：]\s*|\s+(?=https?://))(.*)")
+_URL = re.compile(r"https?://[^\s/<>@\\]+(/[^\s\\]*)?", re.IGNORECASE)
 
 
 class Account(NamedTuple):
@@ -38,12 +39,11 @@ def load(path: Union[str, "os.PathLike[str]", None] = None) -> Account:
         path or os.environ.get("ODPS_CONFIG_FILE_PATH") or "~/.odps_config.ini"
     )
     try:
-        with open(file, "rb") as stream:
-            settings = _settings(_decode(stream.read()), file)
-    except OSError as error:
-        raise ConfigError(
-            f"{file}: {error.strerror}. Point ODPS_CONFIG_FILE_PATH at an odps_config.ini."
-        ) from None
+        # Values are ASCII, so a wrong encoding can only spoil a comment.
+        settings = _settings(read_text(file, otherwise="latin-1"), file)
+    except Unreadable as error:
+        remedy = error.remedy if path or error.line else _WHERE
+        raise ConfigError(f"{error.place(file)}: {error.problem}. {remedy}") from None
     missing = [name for name in _REQUIRED if name not in settings]
     if missing:
         raise ConfigError(
@@ -63,24 +63,10 @@ def render(account: Account) -> str:
     return "".join(f"{name}={value}\n" for name, value in settings if value)
 
 
-def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    if b"\0" in data[:80]:
-        little = data[1::2].count(0) > data[::2].count(0)
-        return data.decode("utf-16-le" if little else "utf-16-be", "replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        # Values are ASCII, so a wrong guess can only spoil a comment.
-        return data.decode("gb18030", "replace")
-
-
 def _settings(text: str, file: str) -> Dict[str, str]:
     # Not configparser: it needs a header, and its errors quote the line, key and all.
     settings: Dict[str, str] = {}
-    visible = re.sub("[\ufeff\u200b\x1a]", "", text)
-    for number, line in enumerate(visible.splitlines(), 1):
+    for number, line in enumerate(text.replace("\u200b", "").split("\n"), 1):
         match = _SETTING.match(line)
         name = _FIELDS.get(re.sub(r"[ _.-]", "", match.group(1)).lower()) if match else None
         if not match or not name:
@@ -101,6 +87,8 @@ def _problem(name: str, value: str) -> str:
         return "is still a placeholder. Fill it in."
     if re.search(r"[^!-~]", value):
         return "holds a space or a character that is not ASCII. Copy it again."
+    if value.endswith((";", ",")):
+        return "ends in a semicolon or a comma. Write the value alone."
     if name in ("end_point", "tunnel_endpoint") and not _URL.fullmatch(value):
-        return "is not a URL. Start it with http:// or https://."
+        return "is not a URL. Start it with http:// or https://, and use no backslash."
     return ""

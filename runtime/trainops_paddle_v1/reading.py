@@ -3,11 +3,11 @@
 import codecs
 import logging
 import numbers
-import os
 import types
-from typing import Any, Dict, Iterator, List, Tuple
+from typing import Any, Iterator, List, Tuple
 
 from trainops_paddle_v1.errors import Mistake, explained
+from trainops_paddle_v1.file_list import listed_files
 from trainops_paddle_v1.loading import load_provider
 from trainops_paddle_v1.model import Layer, Model, Source
 from trainops_paddle_v1.provider import InputType
@@ -119,27 +119,3 @@ def _fault(value: Any, own: InputType) -> str:
         if not (isinstance(each, numbers.Integral) and 0 <= int(each) < own.size):
             return "has {!r}, which is not a whole number from 0 to {}".format(each, own.size - 1)
     return ""
-
-
-def listed_files(source: Source) -> List[str]:
-    """Paths start from the job's folder, as they did from where `paddle train` was run."""
-    if not os.path.isfile(source.list_file):
-        problem = "there is no {}".format(source.list_file)
-        raise Mistake(problem, "Write it, with one data file on each line.", source.place)
-    with open(source.list_file, "rb") as file:
-        lines = _decoded(file.read()).splitlines()
-    files: Dict[int, str] = {n: line.strip().replace("\\", "/") for n, line in enumerate(lines, 1)}
-    for number, name in files.items():
-        if name and not os.path.isfile(name):
-            remedy = "Give one path a line, from the job's folder. An input is the folder NAME/."
-            raise Mistake("{} does not exist".format(name), remedy, (source.list_file, number))
-    return [name for name in files.values() if name]
-
-
-def _decoded(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("gb18030", "replace")

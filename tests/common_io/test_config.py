@@ -39,7 +39,7 @@ def test_the_variable_is_tried_before_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("ODPS_CONFIG_FILE_PATH", raising=False)
     assert config.load() == ACCOUNT
     monkeypatch.setenv("ODPS_CONFIG_FILE_PATH", str(tmp_path / "gone.ini"))
-    with pytest.raises(ConfigError, match=r"gone\.ini: No such file"):
+    with pytest.raises(ConfigError, match=r"gone\.ini: cannot be read: No such file"):
         config.load()
 
 

@@ -21,12 +21,15 @@ def wheel(tmp_path_factory):
     return wheel
 
 
-def test_the_wheel_is_pure_and_holds_only_common_io(wheel):
+def test_the_wheel_is_pure_and_holds_only_common_io_and_what_it_imports(wheel):
     assert wheel.name.startswith("trainops_common_io-")
     assert wheel.name.endswith("-py3-none-any.whl")
     with zipfile.ZipFile(wheel) as archive:
         tops = {name.partition("/")[0] for name in archive.namelist()}
-    assert {top for top in tops if not top.endswith(".dist-info")} == {"common_io"}
+    assert {top for top in tops if not top.endswith(".dist-info")} == {
+        "common_io",
+        "trainops_files",
+    }
 
 
 # The old Pythons get numpy with their pyarrow, and 3.11 covers the lack of it.

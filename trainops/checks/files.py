@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trainops.config.cluster import Cluster
-from trainops.config.cluster_checks import check_cluster
+from trainops.config.cluster_checks import check_cluster, check_groups
 from trainops.config.environment import Environment
 from trainops.config.job import Job
 from trainops.errors import Finding, InputError, did_you_mean
@@ -14,11 +14,13 @@ from trainops.images.code import code_files
 from trainops.images.lock import FILE_NAME, read_lock, wanted_by
 from trainops.paths import shown
 
-LARGE_CODE_BYTES = 200 * 2**20
-
 
 def check_job(job: Job) -> Iterator[Finding]:
-    framework, code = framework_of(job), code_files(job)
+    try:
+        framework, code = framework_of(job), code_files(job)
+    except InputError as error:
+        yield from error.findings
+        return
     entry = list(_in_code(job, code, "entry", job.entry[0])) if framework.entry_is_file else []
     yield from entry or framework.check(job)
     requirements = job.spec.requirements
@@ -26,7 +28,6 @@ def check_job(job: Job) -> Iterator[Finding]:
     yield from missing or _check_lock(job)
     if job.spec.dockerfile and not (job.folder / job.spec.dockerfile).is_file():
         yield from _in_code(job, code, "dockerfile", job.spec.dockerfile)
-    yield from _check_size(job, code)
     for name, path in job.local_inputs.items():
         if not path.exists():
             problem = f"inputs.{name}: {shown(path)} does not exist"
@@ -50,6 +51,8 @@ def check_pairing(job: Job, environment: Environment) -> Iterator[Finding]:
         )
     if environment.settings.trainops_runner == "kubernetes":
         yield from check_cluster(Cluster(environment))
+    else:
+        yield from check_groups(environment)
 
 
 def _in_code(job: Job, code: list[Path], key: str, name: str) -> Iterator[Finding]:
@@ -82,16 +85,4 @@ def _check_lock(job: Job) -> Iterator[Finding]:
         problem = "was made for another Python version or other requirements"
         yield Finding(
             shown(job.folder / FILE_NAME), problem, remedy, "warning" if is_trial else "error"
-        )
-
-
-def _check_size(job: Job, code: list[Path]) -> Iterator[Finding]:
-    sizes = {path: (job.folder / path).stat().st_size for path in code}
-    if sum(sizes.values()) > LARGE_CODE_BYTES:
-        yield Finding(
-            shown(job.folder),
-            f"holds {sum(sizes.values()) >> 20} MiB, which is copied for every run; "
-            f"the largest file is {max(sizes, key=sizes.__getitem__)}",
-            "List data under inputs, or in .dockerignore.",
-            "warning",
         )

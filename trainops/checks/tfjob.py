@@ -9,13 +9,14 @@ from typing import Any
 
 from common_io.address import TableAddress, parse
 from common_io.config import Account
-from trainops.config.document import Document, Keys, dotted, parse_yaml
+from trainops.config.document import Document, Keys, dotted, parse_documents
 from trainops.config.schema import PLACEHOLDER, texts
 from trainops.config.text import read_text
 from trainops.errors import Finding, InputError, did_you_mean, listing
 from trainops.paths import shown
 from trainops.remote.kubectl import Kubectl
 from trainops.runners.kubernetes.sight import endings
+from trainops_files import limits
 
 API_VERSION = "kubeflow.org/v1"
 RESOURCE = "tfjobs.kubeflow.org"
@@ -70,10 +71,8 @@ class TFJobFile:
 
 
 def read_tfjob(path: Path) -> TFJobFile:
-    text, documents, line = read_text(path), [], 0
-    for part in re.split(r"(?m)^(?=---(?:\s|$))", text):
-        documents.append(parse_yaml("\n" * line + part, shown(path)))  # Lines keep their numbers.
-        line += part.count("\n")
+    text = read_text(path)
+    documents = parse_documents(text, shown(path))
     objects = [document for document in documents if isinstance(document.data, dict)]
     tfjobs = [d for d in objects if str(d.data.get("kind")).lower() == "tfjob"]
     if not tfjobs:
@@ -215,6 +214,8 @@ def _check_role(file: TFJobFile, role: str) -> Iterator[Finding]:
         yield file.finding(here, "is not a role", remedy)
     if file.count(role) is None:
         yield file.finding((*here, "replicas"), "is not a count", "Write 0 or a greater number.")
+    if (file.count(role) or 0) > limits.REPLICAS:
+        yield file.finding((*here, "replicas"), "is too many", f"The limit is {limits.REPLICAS}.")
     yield from _check_choice(file, (*here, "restartPolicy"), RESTART_POLICIES)
     containers = (*here, "template", "spec", "containers")
     listed = file.at(containers)

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, PlainValidator
 from trainops.config import overrides
 from trainops.config.document import Document, read_yaml
 from trainops.config.schema import Mistake, Section, validate
-from trainops.config.values import NUMBER, Count, Text, as_list, count, one_of
+from trainops.config.values import NUMBER, Count, PathText, Text, as_list, count, one_of
 from trainops.errors import Finding, InputError, did_you_mean, listing, refuse_errors
 
 MODEL = "SSD-Resnet34"
@@ -43,7 +43,9 @@ def _mode(value: object) -> str:
 def _group(value: object) -> tuple[int, ...]:
     items = as_list(value)
     words = (
-        re.split(r"[\s,，]+", " ".join(map(str, items)).strip()) if isinstance(items, list) else []
+        re.split(r"[\s,，;、]+", " ".join(map(str, items)).strip())
+        if isinstance(items, list)
+        else []
     )
     cards = tuple(map(count, words))
     if len(set(cards)) < len(cards) or not cards:
@@ -71,13 +73,13 @@ Group = Annotated[tuple[int, ...], PlainValidator(_group)]
 class Values(Section):
     train_batch_size: Positive = 32
     """For each rank."""
-    training_file_pattern: Text = ""
-    resnet_checkpoint: Text = ""
-    validation_file_pattern: Text = ""
-    val_json_file: Text = ""
+    training_file_pattern: PathText = ""
+    resnet_checkpoint: PathText = ""
+    validation_file_pattern: PathText = ""
+    val_json_file: PathText = ""
     eval_batch_size: Positive = 32
     num_epochs: Annotated[Text, AfterValidator(_epochs)] = "1"
-    model_dir: Annotated[Text, AfterValidator(_model_dir)] = "result_npu"
+    model_dir: Annotated[PathText, AfterValidator(_model_dir)] = "result_npu"
     max_steps: Positive = 432000
     runmode: Annotated[str, BeforeValidator(_mode)] = "train_and_eval"
     device_group_1p: Group = (0,)
@@ -118,7 +120,7 @@ class Benchmark:
     def cluster(self) -> dict[str, int]:
         """The number of cards at each address."""
         text = re.sub(r"\s*[:：]\s*", ":", self.values.mpirun_ip)
-        parts = [part.rpartition(":") for part in re.split(r"[\s,，]+", text) if part]
+        parts = [part.rpartition(":") for part in re.split(r"[\s,，;、]+", text) if part]
         counts = {address: int(n) for address, _, n in parts if address and n.isdecimal()}
         if not parts or len(counts) != len(parts):
             problem = f'mpirun_ip must name each host once, with its cards ("{text}")'
@@ -130,7 +132,7 @@ class Benchmark:
 
 
 def load_benchmark(file: Path, sets: Iterable[str] = ()) -> Benchmark:
-    if not file.is_file():
+    if not file.exists():
         remedy = f"Name yours with -y or --yaml. docs/examples/{MODEL}.yaml shows its keys."
         raise InputError.at(file, "does not exist", remedy)
     document = read_yaml(file)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from ipaddress import IPv4Address
 
 from trainops.config.cluster import Cluster
+from trainops.config.environment import Environment
 from trainops.errors import Finding, did_you_mean, listing
 
 GROUPS = ("control_plane", "workers", "header", "registry", "npu", "trainers", "retired")
@@ -16,14 +17,19 @@ def check_cluster(cluster: Cluster) -> list[Finding]:
     return [finding for check in checks for finding in check(cluster)]
 
 
+def check_groups(environment: Environment) -> Iterator[Finding]:
+    for group in sorted(environment.inventory.groups.keys() - {*GROUPS, "all", "ungrouped"}):
+        if hint := did_you_mean(group, GROUPS):
+            problem = f"no role is played by the group {group}"
+            remedy = f"{hint}Groups are {listing(GROUPS)}."
+            yield Finding(environment.where(), problem, remedy, "warning")
+
+
 def _shape(cluster: Cluster) -> Iterator[Finding]:
     settings, where = cluster.settings, cluster.environment.where
     count = len(cluster.control_plane)
     groups = cluster.environment.inventory.groups
-    for group in groups.keys() - {*GROUPS, "all", "ungrouped"}:
-        if hint := did_you_mean(group, GROUPS):
-            problem = f"no role is played by the group {group}"
-            yield Finding(where(), problem, f"{hint}Groups are {listing(GROUPS)}.", "warning")
+    yield from check_groups(cluster.environment)
     if cluster.is_existing and (cluster.nodes or cluster.retired):
         yield Finding(
             where("trainops_kube_context"),

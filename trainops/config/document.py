@@ -4,22 +4,23 @@ Every scalar stays the text that was typed, so `python: 3.10` and `ds: 0101` sur
 decides what is a number.
 """
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
+from trainops.config import lookalikes
 from trainops.config.text import read_text
+from trainops.config.yaml_nodes import TooBig, is_null, roots
 from trainops.errors import Finding, InputError
 from trainops.paths import shown
+from trainops_files import limits
 
 Keys = tuple[str | int, ...]
 
-MAX_VALUES = 100_000
-MAX_DEPTH = 50
+QUOTE_IT = "If it is meant, put the text in ASCII quotes."
 
 
 def dotted(keys: Keys) -> str:
@@ -41,8 +42,12 @@ class Document:
         return self.places.get(keys, self.name)
 
     def report(self, keys: Keys, problem: str, remedy: str) -> None:
+        """The problem continues a sentence that starts with the key."""
+        self.note(keys, f"{dotted(keys)} {problem}".strip(), remedy)
+
+    def note(self, keys: Keys, problem: str, remedy: str) -> None:
         self.faulty.add(keys)
-        self.findings.append(Finding(self.where(keys), f"{dotted(keys)} {problem}".strip(), remedy))
+        self.findings.append(Finding(self.where(keys), problem, remedy))
 
     def move(self, old: Keys, new: Keys) -> None:
         """Keep the places of a key that was renamed."""
@@ -51,50 +56,92 @@ class Document:
 
 
 def read_yaml(path: Path) -> Document:
-    return parse_yaml(read_text(path), shown(path))
+    """For a file that no other program reads, so odd spaces around a value can be dropped."""
+    return parse_yaml(read_text(path), shown(path), padding=lookalikes.SPACES)
 
 
-def parse_yaml(text: str, name: str) -> Document:
-    document = Document(name)
-    try:
-        roots = [root for root in YAML(typ="safe", pure=True).compose_all(text) if not _null(root)]
-    except YAMLError as error:
-        raise _syntax_error(error, text, name) from error
-    except RecursionError as error:
-        raise _too_big(name) from error
-    if len(roots) > 1:
+def parse_yaml(text: str, name: str, padding: str = "") -> Document:
+    found = roots(text, name)
+    if len(found) > 1:
         raise InputError.at(
-            f"{name}:{roots[1].start_mark.line + 1}",
+            f"{name}:{found[1].start_mark.line + 1}",
             "a second YAML document starts here",
             'Keep one document: remove the "---" above.',
         )
-    document.data = _Walk(document).value(roots[0], ()) if roots else None
-    return document
+    return _Walk(name, padding).read(found[0]) if found else Document(name)
+
+
+def parse_documents(text: str, name: str) -> list[Document]:
+    walk = _Walk(name)
+    return [walk.read(root) for root in roots(text, name)]
 
 
 class _Walk:
-    def __init__(self, document: Document) -> None:
-        self.document = document
-        self.budget = MAX_VALUES
+    """Expands aliases, within limits that all the documents of a file share."""
+
+    def __init__(self, name: str, padding: str = "") -> None:
+        self.name, self.padding = name, padding
+        self.values = self.characters = 0
+
+    def read(self, root: Node) -> Document:
+        self.document = Document(self.name)
+        self.document.data = self.value(root, ())
+        return self.document
 
     def place(self, node: Node) -> str:
-        return f"{self.document.name}:{node.start_mark.line + 1}"
+        return f"{self.name}:{node.start_mark.line + 1}"
 
-    def spend(self, depth: int) -> None:
-        self.budget -= 1
-        if self.budget < 0 or depth > MAX_DEPTH:
-            raise _too_big(self.document.name)
+    def spend(self, node: Node, keys: Keys) -> None:
+        self.values += 1
+        self.characters += len(node.value) + (len(str(keys[-1])) if keys else 0)
+        is_too_much = self.values > limits.VALUES or self.characters > limits.CHARACTERS
+        if is_too_much or len(keys) > limits.DEPTH:
+            raise TooBig(self.place(node))
 
-    def value(self, node: Node, keys: Keys) -> Any:
-        self.spend(len(keys))
-        self.document.places.setdefault(keys, self.place(node) if keys else self.document.name)
+    def value(self, node: Node, keys: Keys, is_in_flow: bool = False) -> Any:
+        self.spend(node, keys)
+        self.document.places.setdefault(keys, self.place(node) if keys else self.name)
         if isinstance(node, SequenceNode):
-            return [self.value(item, (*keys, index)) for index, item in enumerate(node.value)]
+            items = enumerate(node.value)
+            return [self.value(item, (*keys, at), bool(node.flow_style)) for at, item in items]
         if isinstance(node, MappingNode):
             return self.mapping(node, keys)
-        return None if _null(node) else node.value
+        assert isinstance(node, ScalarNode)
+        return None if is_null(node) else self.text(node, keys, is_in_flow)
 
-    def mapping(self, node: Node, keys: Keys) -> dict[str, Any]:
+    def text(self, node: ScalarNode, keys: Keys, is_in_flow: bool) -> str:
+        text: str = node.value
+        if re.search("[\0\ud800-\udfff]", text):
+            remedy = "In double quotes, a backslash starts an escape. Use single quotes."
+            self.document.report(keys, "holds an escape that is not text", remedy)
+        if node.style or text.isascii():
+            return text
+        text = text.strip(self.padding)
+        # YAML takes a mistyped separator for part of the value, and the result still parses.
+        is_below_its_key = self.place(node) != self.document.where(keys)
+        separator = (is_in_flow and re.search("[!-~][，；] ?[!-~]", text)) or (
+            is_below_its_key and re.match("[!-~]+：", text)
+        )
+        self.refuse(
+            keys, lookalikes.first(separator[0]) if separator else lookalikes.in_value(text)
+        )
+        return text
+
+    def check_key(self, key: ScalarNode, keys: Keys, stands_alone: bool) -> None:
+        if key.style:
+            return
+        self.refuse(keys, lookalikes.first(key.value))
+        if stands_alone and re.fullmatch(r"\w+:[^:]+", key.value):
+            name = key.value.partition(":")[0]  # What follows may be a secret.
+            problem = f"{dotted((*keys[:-1], name))} has no space after its colon"
+            self.document.note(keys, problem, f"Add one. {QUOTE_IT}")
+
+    def refuse(self, keys: Keys, lookalike: str) -> None:
+        if lookalike:
+            problem = f"the line holds {lookalike}, which YAML takes for part of the text"
+            self.document.note(keys, problem, f"{lookalikes.REMEDY} {QUOTE_IT}")
+
+    def mapping(self, node: MappingNode, keys: Keys) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for key, value in node.value:
@@ -111,7 +158,8 @@ class _Walk:
                 )
             else:
                 self.document.places[*keys, key.value] = self.place(key)
-                own[key.value] = self.value(value, (*keys, key.value))
+                self.check_key(key, (*keys, key.value), bool(node.flow_style) and is_null(value))
+                own[key.value] = self.value(value, (*keys, key.value), bool(node.flow_style))
         return merged | own
 
     def merge_source(self, node: Node, keys: Keys) -> dict[str, Any]:
@@ -120,30 +168,3 @@ class _Walk:
             return source
         self.document.report(keys, "merges something that is not a mapping", "Write <<: *anchor.")
         return {}
-
-
-def _null(node: Node) -> bool:
-    return isinstance(node, ScalarNode) and str(node.tag).endswith(":null")
-
-
-def _too_big(name: str) -> InputError:
-    return InputError.at(
-        name,
-        f"expands to more than {MAX_VALUES:,} values or {MAX_DEPTH} levels",
-        "Look for aliases that refer to each other.",
-    )
-
-
-def _syntax_error(error: YAMLError, text: str, name: str) -> InputError:
-    """The line itself is never quoted: it may hold a secret."""
-    mark = getattr(error, "problem_mark", None)
-    number = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
-    nearby = "\n".join(text.split("\n")[max(number - 1, 0) : number + 1])
-    if "\t" in nearby:
-        remedy = "Use spaces; YAML does not allow tabs here."
-    elif any(char in nearby for char in "：，“”\u3000\xa0"):
-        remedy = "Replace the full-width punctuation or space with its ASCII form."
-    else:
-        remedy = "Check the indentation, and quote values that start with > * & or hold ': ' or ${."
-    problem = getattr(error, "problem", None) or getattr(error, "reason", "unreadable")
-    return InputError.at(f"{name}:{number + 1}", f"not valid YAML: {problem}", remedy)

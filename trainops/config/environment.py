@@ -14,6 +14,7 @@ from trainops.config.inventory import Inventory
 from trainops.config.schema import PLACEHOLDER, report_placeholder, texts, validate
 from trainops.config.settings import PREFIX, SECRETS, Settings
 from trainops.errors import Finding, InputError, refuse_errors
+from trainops_files.text import Unreadable, read_bytes
 from trainops_store import account as store_account
 
 CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
@@ -32,8 +33,7 @@ class Environment:
         return self.document.where(keys)
 
     def path(self, setting: str) -> Path:
-        """A path written in the inventory."""
-        return self.inventory.folder / Path(setting).expanduser()
+        return self.inventory.path(setting)
 
     @property
     def secrets(self) -> list[str]:
@@ -107,7 +107,7 @@ def _account(settings: Settings, inventory: Inventory, document: Document) -> Ac
     given = {name: getattr(settings, f"{PREFIX}maxcompute_{name}") for name in Account._fields}
     if file := settings.trainops_maxcompute_config:
         try:
-            own = odps_config.load(str(inventory.folder / Path(file).expanduser()))
+            own = odps_config.load(inventory.path(file))
         except ConfigError as error:
             where = document.where(("trainops_maxcompute_config",))
             raise InputError.at(where, str(error), "Mend that file, or the path.") from error
@@ -145,12 +145,12 @@ def _store_account(
         if not given[name]
     )
     if given["ca"]:
-        file = inventory.folder / Path(given["ca"]).expanduser()
+        file = inventory.path(given["ca"])
         where, remedy = document.where(("trainops_store_ca",)), "Name the CA's PEM file."
         try:
-            text = file.read_text(errors="replace")
-        except OSError as error:
-            raise InputError.at(where, f"{file}: {error.strerror}", remedy) from error
+            text = read_bytes(file).decode(errors="replace")
+        except Unreadable as error:
+            raise InputError.at(where, f"{file}: {error.problem}", remedy) from error
         # Only these go to the jobs: the file may hold a private key too.
         given["ca"] = "".join(f"{each}\n" for each in CERTIFICATE.findall(text))
         if not given["ca"]:

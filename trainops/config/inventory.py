@@ -15,7 +15,7 @@ from ansible import constants
 from ansible._internal._datatag._tags import Origin
 from ansible.errors import AnsibleError
 from ansible.inventory.host import Host
-from ansible.inventory.manager import InventoryManager
+from ansible.inventory.manager import IGNORED, InventoryManager
 from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.vault import VaultSecretsContext, get_file_vault_secret
 from ansible.plugins.loader import init_plugin_loader
@@ -52,9 +52,10 @@ class Inventory:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return check_files(self.source)
+        return check_files(self.source, IGNORED)
 
     def _load(self) -> Any:
+        _ = self.findings  # Raises for a file that Ansible must not be given.
         loader = DataLoader()
         loader.set_basedir(str(self.folder))
         loader.set_vault_secrets(_start_ansible())
@@ -69,6 +70,9 @@ class Inventory:
     @property
     def hosts(self) -> list[str]:
         return self.groups["all"]
+
+    def path(self, written: str) -> Path:
+        return self.folder / Path(written.replace("\\", "/")).expanduser()
 
     def raw(self, host: str | None) -> dict[str, Any]:
         """A host's variables before templating. With no host, those of the group `all`."""
@@ -110,13 +114,13 @@ class Inventory:
         failures: list[BaseException] = []
         display = Display()
         display.error_as_warning = lambda msg, exception: failures.append(exception)
-        display.warning = lambda *args, **kwargs: None
+        display.warning = display.deprecated = lambda *args, **kwargs: None
         try:
             yield
         except AnsibleError as error:
             failures[:] = failures or [error]  # After a warning, it only sums up.
         finally:
-            del display.error_as_warning, display.warning
+            del display.error_as_warning, display.warning, display.deprecated
         if failures:
             raise InputError(*(self.findings or [self._finding(failures)]))
 

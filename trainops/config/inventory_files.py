@@ -2,50 +2,157 @@
 
 import ast
 import codecs
+import math
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from trainops.config.document import parse_yaml
-from trainops.errors import Finding, InputError
+from trainops.config import lookalikes
+from trainops.config.document import QUOTE_IT, Document, Keys, parse_yaml
+from trainops.config.text import reading
+from trainops.errors import Finding, InputError, did_you_mean
 from trainops.paths import shown
+from trainops_files import limits
+from trainops_files.text import read_bytes
 
-YAML_SUFFIXES = (".yml", ".yaml")
+YAML_SUFFIXES = (".yml", ".yaml", ".json")
 VARIABLE_FOLDERS = ("group_vars", "host_vars")
+GROUP_KEYS = ("hosts", "children", "vars")
+# Ansible tries a file with no suffix as YAML before it tries it as INI.
+YAML_OPENING = re.compile(rb"(?m)^(---|\{|[\w-]+:(\s|$))")
 
 
-def check_files(source: Path) -> list[Finding]:
+def check_files(source: Path, ignored: re.Pattern[bytes]) -> list[Finding]:
+    """Raises them all if a file is past a limit or cannot be parsed: Ansible has no limits."""
     folder = source if source.is_dir() else source.parent
-    host_lists = sorted(source.iterdir()) if source.is_dir() else [source]
-    variables = sorted(path for name in VARIABLE_FOLDERS for path in (folder / name).rglob("*"))
-    findings = []
-    for path in (*host_lists, *variables):
-        if path.suffix not in YAML_SUFFIXES and path.suffix.lower() in YAML_SUFFIXES:
-            problem = f"Ansible does not read a {path.suffix} file as YAML"
-            findings.append(Finding(shown(path), problem, "Rename it to end in .yml."))
-        elif path.is_file() and path.suffix in ("", ".ini", *YAML_SUFFIXES) and path.name[0] != ".":
-            findings += _check(path, is_yaml=path.suffix in YAML_SUFFIXES or path in variables)
+    variables = [
+        path
+        for name in VARIABLE_FOLDERS
+        for path in sorted((folder / name).rglob("*"))
+        if path.suffix.lower() in ("", *YAML_SUFFIXES)
+        and not (path.name.startswith(".") or path.name.endswith("~"))
+        and path.exists()
+        and not path.is_dir()
+    ]
+    files = dict.fromkeys(_host_lists(source, ignored), False) | dict.fromkeys(variables, True)
+    findings: list[Finding] = []
+    is_fit = True
+    for path, holds_variables in files.items():
+        try:
+            findings += _check(path, holds_variables)
+        except InputError as error:
+            findings += error.findings
+            is_fit = False
+    if not is_fit:
+        raise InputError(*findings)
     return findings
 
 
-def _check(path: Path, is_yaml: bool) -> list[Finding]:
+def _host_lists(source: Path, ignored: re.Pattern[bytes]) -> Iterator[Path]:
+    if source.is_dir():
+        for path in sorted(source.iterdir()):
+            if not ignored.search(os.fsencode(path.name)):
+                yield from _host_lists(path, ignored)
+    elif source.exists():
+        yield source
+
+
+def _check(path: Path, holds_variables: bool) -> list[Finding]:
     # Playbooks read these files too, so what Ansible cannot read is refused, not converted.
-    name, raw = shown(path), path.read_bytes()
-    if raw.startswith((b"$ANSIBLE_VAULT", b"#!")):
+    name = shown(path)
+    if path.suffix not in YAML_SUFFIXES and path.suffix.lower() in YAML_SUFFIXES:
+        problem = f"Ansible does not read a {path.suffix} file as YAML"
+        raise InputError.at(name, problem, "Rename it to end in .yml.")
+    if not path.is_file():
+        raise InputError.at(name, "is a pipe or a device", "Put a file in its place.")
+    if not holds_variables and _is_program(path):
         return []
-    if not is_yaml and raw.startswith(codecs.BOM_UTF8):
+    with reading(name):
+        raw = read_bytes(path)
+    if raw.startswith(b"$ANSIBLE_VAULT") or path.suffix == ".toml":
+        return []
+    if holds_variables or path.suffix in YAML_SUFFIXES or (not path.suffix and _is_yaml(raw)):
+        return _check_yaml(_utf8(raw, name), name, holds_variables)
+    if raw.startswith(codecs.BOM_UTF8):
         problem = "starts with a byte-order mark, which Ansible takes for part of a host's name"
-        return [Finding(f"{name}:1", problem, "Save the file as UTF-8 without BOM.")]
-    if not is_yaml:  # Ansible skips INI comments before decoding them.
-        raw = re.sub(rb"(?m)^[#;].*", b"", raw)
-    try:
-        text = raw.decode("utf-8-sig")
-        return parse_yaml(text, name).findings if is_yaml else list(_check_ini(text, name))
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        return [Finding(f"{name}:{line}", "is not UTF-8, which Ansible needs", "Save it as UTF-8.")]
-    except InputError as error:
-        return list(error.findings)
+        raise InputError.at(f"{name}:1", problem, "Save the file as UTF-8 without BOM.")
+    # Ansible skips INI comments before decoding them.
+    return list(_check_ini(_utf8(re.sub(rb"(?<![^\r\n])[#;][^\r\n]*", b"", raw), name), name))
+
+
+def _is_program(path: Path) -> bool:
+    """Files that come from a Windows disk are all executable, so that alone says little."""
+    if not os.access(path, os.R_OK | os.X_OK):
+        return False
+    with path.open("rb") as file:
+        return file.read(4).startswith((b"#!", b"\x7fELF"))
+
+
+def _is_yaml(raw: bytes) -> bool:
+    return bool(YAML_OPENING.search(raw.removeprefix(codecs.BOM_UTF8)))
+
+
+def _utf8(raw: bytes, name: str) -> str:
+    text = raw.decode("utf-8-sig", "surrogateescape")
+    if bad := re.search("[\0\udc80-\udcff]", text):
+        line = text.count("\n", 0, bad.start()) + 1
+        problem = "is not UTF-8, which Ansible needs"
+        raise InputError.at(f"{name}:{line}", problem, "Save it as UTF-8.")
+    return text
+
+
+def _check_yaml(text: str, name: str, holds_variables: bool) -> list[Finding]:
+    # JSON may be indented with tabs, and has none inside its strings.
+    document = parse_yaml(text.replace("\t", " ") if name.endswith(".json") else text, name)
+    top = document.data if isinstance(document.data, dict) else {}
+    if holds_variables:
+        _check_variables(document, top, ())
+    elif "plugin" not in top:
+        for group, entries in top.items():
+            _check_group(document, entries, (group,))
+    return document.findings
+
+
+def _check_group(document: Document, group: object, keys: Keys) -> None:
+    for key, entries in group.items() if isinstance(group, dict) else ():
+        here = (*keys, key)
+        if key not in GROUP_KEYS:
+            remedy = f"{did_you_mean(key, GROUP_KEYS)}A group has hosts, children and vars."
+            document.report(here, "is skipped by Ansible", remedy)
+        elif key == "vars":
+            _check_variables(document, entries, here)
+        elif key == "children" and isinstance(entries, dict):
+            for child, inner in entries.items():
+                _check_group(document, inner, (*here, child))
+        elif key == "hosts" and isinstance(entries, dict | str):
+            for host, own in entries.items() if isinstance(entries, dict) else [(entries, None)]:
+                document.findings += _check_host(host, document.where((*here, host)))
+                _check_variables(document, own, (*here, host))
+
+
+def _check_variables(document: Document, variables: object, keys: Keys) -> None:
+    for key in variables if isinstance(variables, dict) else ():
+        document.findings += _check_name(key, document.where((*keys, key)))
+
+
+def _check_name(variable: str, where: str) -> Iterator[Finding]:
+    if variable.lower().startswith("ansible_") and not variable.islower():
+        problem = f"{variable} means nothing to Ansible, which minds letter case"
+        yield Finding(where, problem, f"Write {variable.lower()}.")
+
+
+def _check_host(pattern: str, where: str) -> Iterator[Finding]:
+    ranges = re.findall(r"\[(\d{0,99}):(\d{1,99})(?::(\d{1,99}))?\]", pattern)
+    counts = [
+        (int(last) - int(first or 0)) // (int(by or 1) or 1) + 1 for first, last, by in ranges
+    ]
+    if math.prod(counts) > limits.HOSTS_IN_A_RANGE:
+        problem = f"the range stands for more than {limits.HOSTS_IN_A_RANGE:,} hosts"
+        raise InputError.at(where, problem, "Check its ends.")
+    if re.search("[,;=]", pattern):
+        problem = "Ansible takes a comma, a semicolon or = for part of the host's name"
+        yield Finding(where, problem, "Give each host a line, with spaces before its variables.")
 
 
 def _check_ini(text: str, name: str) -> Iterator[Finding]:
@@ -54,17 +161,22 @@ def _check_ini(text: str, name: str) -> Iterator[Finding]:
     section = ""
     for number, line in enumerate(text.splitlines(), start=1):
         where = f"{name}:{number}"
-        if header := re.match(r"\s*\[(.*?)\]", line):
+        if not line.strip() or line.lstrip().startswith(("#", ";")):
+            continue
+        header = re.match(r"\s*\[(.*?)\]", line)
+        _refuse_lookalikes(line.strip(), where, section.endswith(":vars") and not header)
+        if header:
             section = header[1]
-        elif ":" not in section and (
-            host := re.match(r"\s*([\w.-]+)\s.*\bansible_host=(\S+)", line)
-        ):
-            if addresses.setdefault(host[1], host[2]) != host[2]:
+        elif ":" not in section:
+            yield from _check_host_line(_bare(line), where)
+            host = re.match(r"\s*([\w.-]+)\s.*\bansible_host=(\S+)", line)
+            if host and addresses.setdefault(host[1], host[2]) != host[2]:
                 yield Finding(
                     where, f"{host[1]} has two addresses", "Give each machine its own name."
                 )
         elif section.endswith(":vars") and (assignment := re.match(r"\s*(\w+)\s*=(.*)", line)):
             key, value = assignment[1], assignment[2].strip()
+            yield from _check_name(key, where)
             if (first := seen.setdefault((section, key), number)) != number:
                 yield Finding(
                     where, f"{key} is set twice", f"Keep one. The other is on line {first}."
@@ -72,6 +184,38 @@ def _check_ini(text: str, name: str) -> Iterator[Finding]:
             if re.search(r"\s[#;]", value) and not _is_literal(value):
                 problem = f"{key} has a comment after it, which Ansible takes for part of the value"
                 yield Finding(where, problem, "Give the comment its own line, or quote the value.")
+
+
+def _bare(line: str) -> str:
+    """Without its comment, and without what is in quotes."""
+    return re.sub(r"'.*?'|\"(\\.|[^\"\\])*\"|#.*", "", line)
+
+
+def _refuse_lookalikes(line: str, where: str, is_variable: bool) -> None:
+    key, _, value = _bare(line).partition("=")
+    if is_variable:
+        odd = lookalikes.first(key.strip()) or lookalikes.in_value(value.strip())
+    else:
+        odd = lookalikes.first(key + value)
+    if odd:
+        problem = f"the line holds {odd}, which Ansible takes for part of the text"
+        raise InputError.at(where, problem, f"{lookalikes.REMEDY} {QUOTE_IT}")
+
+
+def _check_host_line(line: str, where: str) -> Iterator[Finding]:
+    for host in line.split()[:1]:
+        yield from _check_host(host, where)
+    if "\\" not in line and any("=" not in word for word in line.split()[1:]):
+        remedy = "Write it like NAME ansible_host=ADDRESS. A title or a note starts with #."
+        raise InputError.at(where, "Expected key=value after the host's name", remedy)
+    for variable in re.findall(r"\s(\w+)=", line):
+        yield from _check_name(variable, where)
+    if re.search(r"\sansible_\w+=\S*[,;](\s|$|ansible_)", line):
+        problem = "Ansible takes a comma or a semicolon after a value for part of it"
+        yield Finding(where, problem, "Separate a host's variables by spaces alone.")
+    if re.search(r"[\w.:]\\\w", line):
+        problem = "Ansible drops a backslash that is not in quotes"
+        yield Finding(where, problem, "Write the path with /, or quote the value.")
 
 
 def _is_literal(value: str) -> bool:

@@ -171,10 +171,16 @@ def load_job(
 
 
 def _job_file(path: Path) -> Path:
-    for candidate in (path, *(path / name for name in FILE_NAMES)):
-        if candidate.is_file():
-            return candidate
-    raise InputError.at(shown(path), "has no job.yml", "docs/jobs.md shows how to write one.")
+    """Whatever is in the file's place. Reading it will say if that is no file."""
+    if not path.is_dir():
+        return path
+    for name in FILE_NAMES:
+        if (path / name).exists():
+            return path / name
+    # Windows ignores letter case, and Notepad adds .txt.
+    near = min(path.glob("[Jj][Oo][Bb].[Yy]*[Ll]*"), default=None)
+    remedy = f"Rename {near.name}." if near else "docs/jobs.md shows how to write one."
+    raise InputError.at(shown(path), "has no job.yml", remedy)
 
 
 def _texts_under(document: Document, *sections: str) -> Iterator[tuple[Keys, str]]:

@@ -6,7 +6,7 @@ import shlex
 from pathlib import PurePosixPath
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BeforeValidator, PlainValidator, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
 
 from common_io import address
 from trainops.config import params
@@ -18,23 +18,30 @@ from trainops.config.values import (
     Count,
     Duration,
     Memory,
+    PathText,
     PythonVersion,
     Rule,
     Text,
     as_list,
+    at_most,
     count,
     one_of,
+    posix_path,
     written_as,
 )
+from trainops_files import limits
 from trainops_store import address as store_address
 
 FRAMEWORKS = ("easyrec", "tensorflow", "paddle", "paddle-v1", "command")
-MAX_REPLICAS = 4096
 
+Cards = Annotated[Count, at_most(limits.CARDS)]
 Args = dict[str, str | None] | list[str]
 
 
 def _words(value: object) -> list[str]:
+    if isinstance(value, str) and re.search(r"[\w.]\\\w", re.sub(r"'.*?'|\".*?\"", "", value)):
+        remedy = "Write the path with /, or write a list of words."
+        raise Mistake("has a backslash, which splitting it into words would drop", remedy)
     try:
         words = shlex.split(value) if isinstance(value, str) else value
     except ValueError as error:
@@ -49,7 +56,7 @@ def _entry(value: object, info: ValidationInfo) -> list[str]:
     words = _words([value] if is_script else value)
     if not words or not words[0].strip():
         raise Mistake("is empty", "Name the config, script or command to run.")
-    return words
+    return [posix_path(words[0]), *words[1:]]
 
 
 def _args(value: object) -> Args:
@@ -74,7 +81,7 @@ def _source(text: str, info: ValidationInfo) -> str:
             "is empty", "Give an odps:// table, an s3:// address, or a path relative to job.yml."
         )
     if not separator:
-        return source.replace("\\", "/")
+        return posix_path(source)
     if scheme.lower() != "odps":
         return _in_store(source)
     try:
@@ -100,6 +107,7 @@ def _input_name(name: str) -> str:
 
 
 def _output(pattern: str) -> str:
+    pattern = posix_path(pattern)
     path = PurePosixPath(pattern)
     if path.is_absolute() or ".." in path.parts or not path.parts:
         raise Mistake(f'("{pattern}") is not inside the output folder', "Write it like model/*.pb.")
@@ -116,8 +124,8 @@ def _some_replicas(replicas: "Replicas") -> "Replicas":
     total = sum(replicas.model_dump().values())
     if not replicas.chief + replicas.worker:
         raise Mistake("has nothing that trains", "Add a chief or a worker.")
-    if total > MAX_REPLICAS:
-        raise Mistake(f"add up to {total}", f"The limit is {MAX_REPLICAS}.")
+    if total > limits.REPLICAS:
+        raise Mistake(f"add up to {total}", f"The limit is {limits.REPLICAS}.")
     return replicas
 
 
@@ -140,8 +148,8 @@ class Replicas(Section):
 class Resources(Section):
     cpu: Cores | None = None
     memory: Memory | None = None
-    gpu: Count | None = None
-    npu: Count | None = None
+    gpu: Cards | None = None
+    npu: Cards | None = None
     shm: Memory | None = None
 
 
@@ -167,11 +175,11 @@ class JobFile(Section):
     """A config for easyrec and paddle-v1, an argument list for command, or else a script."""
     python: PythonVersion | None = None
     """Any version from 3.6 on. Each framework has a default."""
-    requirements: Text | None = None
+    requirements: PathText | None = None
     """A pip requirements file in the job's folder."""
     base_image: Text | None = None
     """What the job's image is built on. The environment has a default."""
-    dockerfile: Text | None = None
+    dockerfile: PathText | None = None
     """A Dockerfile of your own, which brings Python and all packages."""
     args: Annotated[Args, PlainValidator(_args), written_as("object", "array", "string")] = {}
     """Keys with values, passed as --key=value, or a list of words passed as written."""
@@ -195,7 +203,7 @@ class JobFile(Section):
     """The run fails when it has made no progress for this long."""
     stop_on_nan: bool = True
     """Whether the run fails as soon as it logs a loss that is NaN or infinite."""
-    retries: Count = 0
+    retries: Annotated[Count, at_most(limits.RETRIES)] = 0
     """How many times the whole group is restarted after a failure."""
     outputs: Annotated[
         list[Annotated[str, AfterValidator(_output)]], BeforeValidator(as_list), LIST_OF_SCALARS
@@ -203,6 +211,11 @@ class JobFile(Section):
     """Patterns that must exist in the output folder, as in [model/*.pb]."""
     expect: dict[str, Rule] = {}
     """Rules on the final metrics, as in {auc: ">= 0.91"}."""
+    # Not dumped: they change nothing of a run, so they are no part of its identity.
+    max_code_size: Memory = Field(default=limits.CODE_BYTES, exclude=True)
+    """How much the job's folder may hold, apart from its inputs and what is ignored."""
+    max_code_files: Count = Field(default=limits.CODE_FILES, exclude=True)
+    """How many files it may hold, apart from those."""
 
 
 def json_schema() -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from trainops.config.document import Document, Keys, parse_yaml
+from trainops.config.yaml_nodes import TooBig
 from trainops.errors import Finding, InputError, refuse_errors
 
 # Their keys are the user's own, and may hold dots: args.train_config.num_steps.
@@ -26,6 +27,8 @@ def parse_value(text: str) -> Any:
         return text or None
     try:
         return parse_yaml(text, "--set").data
+    except TooBig:
+        raise
     except InputError:
         return text
 

@@ -55,7 +55,7 @@ def validate(section: type[S], document: Document, **context: object) -> S:
             if details["loc"] not in reported:
                 document.report(details["loc"], *_explain(details, section))
     if document.findings:
-        raise InputError(*sorted(document.findings, key=_by_line))
+        raise InputError(*sorted(dict.fromkeys(document.findings), key=_by_line))
     return result
 
 

@@ -4,14 +4,15 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
 from trainops.config.schema import Mistake
 from trainops.config.sizes import bytes_in
 from trainops.errors import did_you_mean, listing
 from trainops.plan import Expectation
+from trainops_files import limits
 
-NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
+NUMBER = r"(\d{1,18}(?:\.\d*)?|\.\d+)"
 SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 TIME_PART = re.compile(NUMBER + r"\s*(days?|d|hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s)\s*")
 
@@ -26,7 +27,7 @@ def count(value: object) -> int:
     text = _text(value)
     if re.fullmatch(r"-\d+", text):
         raise Mistake(f"is negative ({text})", "Use 0 or more.")
-    if not re.fullmatch(r"\+?(\d{1,18}|\d{1,3}([,_]\d{3})+)(\.0)?", text):
+    if not re.fullmatch(r"\+?(\d{1,18}|\d{1,3}([,_]\d{3}){1,5})(\.0)?", text):
         raise Mistake(f'is not a whole number ("{text}")', "Write a count, such as 2.")
     return int(re.sub(r"[,_]|\.0$", "", text))
 
@@ -62,12 +63,33 @@ def duration(value: object) -> float:
     seconds = sum(float(amount) * SECONDS[unit[0]] for amount, unit in TIME_PART.findall(text))
     if not seconds or TIME_PART.sub("", text):
         raise Mistake(f'is not a duration ("{value}")', "Write it like 90s, 45m or 1h30m.")
+    if seconds > limits.DAYS * SECONDS["d"]:
+        raise Mistake(f"is too long ({value})", f"The limit is {limits.DAYS} days.")
     return seconds
+
+
+def at_most(limit: int) -> AfterValidator:
+    def check(number: float) -> float:
+        if number > limit:
+            raise Mistake(f"is too large ({number:,})", f"The limit is {limit:,}.")
+        return number
+
+    return AfterValidator(check)
+
+
+def posix_path(text: str) -> str:
+    """A path as Windows may have written it."""
+    if re.search(r"[\0-\x1f]", text):
+        remedy = "In double quotes, \\t and \\n are escapes. Write the path with /."
+        raise Mistake("holds a control character", remedy)
+    if re.match(r"[A-Za-z]:[\\/]|\\\\", text):
+        raise Mistake(f'is a path on Windows ("{text}")', "Give the path that it has here.")
+    return text.replace("\\", "/")
 
 
 def python_version(value: object) -> str:
     text = _text(value)
-    match = re.fullmatch(r"(?:python|py)?\s*((\d)\.(\d+)(?:\.\d+)?)", text.lower())
+    match = re.fullmatch(r"(?:python|py)?\s*((\d)\.(\d{1,3})(?:\.\d+)?)", text.lower())
     if match is None:
         raise Mistake(f'is not a Python version ("{text}")', 'Write it like "3.10" or "3.7.12".')
     if (int(match[2]), int(match[3])) < (3, 6):
@@ -77,7 +99,7 @@ def python_version(value: object) -> str:
 
 def rule(value: object) -> tuple[str, float]:
     text = _text(value).replace("≥", ">=").replace("≤", "<=")
-    match = re.fullmatch(r"(>=|<=|==|!=|>|<)\s*([-+]?" + NUMBER + r"(?:[eE][-+]?\d+)?)", text)
+    match = re.fullmatch(r"(>=|<=|==|!=|>|<)\s*([-+]?" + NUMBER + r"(?:[eE][-+]?\d\d?)?)", text)
     if match is None:
         raise Mistake(f'is not a rule ("{text}")', 'Write a comparison in quotes, like ">= 0.91".')
     return match[1], float(match[2])
@@ -117,8 +139,11 @@ LIST_OF_SCALARS = written_as("string", "array", items={"type": list(SCALAR)})
 
 Count = Annotated[int, BeforeValidator(count), written_as("integer", minimum=0)]
 Memory = Annotated[int, BeforeValidator(memory), written_as("string", "integer")]
-Cores = Annotated[float, BeforeValidator(cores), written_as("string", "number")]
+Cores = Annotated[
+    float, BeforeValidator(cores), at_most(limits.CORES), written_as("string", "number")
+]
 Duration = Annotated[float, BeforeValidator(duration), written_as("string", "number")]
 PythonVersion = Annotated[str, BeforeValidator(python_version), written_as("string", "number")]
 Rule = Annotated[tuple[str, float], BeforeValidator(rule), written_as("string")]
 Text = Annotated[str, BeforeValidator(_text), written_as(*SCALAR)]
+PathText = Annotated[Text, AfterValidator(posix_path)]

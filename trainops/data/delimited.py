@@ -1,6 +1,5 @@
 """CSV files as people and spreadsheets save them, read into columns of text."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -10,12 +9,17 @@ import zlib
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 import pyarrow as pa
 
+from trainops.config.text import reading
 from trainops.errors import InputError
+from trainops_files import limits
+from trainops_files.text import encoding_of
 
 DELIMITERS = ",\t;|"
 _ROWS_TO_JUDGE_BY = 200
@@ -23,7 +27,7 @@ _ROWS_A_CHUNK = 20_000
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum|合计|总计)[:：]?\s*", re.IGNORECASE)
 
 # The default of 128 KiB is below the 8 MB that a MaxCompute string may hold.
-csv.field_size_limit(2**31 - 1)
+csv.field_size_limit(limits.ROW_CHARACTERS)
 
 Row = tuple[int, list[str]]  # the line it starts on, and its cells
 
@@ -38,14 +42,19 @@ class Sheet:
 
 
 def read(file: Path) -> Sheet:
-    text = _decode(file)
-    delimiter, spaced = _dialect(text)
-    rows = _rows(file, text, delimiter, spaced)
+    with _opened(file) as text:
+        delimiter, spaced = _dialect(text.read(200_000).lstrip("\ufeff"))
+        text.seek(0)
+        return _sheet(file, _rows(file, text, delimiter, spaced), delimiter)
+
+
+def _sheet(file: Path, rows: Iterator[Row], delimiter: str) -> Sheet:
     opening = list(itertools.islice(rows, _ROWS_TO_JUDGE_BY))
     if not opening:
         raise InputError.at(file, "the file is empty", "Its first row must name the columns.")
     titles = _count_titles([cells for _, cells in opening])
     header_line, header = opening[titles]
+    _refuse_other_delimiters(file, opening[titles:])
 
     chunks: list[list[pa.Array]] = [[] for _ in header]
     lines = array("q")
@@ -63,52 +72,27 @@ def read(file: Path) -> Sheet:
     return Sheet(names, header_line, columns, lines, delimiter)
 
 
-def _decode(file: Path) -> str:
-    data = file.read_bytes()
-    if data.startswith(b"\x1f\x8b"):
+@contextmanager
+def _opened(file: Path) -> Iterator[TextIO]:
+    with file.open("rb") as raw, reading(file):
+        stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
         try:
-            data = gzip.decompress(data)
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError.at(
-                file, f"the archive is damaged: {error}", "Copy it again."
-            ) from None
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError.at(file, "this is a workbook or a zip file", "Save it as CSV UTF-8.")
-    for encoding in _encodings(data):
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" in text:
-            line = text.partition("\0")[0].count("\n") + 1
-            raise InputError.at(f"{file}:{line}", "the text holds a NUL byte", "Export it again.")
-        if not (encoding == "gb18030" and _is_misread_western(text)):
-            return text.lstrip("\ufeff").rstrip("\x1a")
-    line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
-    problem = "the text is not UTF-8, UTF-16 or GBK"
-    raise InputError.at(f"{file}:{line}", problem, "Save the file as CSV UTF-8.")
+            if stream.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+                problem = "this is a workbook or a zip file"
+                raise InputError.at(file, problem, "Save it as CSV UTF-8.")
+            encoding = encoding_of(stream)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            problem = f"the archive is damaged: {error}"
+            raise InputError.at(file, problem, "Copy it again.") from None
+        stream.seek(0)
+        with io.TextIOWrapper(stream, encoding, newline="") as text:
+            yield text
 
 
-def _encodings(data: bytes) -> list[str]:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return ["utf-16"]
-    if (opening := data[:200]).count(0) * 8 > len(opening):
-        return ["utf-16-le" if opening[1::2].count(0) > opening[::2].count(0) else "utf-16-be"]
-    return ["utf-8"] if data.startswith(codecs.BOM_UTF8) else ["utf-8", "gb18030"]
-
-
-def _is_misread_western(text: str) -> bool:
-    """Windows-1252 often passes for GBK, an accent and its neighbour making one rare character."""
-    foreign = re.sub(r"[\0-\x7f]+", "", text[:1_000_000])
-    common = foreign.encode("gb2312", "ignore").decode("gb2312")
-    return len(common) * 2 < len(foreign)
-
-
-def _dialect(text: str) -> tuple[str, bool]:
+def _dialect(opening: str) -> tuple[str, bool]:
     """The delimiter that splits most rows alike, and whether a space follows it."""
-    if declared := re.match(r"sep=(.)[\r\n]", text):
+    if declared := re.match(r"sep=(.)[\r\n]", opening):
         return declared[1], False
-    opening = text[:200_000]
 
     def split(delimiter: str) -> list[list[str]]:
         reader = csv.reader(io.StringIO(opening, newline=""), delimiter=delimiter)
@@ -135,18 +119,42 @@ def _are_names(cells: list[str]) -> bool:
     return all(re.fullmatch(r"[^\W\d][\w .-]*(:[\w(), <>]+)?", cell) for cell in filled)
 
 
-def _rows(file: Path, text: str, delimiter: str, spaced: bool) -> Iterator[Row]:
-    stream = io.StringIO(text, newline="")
-    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=spaced, strict=True)
-    line = 1
+def _rows(file: Path, text: TextIO, delimiter: str, spaced: bool) -> Iterator[Row]:
+    line, room = 1, limits.ROW_CHARACTERS
+
+    def pieces() -> Iterator[str]:
+        nonlocal room
+        while piece := text.readline(room + 1):
+            if (room := room - len(piece)) < 0:
+                problem = f"the row is longer than {limits.ROW_CHARACTERS:,} characters"
+                raise InputError.at(f"{file}:{line}", problem, "Check its quotes and line ends.")
+            yield (piece.lstrip("\ufeff") if line == 1 else piece).rstrip("\x1a")
+
+    reader = csv.reader(pieces(), delimiter=delimiter, skipinitialspace=spaced, strict=True)
     try:
         for cells in reader:
+            if len(cells) > limits.COLUMNS and any(cells[limits.COLUMNS :]):
+                problem = f"the row has more than {limits.COLUMNS:,} cells"
+                raise InputError.at(f"{file}:{line}", problem, "Check its line ends.")
             if "".join(cells).strip() and not (line == 1 and cells[0].startswith("sep=")):
-                yield line, cells
-            line = reader.line_num + 1
+                yield line, cells if len(cells) <= limits.COLUMNS else cells[: limits.COLUMNS]
+            line, room = reader.line_num + 1, limits.ROW_CHARACTERS
     except csv.Error as error:
         remedy = 'Close every quoted cell, and write a quote inside one as "".'
         raise InputError.at(f"{file}:{line}", f"broken quoting: {error}", remedy) from None
+
+
+def _refuse_other_delimiters(file: Path, rows: list[Row]) -> None:
+    """One column whose header and rows all have as many words is several columns."""
+    line, header = rows[0]
+    widths = {len(re.split(r"[\s，；]+", cells[0].strip())) for _, cells in rows}
+    is_alike = len(rows) > 1 and len(widths) == 1 and widths != {1}
+    if len(header) == 1 and (is_alike or re.search("[，；]", header[0])):
+        raise InputError.at(
+            f"{file}:{line}",
+            "the columns seem to be separated by spaces or full-width punctuation",
+            "Separate them by commas or tabs. If it is one column, head it with one word.",
+        )
 
 
 def _count_titles(rows: list[list[str]]) -> int:

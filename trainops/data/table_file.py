@@ -86,9 +86,11 @@ class TableFile:
 
 
 def read(path: Path) -> TableFile:
+    if path.exists() and not path.is_file():
+        raise InputError.at(path, "is a folder, a pipe or a device", "Name a CSV or Parquet file.")
     try:
         with path.open("rb") as stream:
-            is_parquet = stream.read(4) == b"PAR1" or path.suffix == ".parquet"
+            is_parquet = stream.read(4) == b"PAR1" or path.suffix.lower() == ".parquet"
         return _read_parquet(path) if is_parquet else _read_csv(path)
     except (OSError, pa.ArrowException) as error:
         problem = f"cannot be read: {getattr(error, 'strerror', None) or error}"
@@ -115,7 +117,7 @@ def infer_types(files: Sequence[TableFile]) -> dict[str, str]:
 def _read_csv(path: Path) -> TableFile:
     sheet = delimited.read(path)
     where = f"{path}:{sheet.header_line}"
-    cells = [cell.lower().partition(":") for cell in sheet.header]
+    cells = [cell.lower().replace("：", ":").partition(":") for cell in sheet.header]
     names = _column_names([name for name, _, _ in cells], where)
     declared = {
         name: kind.replace(" ", "") for name, (_, _, kind) in zip(names, cells, strict=True) if kind
@@ -156,7 +158,9 @@ def _is_finer_than_ms(column: pa.ChunkedArray) -> bool:
 
 def _column_names(written: Sequence[str], where: str) -> list[str]:
     """MaxCompute names have no letter case, and no spaces, dots or hyphens."""
-    names = [re.sub(r"[\s.-]+", "_", name.strip()).lower() for name in written]
+    names = [
+        re.sub(r"[\s.-]+", "_", name.replace("\u200b", "").strip()).lower() for name in written
+    ]
     for number, name in enumerate(names, 1):
         if not re.fullmatch(r"[^\W\d]\w*", name):
             raise InputError.at(

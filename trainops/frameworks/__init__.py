@@ -20,7 +20,13 @@ FRAMEWORKS: dict[str, Framework] = {
     "paddle-v1": PaddleV1(),
     "command": Command(),
 }
-FOR_EVERY_JOB = ("trainops_supervisor", "trainops_staging", "trainops_store", "trainops_parts")
+FOR_EVERY_JOB = (
+    "trainops_supervisor",
+    "trainops_staging",
+    "trainops_store",
+    "trainops_parts",
+    "trainops_files",
+)
 
 # `step = 100, loss = 0.3`, `Step: 100`, `{"loss": nan}` and the like, in any job's log.
 NAMED_NUMBER = (

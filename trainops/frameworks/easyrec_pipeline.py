@@ -13,6 +13,7 @@ from trainops.frameworks import prototext
 from trainops.frameworks.prototext import Node
 from trainops.paths import shown
 from trainops.plan import Layout
+from trainops_files import limits
 
 TRUE = ("true", "t", "1")
 # Checks come before a runner has chosen any path.
@@ -61,7 +62,7 @@ class Pipeline:
                 has_default=bool(default and default.text),
                 where=(name or node).where,
             )
-            names = _expand(field.name) if expands else [field.name]
+            names = _expand(field) if expands else [field.name]
             fields += [replace(field, name=each) for each in names]
         return fields
 
@@ -100,11 +101,14 @@ def _edits(job: Job) -> dict[str, Node]:
     return edits | {name: node for name, node in given.items() if "." in name}
 
 
-def _expand(name: str) -> list[str]:
+def _expand(field: InputField) -> list[str]:
     """`field[1-3]` stands for field1, field2 and field3."""
-    match = re.match(r"([a-zA-Z_]+)\[(\d+)-(\d+)\]", name)
+    match = re.match(r"([a-zA-Z_]+)\[(\d{1,18})-(\d{1,18})\]", field.name)
     if not match:
-        return [name]
+        return [field.name]
+    if int(match[3]) - int(match[2]) >= limits.COLUMNS:
+        problem = f"{field.name} stands for more than {limits.COLUMNS:,} fields"
+        raise InputError.at(field.where, problem, "Check the range.")
     return [f"{match[1]}{number}" for number in range(int(match[2]), int(match[3]) + 1)]
 
 
@@ -121,6 +125,8 @@ def _parse_json(text: str, file: str) -> Node:
 
     try:
         document = json.loads(text)
+        return nodes("", document if isinstance(document, dict) else {})[0]
+    except RecursionError:
+        raise InputError.at(file, "is nested too deeply", "Correct the JSON.") from None
     except json.JSONDecodeError as error:
         raise InputError.at(f"{file}:{error.lineno}", error.msg, "Correct the JSON.") from None
-    return nodes("", document if isinstance(document, dict) else {})[0]

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
+from trainops.config import lookalikes
 from trainops.errors import InputError
+from trainops_files import limits
 
 TOKEN = re.compile(
     r"""(?P<blank>\s+|\#.*)
@@ -59,11 +61,15 @@ def _tokens(text: str) -> Iterator[Token]:
 
 class _Parser:
     def __init__(self, text: str, file: str) -> None:
-        self.file = file
+        self.file, self.depth = file, 0
         self.ahead = list(_tokens(text))[::-1]
 
     def fields(self, opener: Token | None) -> list[Node]:
         nodes: list[Node] = []
+        self.depth += 1
+        if opener and self.depth > limits.DEPTH:
+            problem = f"blocks are nested more than {limits.DEPTH} deep"
+            raise InputError.at(self.place(opener), problem, "Close those that should have ended.")
         while not self.accept(CLOSERS[opener.text] if opener else ""):
             if opener and self.ahead[-1].kind == "end":
                 raise InputError.at(
@@ -72,6 +78,7 @@ class _Parser:
                     f"Add the missing {CLOSERS[opener.text]}, for this block or one inside it.",
                 )
             nodes += self.one_field()
+        self.depth -= 1
         return nodes
 
     def one_field(self) -> list[Node]:
@@ -130,7 +137,9 @@ class _Parser:
             remedy = (
                 "Fields are written `name: value` or `name { ... }`, and comments start with #."
             )
-        found = token.text or "the end of the file"
+        found = (
+            lookalikes.first(token.text, lookalikes.SPACES) or token.text or "the end of the file"
+        )
         raise InputError.at(self.place(token), f"expected {expected}, but found {found}", remedy)
 
     def place(self, token: Token) -> str:

@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import re
 import shutil
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from importlib import resources
 from pathlib import Path
 
@@ -12,29 +14,64 @@ from pathspec import GitIgnoreSpec
 from trainops import paths
 from trainops.config.job import Job
 from trainops.config.text import read_text
+from trainops.errors import InputError
 
 NEVER_CODE = (".git", ".venv", ".trainops", "__pycache__", "*.pyc", ".env", "*odps_config.ini")
 
 
 def code_files(job: Job) -> list[Path]:
-    """Relative to the job's folder, in a fixed order. Links count as what they point to."""
+    """Relative to the job's folder, in a fixed order. Links count as what they point to.
+
+    Whatever hashes or copies a job starts here, so this is where a data set is refused.
+    """
+    sizes: dict[Path, int] = {}
+    # A run's copy was measured when it was made, and must stay fit to resume.
+    is_original = job.folder == job.home
+    for path in _walk(job):
+        sizes[path.relative_to(job.folder)] = path.stat().st_size
+        if is_original and len(sizes) > job.spec.max_code_files:
+            problem = f"holds more than {job.spec.max_code_files:,} files"
+            raise _too_much(job, problem, dict.fromkeys(sizes, 1), "max_code_files")
+    if is_original and (total := sum(sizes.values())) > job.spec.max_code_size:
+        problem = f"holds {total / 2**20:,.0f} MiB, over its {job.spec.max_code_size >> 20:,} MiB"
+        raise _too_much(job, problem, sizes, "max_code_size")
+    return sorted(sizes)
+
+
+def _walk(job: Job) -> Iterator[Path]:
     ignored = _ignored(job.folder)
+    has_exceptions = any(pattern.include is False for pattern in ignored.patterns)
     skipped = {*job.local_inputs.values(), paths.home(), paths.cache()}
-    files = []
+    if job.file.is_file():
+        yield job.file
     for root, folders, names in os.walk(job.folder, followlinks=True):
         here = Path(root)
-        above = {folder.resolve() for folder in (here, *here.parents)}
+        inside = here.relative_to(job.folder)
+        shunned = skipped | {folder.resolve() for folder in (here, *here.parents)}
         folders[:] = [
             name
             for name in folders
-            if name not in NEVER_CODE and (here / name).resolve() not in skipped | above
+            if name not in NEVER_CODE
+            and (has_exceptions or not ignored.match_file(f"{inside / name}/"))
+            and (here / name).resolve() not in shunned
         ]
-        for path in (here / name for name in names):
-            relative = path.relative_to(job.folder)
-            is_code = not ignored.match_file(relative) and path.resolve() not in skipped
-            if path.is_file() and (is_code or path == job.file):
-                files.append(relative)
-    return sorted(files)
+        for path in (here / name for name in names if not ignored.match_file(inside / name)):
+            if path.is_file() and path.resolve() not in skipped:
+                yield path
+
+
+def _too_much(job: Job, problem: str, weights: dict[Path, int], key: str) -> InputError:
+    tops: Counter[str] = Counter()
+    for path, weight in weights.items():
+        tops[path.parts[0]] += weight
+    [(top, weight)] = tops.most_common(1)
+    share = f"; {weight / tops.total():.0%} of that is {top}" if weight * 10 > tops.total() else ""
+    return InputError.at(
+        paths.shown(job.folder),
+        f"{problem}, to be copied into every run and image{share}",
+        "Name data under inputs in job.yml, or list it in .dockerignore. "
+        f"If it belongs with the code, raise {key} in job.yml.",
+    )
 
 
 def digest(folder: Path, files: Iterable[Path]) -> str:
@@ -72,5 +109,6 @@ def _ignored(folder: Path) -> GitIgnoreSpec:
         if line and not line.startswith("#"):
             # Unlike git, Docker anchors every pattern at the top of the folder.
             negation = "!" if line.startswith("!") else ""
+            line = re.sub(r"\\(?![][!# ])", "/", line)  # A separator, as it is on Windows.
             patterns.append(f"{negation}/{os.path.normpath(line.lstrip('!')).lstrip('/')}")
     return GitIgnoreSpec.from_lines([*patterns, *NEVER_CODE])

@@ -12,6 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from trainops.config import lookalikes
 from trainops.config.job import Job
 from trainops.config.text import read_text
 from trainops.errors import Finding, InputError, refuse_errors
@@ -124,7 +125,7 @@ def _read_requirements(path: Path, inside: tuple[Path, ...] = ()) -> list[Requir
         line = re.sub(r"(^|\s)#.*|--hash[= ]\S+|\\$", "", raw).strip()
         included = re.fullmatch(r"(?:-r|--requirement)[= ]*(.+)", line)
         if included:
-            other = (path.parent / included[1]).resolve()
+            other = (path.parent / included[1].replace("\\", "/")).resolve()
             requirements += [] if other in inside else _read_requirements(other, (*inside, other))
         elif line and (refusal := _refusal(line)):
             findings.append(Finding(f"{shown(path)}:{number}", *refusal))
@@ -143,5 +144,7 @@ def _refusal(line: str) -> tuple[str, str] | None:
     try:
         name = canonicalize_name(Requirement(line).name)
     except InvalidRequirement:
+        if odd := lookalikes.first(line):
+            return f"the line holds {odd}", lookalikes.REMEDY
         return f'"{line}" is not a requirement', "Write it like numpy==1.26.4."
     return (f"{name} is a stranger's package", IMPOSTORS[name]) if name in IMPOSTORS else None

@@ -30,7 +30,8 @@ def build_common_io() -> Path:
     stem = f"{project['name'].replace('-', '_')}-{project['version']}"
     files = {
         path.relative_to(RUNTIME).as_posix(): path.read_bytes()
-        for path in sorted((RUNTIME / "common_io").rglob("*.py"))
+        for package in ("common_io", "trainops_files")
+        for path in sorted((RUNTIME / package).rglob("*.py"))
     }
     files[f"{stem}.dist-info/METADATA"] = _lines(
         "Metadata-Version: 2.1",

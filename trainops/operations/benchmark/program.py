@@ -63,6 +63,8 @@ class Program:
         spec = JobFile.model_construct(
             **{key: getattr(base.spec, key) for key in ("framework", "entry", "python")},
             requirements=base.spec.requirements,
+            max_code_size=base.spec.max_code_size,
+            max_code_files=base.spec.max_code_files,
             params={f"word{n}": word for n, word in enumerate(words)},
             args=[f"${{word{n}}}" for n in range(len(words))],
             replicas=Replicas(worker=ranks),
