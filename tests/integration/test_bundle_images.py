@@ -221,3 +221,12 @@ def test_a_reference_is_pulled_for_the_hosts_with_no_password_in_a_command(
 def test_a_wrong_password_and_an_unknown_ca_are_named(image_need, bundle, registry, change, said):
     with pytest.raises(StageError, match=said):
         bundle.add(image_need(f"{registry['trainops_registry']}/tool:1", **registry | change))
+
+
+def test_a_ca_that_is_named_for_pip_serves_skopeo_too(
+    image_need, bundle, registry, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PIP_CERT", str(tmp_path / "ca.crt"))
+    name = f"{registry['trainops_registry']}/tool:1"
+    bundle.add(need := image_need(name, **registry | {"trainops_registry_ca": ""}))
+    assert contents(bundle, need)[0] == [name]

@@ -25,7 +25,7 @@ def check_job(job: Job) -> Iterator[Finding]:
     yield from entry or framework.check(job)
     requirements = job.spec.requirements
     missing = list(_in_code(job, code, "requirements", requirements)) if requirements else []
-    yield from missing or _check_lock(job)
+    yield from missing or check_lock(job)
     if job.spec.dockerfile and not (job.folder / job.spec.dockerfile).is_file():
         yield from _in_code(job, code, "dockerfile", job.spec.dockerfile)
     for name, path in job.local_inputs.items():
@@ -67,7 +67,7 @@ def _in_code(job: Job, code: list[Path], key: str, name: str) -> Iterator[Findin
     yield Finding(job.where(key), problem, remedy)
 
 
-def _check_lock(job: Job) -> Iterator[Finding]:
+def check_lock(job: Job) -> Iterator[Finding]:
     try:
         wanted, lock = wanted_by(job), read_lock(job.folder / FILE_NAME)
     except InputError as error:

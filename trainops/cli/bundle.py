@@ -8,6 +8,7 @@ from trainops.cli.task import findings_json, print_json, task
 
 @task(
     changes=True,
+    job="Also carry this job's Python and packages, and trainops itself. May be repeated.",
     out="The bundle's folder. Default: the environment's trainops_bundle.",
     platform="Such as debian-12-amd64. No host is contacted. May be repeated.",
     kernel="With --platform: what `uname -r` prints on the hosts. May be repeated.",
@@ -16,6 +17,8 @@ from trainops.cli.task import findings_json, print_json, task
 )
 def bundle(
     env: str = "local",
+    job: Sequence[str] = (),
+    param: Sequence[str] = (),
     out: str | None = None,
     platform: Sequence[str] = (),
     kernel: Sequence[str] = (),
@@ -24,9 +27,9 @@ def bundle(
     set: Sequence[str] = (),
     json: bool = False,
 ) -> int:
-    """Gather all that the hosts need in one folder, to carry to a site with no internet.
+    """Gather all that hosts and jobs need in one folder, to carry to a site with no internet.
 
-    Example: invoke bundle --env prod --platform debian-12-amd64
+    Example: invoke bundle --env prod --job easyrec --platform debian-12-amd64
     """
     from trainops.cli.terminal import Terminal
     from trainops.errors import InputError
@@ -37,7 +40,7 @@ def bundle(
     cluster = open_cluster(env, set)
     operation = check_bundle if check else build_bundle
     with Terminal() as terminal:
-        outcome = operation(cluster, terminal, Request(out, platform, kernel, facts))
+        outcome = operation(cluster, terminal, Request(out, platform, kernel, facts, job, param))
     folder, files = outcome.bundle.folder.resolve(), outcome.bundle.index.files
     size = sum(entry.size for entry in files.values())
     for finding in outcome.findings:

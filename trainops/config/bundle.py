@@ -99,6 +99,11 @@ class Bundle:
     def wants(self, need: Need) -> bool:
         return bool(need.path in self.damage or self.lacks([need]) or self.outdated([need]))
 
+    def checked(self, path: str) -> Path:
+        if fault := self.fault(path):
+            raise InputError.at(shown(self.folder / path), fault, REMEDY)
+        return self.folder / path
+
     def runnable(self, path: str) -> Path | None:
         """A program of the bundle. From a drive that keeps no modes, it is a copy in the cache."""
         file = self.folder / path
@@ -106,9 +111,7 @@ class Bundle:
             return None
         if os.access(file, os.X_OK):
             return file
-        if fault := self.fault(path):
-            raise InputError.at(shown(file), fault, REMEDY)
-        copy = paths.cache() / "programs" / sha256(file) / file.name
+        copy = paths.cache() / "programs" / sha256(self.checked(path)) / file.name
         if not copy.exists():
             with drafting(copy, copy.parent) as draft:
                 shutil.copyfile(file, draft)
@@ -170,6 +173,11 @@ class Bundle:
             elif there != wanted:
                 return f" with {key} {wanted}"
         return None
+
+
+def minio_path(platform: str) -> str:
+    """`platform` is as in a job's lock."""
+    return f"programs/{'arm64' if platform.endswith('aarch64') else 'amd64'}/minio"
 
 
 @contextmanager

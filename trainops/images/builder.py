@@ -12,6 +12,7 @@ from trainops.config.cluster import Cluster
 from trainops.config.job import Job
 from trainops.errors import StageError
 from trainops.images import recipe
+from trainops.images.depot import Depot
 from trainops.images.recipe import Recipe
 from trainops.images.registry import Registry, RegistryUnreachable
 
@@ -86,15 +87,16 @@ class Builder(ExitStack):
             self._build(self.code)
 
     def _build(self, image: Recipe) -> None:
+        dockerfile = image.dockerfile
         if image.base and not self.engine.has(image.base):
-            self.engine.pull(image.base)
+            dockerfile = dockerfile.replace(image.base, self._fetch_base(image.base))
         self.tell(f"gathering the files of {image.tag}")
         paths.cache().mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=paths.cache()) as folder:
             context, archive = Path(folder, "context"), Path(folder, "context.tar")
             context.mkdir()
             image.fill(context)
-            (context / DOCKERFILE).write_text(image.dockerfile)
+            (context / DOCKERFILE).write_text(dockerfile)
             # Python's tarfile takes several times as long over the files of a framework.
             names = sorted(path.name for path in context.iterdir())
             if subprocess.run(["tar", "-cf", archive, "-C", context, "--", *names]).returncode:
@@ -102,6 +104,15 @@ class Builder(ExitStack):
             with archive.open("rb") as file:
                 self.engine.build(self.reference(image), file, DOCKERFILE, image.base and "none")
         self.built.append(image.tag)
+
+    def _fetch_base(self, base: str) -> str:
+        """Returns what the engine calls it: one from the bundle has a tag in place of a digest."""
+        depot = Depot.of(self.cluster.environment)
+        if depot and (path := depot.base_image(base, self.engine.platform.partition("/")[2])):
+            self.engine.load(depot.bundle.checked(path))
+            return str(depot.bundle.about(path)["reference"])
+        self.engine.pull(base)
+        return base
 
     def _push(self, image: Recipe) -> str:
         digest = self.engine.push(self.reference(image))

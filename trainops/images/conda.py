@@ -1,25 +1,27 @@
 """Programs from conda-forge, through rattler."""
 
 import asyncio
-import os
-from collections.abc import Iterable
+import shutil
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
 
 import rattler
 from rattler.exceptions import SolverError
+from rattler.package_streaming import download_to_path
 
 from trainops import paths
+from trainops.config.bundle import sha256
 from trainops.errors import InputError, StageError
 from trainops.images.lock import CondaPackage
+from trainops.images.mirrors import channel, without_logins
+
+T = TypeVar("T")
 
 # Solved for old hosts such as CentOS 7, not for the machine that happens to make the lock.
 HOST_FEATURES = {"__unix": "0", "__linux": "3.10", "__glibc": "2.17", "__osx": "11.0"}
-REMEDY = "Check the network, or name a mirror in CONDA_CHANNEL_ALIAS."
-
-
-def channel() -> rattler.Channel:
-    mirror = os.environ.get("CONDA_CHANNEL_ALIAS")
-    return rattler.Channel(f"{mirror.rstrip('/')}/conda-forge" if mirror else "conda-forge")
+REMEDY = "Check the network, or name a mirror in .condarc or CONDA_CHANNEL_ALIAS."
 
 
 def solve(specs: list[str], platform: str) -> list[CondaPackage]:
@@ -29,20 +31,21 @@ def solve(specs: list[str], platform: str) -> list[CondaPackage]:
         )
         for name, version in HOST_FEATURES.items()
     ]
-    solving = rattler.solve(
-        [channel()],
-        specs,
-        gateway=rattler.Gateway(cache_dir=paths.cache() / "conda" / "index"),
-        platforms=[rattler.Subdir(platform), "noarch"],
-        virtual_packages=features,
-    )
+
+    async def solving(base: str, client: rattler.Client) -> list[rattler.RepoDataRecord]:
+        return await rattler.solve(
+            [rattler.Channel(base)],
+            specs,
+            gateway=rattler.Gateway(cache_dir=paths.cache() / "conda" / "index", client=client),
+            platforms=[rattler.Subdir(platform), "noarch"],
+            virtual_packages=features,
+        )
+
     try:
-        records = asyncio.run(solving)
+        records = _on_first_that_works(solving, "cannot be read")
     except SolverError as error:
         problem = f"has no {', '.join(specs)} for {platform}"
         raise InputError.at("conda-forge", problem, "Choose another version.") from error
-    except Exception as error:  # rattler's errors share no base class.
-        raise StageError.at("conda-forge", f"cannot be read: {error}", REMEDY) from error
     packages = (
         CondaPackage(subdir=r.subdir, file=r.file_name, sha256=(r.sha256 or b"").hex())
         for r in records
@@ -50,22 +53,69 @@ def solve(specs: list[str], platform: str) -> list[CondaPackage]:
     return sorted(packages, key=lambda package: package.file)
 
 
-def install(packages: Iterable[CondaPackage], prefix: Path, used_at: str | None = None) -> None:
-    """Needs no index: each file is fetched by name, checked against its hash and cached."""
-    installing = rattler.install(
-        [_record(package) for package in packages],
-        prefix,
-        cache_dir=paths.cache() / "conda" / "packages",
-        show_progress=False,
-        alternative_target_prefix=used_at,
-    )
-    try:
-        asyncio.run(installing)
-    except Exception as error:
-        raise StageError.at("conda-forge", f"installing failed: {error}", REMEDY) from error
+def install(
+    packages: Sequence[CondaPackage],
+    prefix: Path,
+    used_at: str | None = None,
+    source: Path | None = None,
+) -> None:
+    """Needs no index: each file is fetched by name, checked against its hash and cached.
+
+    `source` is a folder that `download` filled.
+    """
+
+    async def installing(base: str, client: rattler.Client) -> None:
+        await rattler.install(
+            [_record(package, base) for package in packages],
+            prefix,
+            cache_dir=paths.cache() / "conda" / "packages",
+            show_progress=False,
+            client=client,
+            alternative_target_prefix=used_at,
+        )
+        if used_at and without_logins(base) != base:  # Its token must not leave this machine.
+            shutil.rmtree(prefix / "conda-meta")
+
+    routes = [(source.as_uri(), rattler.Client())] if source else None
+    _on_first_that_works(installing, "installing failed", routes)
 
 
-def _record(package: CondaPackage) -> rattler.RepoDataRecord:
+def download(packages: Sequence[CondaPackage], folder: Path) -> None:
+    """Each goes to `folder`/<subdir>/<file>."""
+
+    async def fetch(base: str, client: rattler.Client, package: CondaPackage) -> None:
+        name = f"{package.subdir}/{package.file}"
+        (folder / package.subdir).mkdir(parents=True, exist_ok=True)
+        if base.startswith("file:"):
+            shutil.copyfile(Path(unquote(urlsplit(base).path), name), folder / name)
+        else:
+            await download_to_path(client, f"{base}/{name}", folder / name)
+        if sha256(folder / name) != package.sha256:
+            raise ValueError(f"{name} does not match its checksum in the lock")
+
+    async def fetch_all(base: str, client: rattler.Client) -> None:
+        await asyncio.gather(*(fetch(base, client, package) for package in packages))
+
+    _on_first_that_works(fetch_all, "downloading failed")
+
+
+def _on_first_that_works(
+    work: Callable[[str, rattler.Client], Coroutine[Any, Any, T]],
+    failure: str,
+    routes: Iterable[tuple[str, rattler.Client]] | None = None,
+) -> T:
+    causes = []
+    for base, client in routes or channel.routes():
+        try:
+            return asyncio.run(work(base, client))
+        except SolverError:
+            raise
+        except Exception as error:  # rattler's errors share no base class.
+            causes.append(without_logins(" ".join(str(error).split())))
+    raise StageError.at("conda-forge", f"{failure}: {'; '.join(causes)}", REMEDY)
+
+
+def _record(package: CondaPackage, base: str) -> rattler.RepoDataRecord:
     stem = package.file.removesuffix(".conda").removesuffix(".tar.bz2")
     name, version, build = stem.rsplit("-", 2)
     record = rattler.PackageRecord(
@@ -76,6 +126,5 @@ def _record(package: CondaPackage) -> rattler.RepoDataRecord:
         subdir=package.subdir,
         sha256=bytes.fromhex(package.sha256),
     )
-    base = channel().base_url.rstrip("/")
     url = f"{base}/{package.subdir}/{package.file}"
     return rattler.RepoDataRecord(record, package.file, url, base)

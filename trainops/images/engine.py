@@ -49,6 +49,10 @@ class Engine:
         options = {"auth_config": self._login(reference), "platform": self.platform}
         self._follow("pull", self.api.pull(reference, stream=True, decode=True, **options))
 
+    def load(self, archive: Path) -> None:
+        with archive.open("rb") as file:
+            self._follow("load", self.api.load_image(file))
+
     def build(
         self, reference: str, context: IO[bytes], dockerfile: str, network: str | None
     ) -> None:
@@ -103,6 +107,7 @@ class Engine:
 
 REMEDIES = {
     "pull": "Check the base image's name, and that the builder can reach its registry.",
+    "load": "Check that the builder has disk space left.",
     "build": "`invoke render --out DIR` writes the Dockerfile.",
     "push": "Check that the namespace exists, and that this login may push to it.",
 }

@@ -60,6 +60,11 @@ class Pins(Frozen):
     conda: list[CondaPackage]
     packages: list[PythonPackage]
 
+    @property
+    def python_version(self) -> str:
+        names = (package.file.rsplit("-", 2) for package in self.conda)
+        return next(version for name, version, _ in names if name == "python")
+
     def requirements_text(self) -> str:
         return "".join(
             " ".join([package.requirement, *(f"--hash=sha256:{h}" for h in package.sha256)]) + "\n"

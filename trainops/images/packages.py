@@ -1,9 +1,9 @@
 """Python packages, through uv."""
 
-import configparser
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -11,8 +11,9 @@ from uv import find_uv_bin
 from trainops import paths, tools
 from trainops.errors import InputError, StageError
 from trainops.images.lock import PLATFORMS, Pins, PythonPackage, Wanted
+from trainops.images.mirrors import pip_conf, trust, without_logins
 
-PIP_CONFIGS = ("/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
+GLIBC_MINOR = 28
 MIRROR_REMEDY = "Check the network, or name a mirror in PIP_INDEX_URL."
 
 
@@ -24,7 +25,7 @@ def resolve(wanted: Wanted, platform: str, python: Path) -> list[PythonPackage]:
         "compile",
         "-",
         f"--python={python}",
-        f"--python-platform={PLATFORMS[platform]}-manylinux_2_28",
+        platform_option(platform),
         *("--generate-hashes", "--no-header", "--no-annotate"),
         stdin="\n".join(wanted.requirements),
     )
@@ -33,9 +34,17 @@ def resolve(wanted: Wanted, platform: str, python: Path) -> list[PythonPackage]:
         raise InputError.at("requirements", cause_of(done.stderr), remedy)
     if done.returncode != 0:
         raise StageError.at("requirements", cause_of(done.stderr), MIRROR_REMEDY)
+    return parse_pinned(done.stdout)
+
+
+def platform_option(platform: str) -> str:
+    return f"--python-platform={PLATFORMS[platform]}-manylinux_2_{GLIBC_MINOR}"
+
+
+def parse_pinned(text: str) -> list[PythonPackage]:
     return [
         PythonPackage(requirement=line.split()[0], sha256=re.findall(r"sha256:(\w+)", line))
-        for line in done.stdout.replace("\\\n", " ").splitlines()
+        for line in text.replace("\\\n", " ").splitlines()
         if line[:1].isalnum()
     ]
 
@@ -50,6 +59,24 @@ def install(pins: Pins, python: Path, *options: str) -> None:
         raise StageError.at("requirements", cause_of(done.stderr), MIRROR_REMEDY)
 
 
+def install_from(folder: Path, pins: Pins, python: Path, *options: str) -> None:
+    """From `folder`/wheels alone. Some were built here, so the lock has no hashes for them."""
+    if not pins.packages:
+        return
+    options += ("--offline", "--no-config", "--no-index", "--no-deps", f"--python={python}")
+    options += (f"--find-links={folder / 'wheels'}", f"--cache-dir={folder / 'cache'}")
+    done = subprocess.run(
+        [find_uv_bin(), "pip", "install", "--color=never", *options, "-r", "-"],
+        input="\n".join(package.requirement for package in pins.packages),
+        env={name: value for name, value in os.environ.items() if not name.startswith("UV_")},
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode != 0:
+        remedy = "Mend that, and run the command again."
+        raise StageError.at("the bundle's packages", cause_of(done.stderr), remedy)
+
+
 def compile_bytecode(python: Path, prefix: Path) -> None:
     """uv writes none, and a process that cannot keep it compiles at every start."""
     libraries = prefix.glob("lib/python*/site-packages")
@@ -58,11 +85,12 @@ def compile_bytecode(python: Path, prefix: Path) -> None:
 
 
 def run_uv(*arguments: str, stdin: str) -> subprocess.CompletedProcess[str]:
-    defaults = {"UV_CACHE_DIR": str(paths.cache() / "uv"), **_pip_mirror()}
+    options = ("--color=never", "--no-python-downloads", *pip_conf.uv_options())
+    defaults = {"UV_CACHE_DIR": str(paths.cache() / "uv")}
     return subprocess.run(
-        [find_uv_bin(), "pip", *arguments, "--color=never", "--no-python-downloads"],
+        [find_uv_bin(), "pip", *arguments, *options],
         input=stdin,
-        env=defaults | dict(os.environ),
+        env=defaults | _variables(),
         cwd="/",
         capture_output=True,
         text=True,
@@ -70,15 +98,24 @@ def run_uv(*arguments: str, stdin: str) -> subprocess.CompletedProcess[str]:
     )
 
 
-def _pip_mirror() -> dict[str, str]:
-    """uv does not read pip's settings, which is where most sites name their mirror."""
-    config = configparser.RawConfigParser(strict=False)
-    config.read([Path(name).expanduser() for name in PIP_CONFIGS])
-    index = os.environ.get("PIP_INDEX_URL") or config.get("global", "index-url", fallback="")
-    return {"UV_DEFAULT_INDEX": index} if index else {}
+def run_pip(where: str, *arguments: str) -> None:
+    """For wheels alone, and only those named."""
+    options = ("--quiet", "--no-deps", "--only-binary=:all:", "--disable-pip-version-check")
+    done = subprocess.run(
+        [sys.executable, "-m", "pip", *arguments, *options, "--no-input"],
+        env=_variables() | {"PIP_REQUIRE_VIRTUALENV": "no", "PIP_USER": "no"},
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode != 0:
+        raise StageError.at(where, cause_of(done.stderr), MIRROR_REMEDY)
+
+
+def _variables() -> dict[str, str]:
+    return {**os.environ, **pip_conf.variables(), **trust.variables()}
 
 
 def cause_of(stderr: str) -> str:
     lines = [line.strip(" ×╰─▶│├") for line in stderr.splitlines()]
     text = " ".join(line for line in lines if line and not line.startswith(("Using", "warning")))
-    return re.sub(r"//[^/@\s]+@", "//", text)[-1500:]
+    return without_logins(text)[-1500:]

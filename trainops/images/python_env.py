@@ -1,7 +1,7 @@
 """Python environments, cached by what is in them."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from filelock import FileLock
@@ -9,9 +9,9 @@ from filelock import FileLock
 from trainops import paths
 from trainops.config.job import Job
 from trainops.images import packages
+from trainops.images.depot import Depot
 from trainops.images.lock import (
     FILE_NAME,
-    PLATFORMS,
     Lock,
     Pins,
     Wanted,
@@ -23,14 +23,14 @@ from trainops.images.lock import (
 READY = ".trainops-ready"
 
 
-def python_for(pins: Pins) -> Path:
+def python_for(pins: Pins, depot: Depot | None = None) -> Path:
     """The interpreter of an environment with exactly these pins, built if there is none yet."""
     prefix = prefix_for(pins)
     if not is_built(pins):
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(prefix.with_suffix(".lock")):
             if not is_built(pins):  # Another deploy may have built it while we waited.
-                _build(pins, prefix)
+                _build(pins, prefix, depot)
     return prefix / "bin" / "python"
 
 
@@ -52,38 +52,61 @@ def make_lock(wanted: Wanted, platforms: Iterable[str]) -> Lock:
 
 def cached_lock(wanted: Wanted, platform: str) -> Lock:
     """For a job with no job.lock: resolved once, so that later runs need no network."""
-    path = paths.cache() / "locks" / f"{wanted.digest()[:32]}-{platform}.json"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
-        lock = read_lock(path)
-        if lock is None:
-            lock = make_lock(wanted, [platform])
-            lock.write(path)
+    return _cached(wanted, platform, lambda: make_lock(wanted, [platform]))
+
+
+def cached_interpreter(version: str, platform: str) -> Lock:
+    """The lock of a Python with no packages."""
+    wanted = Wanted(python=version, requirements=[])
+
+    def solve() -> Lock:
+        from trainops.images import conda
+
+        pins = Pins(conda=conda.solve([f"python {version}.*"], platform), packages=[])
+        return Lock(wanted=wanted, platforms={platform: pins})
+
+    return _cached(wanted, platform, solve)
+
+
+def own_lock(job: Job, platform: str) -> Lock | None:
+    """If it fits. Preflight has refused one that is merely out of date."""
+    own = read_lock(job.folder / FILE_NAME)
+    return own if own and own.fits(wanted_by(job)) and platform in own.platforms else None
+
+
+def lock_for(job: Job, platform: str, depot: Depot | None = None) -> Lock:
+    own = own_lock(job, platform)
+    if depot is None:
+        return own or cached_lock(wanted_by(job), platform)
+    lock = own or depot.lock(wanted_by(job), platform)
+    if lock is None or not depot.find(lock.platforms[platform]):
+        raise depot.lacks_job(job, platform)
     return lock
 
 
-def lock_for(job: Job, platform: str) -> Lock:
-    """The job's own lock if it fits. Preflight has refused one that is merely out of date."""
-    wanted = wanted_by(job)
-    own = read_lock(job.folder / FILE_NAME)
-    if own and own.fits(wanted) and platform in own.platforms:
-        return own
-    return cached_lock(wanted, platform)
+def tool_python(lock: Lock, depot: Depot | None = None) -> Path:
+    """Of the lock's version, on this machine. It builds packages and compiles bytecode."""
+    here, version = this_platform(), lock.wanted.python
+    if here in lock.platforms:
+        found: Lock | None = lock
+    elif depot:
+        found = depot.lock(Wanted(python=version, requirements=[]), here)
+    else:
+        found = cached_interpreter(version, here)
+    if found is None:
+        assert depot is not None
+        raise depot.lacks(f"Python {version} for this machine, which is {here}")
+    return python_for(Pins(conda=found.platforms[here].conda, packages=[]), depot)
 
 
-def install_for_image(lock: Lock, platform: str, context: Path, used_at: str) -> None:
+def install_for_image(
+    lock: Lock, platform: str, context: Path, used_at: str, depot: Depot | None = None
+) -> None:
     """Write python/ and packages/, for a platform that need not be this machine's."""
-    from trainops.images import conda
-
-    pins, target = lock.platforms[platform], context / "packages"
-    conda.install(pins.conda, context / "python", used_at)
-    # It builds the packages that have no wheel, and compiles the bytecode.
-    own = lock.platforms.get(this_platform())
-    bare = own.conda if own else conda.solve([f"python {lock.wanted.python}.*"], this_platform())
-    python = python_for(Pins(conda=bare, packages=[]))
+    pins, target, python = lock.platforms[platform], context / "packages", tool_python(lock, depot)
     target.mkdir()
-    machine = f"--python-platform={PLATFORMS[platform]}-manylinux_2_28"
-    packages.install(pins, python, f"--prefix={target}", machine)
+    options = (f"--prefix={target}", packages.platform_option(platform))
+    _install(pins, context / "python", used_at, depot, python, *options)
     packages.compile_bytecode(python, target)
     for script in filter(Path.is_file, target.glob("bin/*")):
         text, mode = script.read_bytes(), script.stat().st_mode
@@ -96,12 +119,34 @@ def prefix_for(pins: Pins) -> Path:
     return paths.cache() / "envs" / pins.digest()[:24]
 
 
-def _build(pins: Pins, prefix: Path) -> None:
-    from trainops.images import conda
+def _cached(wanted: Wanted, platform: str, make: Callable[[], Lock]) -> Lock:
+    path = paths.cache() / "locks" / f"{wanted.digest()[:32]}-{platform}.json"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        lock = read_lock(path)
+        if lock is None:
+            lock = make()
+            lock.write(path)
+    return lock
 
+
+def _build(pins: Pins, prefix: Path, depot: Depot | None) -> None:
     # Built in place, since the prefix is written into its files. The marker comes last.
     shutil.rmtree(prefix, ignore_errors=True)
-    conda.install(pins.conda, prefix)
-    packages.install(pins, prefix / "bin" / "python")
+    _install(pins, prefix, None, depot, prefix / "bin" / "python")
     packages.compile_bytecode(prefix / "bin" / "python", prefix)
     (prefix / READY).touch()
+
+
+def _install(
+    pins: Pins, prefix: Path, used_at: str | None, depot: Depot | None, python: Path, *options: str
+) -> None:
+    from trainops.images import conda
+
+    if depot is None:
+        conda.install(pins.conda, prefix, used_at)
+        packages.install(pins, python, *options)
+        return
+    with depot.unpacked(pins) as folder:
+        conda.install(pins.conda, prefix, used_at, folder / "conda")
+        packages.install_from(folder, pins, python, *options)

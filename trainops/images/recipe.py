@@ -15,6 +15,7 @@ from trainops.config.text import read_text
 from trainops.errors import InputError
 from trainops.frameworks import framework_of, runtime_packages
 from trainops.images import code, python_env
+from trainops.images.depot import Depot
 from trainops.images.lock import Lock
 from trainops.runs.names import slug
 from uaitrain.contract import DATA_DIR, OUTPUT_DIR, WORK_DIR
@@ -43,6 +44,12 @@ class Recipe:
     """Writes the context into an empty folder."""
 
 
+def builds_images(cluster: Cluster) -> bool:
+    settings = cluster.settings
+    in_docker = settings.trainops_docker and settings.trainops_registry
+    return settings.trainops_runner == "kubernetes" or bool(in_docker)
+
+
 def accelerator(job: Job) -> Accelerator:
     kinds: tuple[Accelerator, ...] = ("npu", "gpu")
     asked = (kind for kind in kinds for r in job.replicas if getattr(job.resources(r), kind))
@@ -68,7 +75,8 @@ def dependencies(job: Job, cluster: Cluster) -> Recipe:
         return Recipe(
             f"own-{_hash(platform, text, content)}", text, None, partial(code.copy_code, job)
         )
-    lock, base = python_env.lock_for(job, LOCK_PLATFORMS[platform]), base_image(job, cluster)
+    base, depot = base_image(job, cluster), Depot.of(cluster.environment)
+    lock = python_env.lock_for(job, LOCK_PLATFORMS[platform], depot)
     text = templates.render(
         "dockerfiles/dependencies.Dockerfile.j2",
         base=base,
@@ -77,7 +85,7 @@ def dependencies(job: Job, cluster: Cluster) -> Recipe:
         import_test=["python", "-c", f"import {framework_of(job).module}"],
     )
     pins = lock.platforms[LOCK_PLATFORMS[platform]]
-    fill = partial(_fill_python, lock, LOCK_PLATFORMS[platform])
+    fill = partial(_fill_python, lock, LOCK_PLATFORMS[platform], depot)
     return Recipe(f"python-{_hash(platform, text, pins.digest())}", text, base, fill)
 
 
@@ -110,8 +118,8 @@ def packed(base: str) -> Recipe:
     return Recipe(f"packed-{_hash(text)}", text, base, lambda _: None)
 
 
-def _fill_python(lock: Lock, platform: str, context: Path) -> None:
-    python_env.install_for_image(lock, platform, context, PYTHON_PREFIX)
+def _fill_python(lock: Lock, platform: str, depot: Depot | None, context: Path) -> None:
+    python_env.install_for_image(lock, platform, context, PYTHON_PREFIX, depot)
 
 
 def _hash(*parts: str) -> str:

@@ -1,9 +1,6 @@
 """Wheels: building our common_io, and fetching what a wheel needs for another machine."""
 
-import base64
 import hashlib
-import io
-import subprocess
 import sys
 import tempfile
 import tomllib
@@ -16,7 +13,7 @@ from packaging.requirements import Requirement
 
 from trainops import paths
 from trainops.errors import InputError, StageError
-from trainops.images import packages
+from trainops.images import packages, wheel_files
 
 RUNTIME = paths.SOURCE / "runtime"
 TAG = "py3-none-any"
@@ -33,7 +30,7 @@ def build_common_io() -> Path:
         for package in ("common_io", "trainops_files")
         for path in sorted((RUNTIME / package).rglob("*.py"))
     }
-    files[f"{stem}.dist-info/METADATA"] = _lines(
+    files[f"{stem}.dist-info/METADATA"] = wheel_files.lines(
         "Metadata-Version: 2.1",
         f"Name: {project['name']}",
         f"Version: {project['version']}",
@@ -42,19 +39,10 @@ def build_common_io() -> Path:
         f"Requires-Python: {project['requires-python']}",
         *(f"Requires-Dist: {requirement}" for requirement in project["dependencies"]),
     )
-    files[f"{stem}.dist-info/WHEEL"] = _lines(
+    files[f"{stem}.dist-info/WHEEL"] = wheel_files.lines(
         "Wheel-Version: 1.0", "Generator: trainops", "Root-Is-Purelib: true", f"Tag: {TAG}"
     )
-    record = f"{stem}.dist-info/RECORD"
-    files[record] = _lines(*(_recorded(*file) for file in files.items()), f"{record},,")
-
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        for name, data in files.items():
-            entry = zipfile.ZipInfo(name)  # Dated 1980, and stored: zlibs compress differently.
-            entry.external_attr = 0o100644 << 16
-            archive.writestr(entry, data)
-    return _cached(f"{stem}-{TAG}.whl", content.getvalue())
+    return _cached(f"{stem}-{TAG}.whl", wheel_files.pack(stem, files))
 
 
 def _cached(name: str, content: bytes) -> Path:
@@ -110,20 +98,10 @@ def _resolve(requirements: Sequence[Requirement], python: str, machine: str) -> 
 
 def _install(pins: list[str], python: str, abi: str, machine: str, folder: str) -> None:
     """By pip, since uv cannot be told an ABI, and takes Python 2.7 for a narrow build."""
-    command = [sys.executable, "-m", "pip", "install", "--quiet", f"--target={folder}"]
-    command += ["--no-deps", "--no-compile", "--only-binary=:all:", "--disable-pip-version-check"]
-    command += [f"--python-version={python}", f"--abi={abi}"]
-    command += [f"--platform={name}_{machine}" for name in MANYLINUX]
-    done = subprocess.run([*command, *pins], capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        where = f"packages for Python {python} on {machine}"
-        raise StageError.at(where, packages.cause_of(done.stderr), packages.MIRROR_REMEDY)
-
-
-def _recorded(name: str, data: bytes) -> str:
-    digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
-    return f"{name},sha256={digest},{len(data)}"
-
-
-def _lines(*lines: str) -> bytes:
-    return "".join(f"{line}\n" for line in lines).encode()
+    packages.run_pip(
+        f"packages for Python {python} on {machine}",
+        *("install", f"--target={folder}", "--no-compile"),
+        *(f"--python-version={python}", f"--abi={abi}"),
+        *(f"--platform={name}_{machine}" for name in MANYLINUX),
+        *pins,
+    )

@@ -29,7 +29,10 @@ START_SECONDS = 90
 
 
 class SharedServer:
-    def __init__(self, folder: Path, samples: Path, account: Account) -> None:
+    def __init__(
+        self, folder: Path, samples: Path, account: Account, bundle: Path | None = None
+    ) -> None:
+        self._bundle = bundle
         self._folder = folder
         self._samples = samples
         self._account = account
@@ -64,7 +67,7 @@ class SharedServer:
     def _start(self, lock: int) -> int:
         self.stop()
         [port] = free_ports(1)
-        command = minio.command(f"127.0.0.1:{port}", self._folder)
+        command = minio.command(f"127.0.0.1:{port}", self._folder, self._bundle)
         with (self._folder / "minio.log").open("wb") as log:
             self._process = subprocess.Popen(
                 command,
@@ -132,9 +135,11 @@ def main() -> None:
     parser.add_argument("--port", type=int, required=True)
     parser.add_argument("--folder", type=Path, required=True, help="where the objects are kept")
     parser.add_argument("--samples", type=Path, required=True, help="a folder for each bucket")
+    parser.add_argument("--bundle", default="", help="an offline bundle that may hold MinIO")
     options = parser.parse_args()
     account = Account("", "", os.environ["MINIO_ROOT_USER"], os.environ["MINIO_ROOT_PASSWORD"])
-    server = SharedServer(options.folder, options.samples, account)
+    bundle = Path(options.bundle) if options.bundle else None
+    server = SharedServer(options.folder, options.samples, account, bundle)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
         serve(options.port, server)

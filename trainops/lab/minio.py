@@ -8,6 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from trainops.config.bundle import Bundle, minio_path
+from trainops.images.lock import this_platform
 from trainops.lab import layout
 from trainops_store import transfer
 from trainops_store.account import Account
@@ -16,7 +18,9 @@ from trainops_store.address import parse
 BUCKETS = ("samples", "scratch", "runs")
 
 
-def program() -> Path:
+def program(bundle: Path | None = None) -> Path:
+    if bundle and (own := Bundle(bundle).runnable(minio_path(this_platform()))):
+        return own
     path = layout.cache() / "minio" / "bin" / "minio"
     if not path.exists():
         from trainops.lab import parts
@@ -36,10 +40,10 @@ def variables(account: Account) -> dict[str, str]:
     }
 
 
-def command(address: str, folder: Path) -> list[str]:
+def command(address: str, folder: Path, bundle: Path | None = None) -> list[str]:
     """It keeps its objects in `folder`/data, and looks for a certificate in `folder`/certs."""
     options = ["--quiet", f"--address={address}", f"--certs-dir={folder / 'certs'}"]
-    return [os.fspath(program()), "server", *options, os.fspath(folder / "data")]
+    return [os.fspath(program(bundle)), "server", *options, os.fspath(folder / "data")]
 
 
 def wait_until_ready(port: int, process: subprocess.Popen[bytes], seconds: float = 90) -> bool:

@@ -47,7 +47,8 @@ def sources(suite: str = layout.SUITE) -> list[str]:
         raise InputError.at("this machine", f"has no apt source for {layout.SUITE}", remedy)
     if suite == layout.SUITE:
         return own
-    return [line.replace(layout.SUITE, suite) for line in own if f" {layout.SUITE} main" in line]
+    main = f" {layout.SUITE} main"
+    return [line.replace(main, f" {suite} main") for line in own if main in line]
 
 
 def unpacked(
@@ -84,7 +85,16 @@ def root_file_system(name: str, packages: Sequence[str] = ()) -> Path:
         options += [
             f"--dpkgopt=path-exclude=/usr/share/{part}/*" for part in ("doc", "man", "locale")
         ]
-        run("mmdebstrap", *options, layout.SUITE, tar, *sources())
+        # This machine's proxy and logins serve the download, and must not stay in the result.
+        options.append('--customize-hook=rm "$1/etc/apt/apt.conf.d/99mmdebstrap"')
+        options.append(
+            r"""--customize-hook=sed -i 's,://[^/ ]*@,://,' "$1/etc/apt/sources.list" """
+        )
+        with tempfile.NamedTemporaryFile("w") as settings:
+            settings.write(apt.network_settings())
+            settings.flush()
+            options.append(f"--aptopt={settings.name}")
+            run("mmdebstrap", *options, layout.SUITE, tar, "-", stdin="\n".join([*sources(), ""]))
 
     return cached(f"{name}.tar", bootstrap)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from trainops.errors import StageError
+from trainops.images.mirrors import without_logins
 from trainops.lab import layout
 
 REMEDY = f"Run `invoke lab.up` again; it mends a half-built lab. Logs are in {layout.STATE}/logs."
@@ -16,7 +17,7 @@ def run(*command: object, stdin: str = "", env: Mapping[str, str] | None = None)
     words = [str(word) for word in command]
     done = subprocess.run(words, input=stdin, env=env, capture_output=True, text=True)
     if done.returncode != 0:
-        said = " ".join(done.stderr.strip().split("\n")[-3:])
+        said = without_logins(" ".join(done.stderr.strip().split("\n")[-3:]))
         raise StageError.at("lab", f"{Path(words[0]).name} failed: {said}", REMEDY)
     return done.stdout
 

@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from trainops.checks.files import check_lock
 from trainops.config.bundle import Bundle, Need
 from trainops.config.cluster import Cluster
-from trainops.errors import Finding, InputError, StageError, TrainopsError
+from trainops.config.job import Job, load_job
+from trainops.errors import Finding, InputError, StageError, TrainopsError, refuse_errors
+from trainops.images.depot import Depot
 from trainops.operations.stages import Progress
-from trainops.paths import shown
-from trainops.provision import facts, needs
+from trainops.operations.tensorboard import pins as tensorboard
+from trainops.paths import locate, shown
+from trainops.provision import facts, job_needs, needs, toolkit
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Request:
     platforms: Sequence[str] = ()
     kernels: Sequence[str] = ()
     facts_file: str | None = None
+    jobs: Sequence[str] = ()
+    params: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,28 @@ def _plan(cluster: Cluster, progress: Progress, request: Request) -> tuple[Bundl
         raise InputError.at(f"environment {cluster.environment.name}", "has no bundle", remedy)
     if bundle.folder.exists() and not bundle.folder.is_dir():
         raise InputError.at(shown(bundle.folder), "is not a folder", "Choose another path.")
-    return bundle, needs.of_environment(cluster, _facts(cluster, progress, request))
+    jobs = [_open_job(name, request.params, progress) for name in request.jobs]
+    known = _facts(cluster, progress, request)
+    wanted = needs.of_environment(cluster, known)
+    if jobs or Depot.of(cluster.environment):
+        control = job_needs.control_platforms(known)
+        wanted += toolkit.needs(control)
+        wanted += [job_needs.locked(tensorboard.lock(), p, "tensorboard") for p in sorted(control)]
+        carried = [job for job in jobs if not job.spec.dockerfile]
+        wanted += job_needs.of_jobs(cluster, known, carried, bundle)
+    return bundle, needs.unique(wanted)
+
+
+def _open_job(name: str, params: Sequence[str], progress: Progress) -> Job:
+    job = load_job(locate(name, "jobs", "job", "--job"), (), params)
+    # The rest of a job, such as its data, may be only at the site.
+    for warning in refuse_errors(check_lock(job)):
+        progress.warn(warning)
+    if job.spec.dockerfile:
+        problem = "what a Dockerfile of your own fetches is not put in the bundle"
+        remedy = "Bring its image to the site's registry, and deploy with --image."
+        progress.warn(Finding(job.where("dockerfile"), problem, remedy, "warning"))
+    return job
 
 
 def _with_bundle(cluster: Cluster, folder: Path) -> Cluster:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from trainops.checks.bundle import check_carried
 from trainops.checks.files import check_job, check_pairing
 from trainops.checks.image import check_image
 from trainops.checks.machine import check_machine
@@ -20,6 +21,7 @@ from trainops.runners import serving
 def preflight(target: Target, offline: bool = False, has_image: bool = False) -> list[Finding]:
     job, environment, settings = target.job, target.environment, target.environment.settings
     findings = [*check_job(job), *check_pairing(job, environment)]
+    findings += [] if has_image else check_carried(job, environment)
     if settings.trainops_runner == "kubernetes":
         findings += [] if has_image else check_image(job, Cluster(environment), offline)
     elif not offline and Pool(environment).is_this_machine:

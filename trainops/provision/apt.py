@@ -11,6 +11,8 @@ from platform import freedesktop_os_release
 from trainops import paths, tools
 from trainops.config.bundle import sha256
 from trainops.errors import StageError
+from trainops.images.mirrors import trust, without_logins
+from trainops.provision import apt_sources
 from trainops.provision.platforms import Platform
 
 
@@ -35,23 +37,30 @@ def mirror_for(platform: Platform) -> list[str]:
         return []
     ours = machine.get("VERSION_CODENAME", "")
     return [
-        f"deb {address} {release.replace(ours, suite)} {component}"
-        for _, address, release, component in map(str.split, machine_sources(ours))
+        f"{source} {release.replace(ours, suite)} {component}"
+        for source, release, component in (line.rsplit(" ", 2) for line in machine_sources(ours))
         if component in ("main", "universe")
     ]
 
 
 def machine_sources(suite: str) -> list[str]:
-    """This machine's own apt sources for `suite` and its updates."""
-    listed = _apt(
-        "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE) $(COMPONENT)"
+    """This machine's own apt sources for `suite` and its updates, with their keys and logins."""
+    columns = "$(SOURCESENTRY)\t$(REPO_URI)\t$(RELEASE)\t$(COMPONENT)"
+    listed = _apt("indextargets", "--no-release-info", "--format", columns, "Target-Of: deb")
+    targets = {tuple(line.split("\t")) for line in listed.splitlines()}
+    suites = (suite, f"{suite}-updates", f"{suite}-security")
+    return sorted({apt_sources.line_for(*t) for t in targets if len(t) == 4 and t[2] in suites})
+
+
+def network_settings() -> str:
+    """This machine's proxies, CAs and logins, as an apt.conf for an apt that does not read them."""
+    dumped = _apt_config("dump", "--no-empty", "Acquire::http", "Acquire::https")
+    logins = _apt_config(
+        "shell", "netrc", "Dir::Etc::netrc/f", "netrcparts", "Dir::Etc::netrcparts/d"
     )
-    targets = sorted({tuple(line.split()) for line in listed.splitlines()})
-    return [
-        f"deb {' '.join(target)}"
-        for target in targets
-        if len(target) == 3 and target[1] in (suite, f"{suite}-updates", f"{suite}-security")
-    ]
+    lines = [f'Dir::Etc::{key} "{path}";' for key, path in re.findall(r"(\w+)='(.*)'", logins)]
+    lines += [f'{name} "{value}";' for name, value in _ca_setting().items()]
+    return dumped + "".join(f"{line}\n" for line in lines)
 
 
 def download(
@@ -86,6 +95,7 @@ def download(
                 "Acquire::Languages": "none",
                 "Acquire::Retries": "3",
                 "Debug::NoLocking": "true",
+                **_ca_setting(),
             }.items()
         ]
         _apt(*options, "update", "--error-on=any")
@@ -93,6 +103,19 @@ def download(
         _apt(*options, *action, "--", *packages, cwd=state / "archives")
         target.mkdir(parents=True, exist_ok=True)
         return [Path(shutil.move(deb, target / deb.name)) for deb in state.glob("archives/*.deb")]
+
+
+def _ca_setting() -> dict[str, object]:
+    """apt reads none of the usual variables. A CA file in its own settings comes first."""
+    if _apt_config("shell", "own", "Acquire::https::CAInfo") or not (file := trust.ca_file()):
+        return {}
+    return {"Acquire::https::CAInfo": file}
+
+
+def _apt_config(*words: str) -> str:
+    if shutil.which("apt-config") is None:
+        return ""
+    return subprocess.run(["apt-config", *words], capture_output=True, text=True).stdout
 
 
 def _stanza(deb: Path) -> str:
@@ -112,6 +135,6 @@ def _apt(*words: str, cwd: Path | None = None) -> str:
         # Unmet dependencies are on standard output, and a missing key is only a warning.
         lines = (done.stdout + done.stderr).splitlines()
         causes = [line.strip() for line in lines if re.search(r"^E:|Depends:|NO_PUBKEY", line)]
-        problem = " ".join(causes[:4]) or done.stderr.strip()
+        problem = without_logins(" ".join(causes[:4]) or done.stderr.strip())
         raise StageError.at("apt", problem, "Check the package names, the sources and the network.")
     return done.stdout

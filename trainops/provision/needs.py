@@ -53,7 +53,7 @@ def of_environment(cluster: Cluster, facts: Facts) -> list[Need]:
         files += settings.trainops_common_io_wheels.values()
     needs += [pinned.need(cluster, file) for file in files if file]
     needs += [need for layout in facts.layouts for need in supplies.needs(cluster, layout)]
-    return _unique([*needs, *_common_io(cluster, facts)])
+    return unique([*needs, *_common_io(cluster, facts)])
 
 
 def of_hosts(cluster: Cluster, *layouts: Mapping[str, Platform]) -> list[Need]:
@@ -65,7 +65,7 @@ def of_hosts(cluster: Cluster, *layouts: Mapping[str, Platform]) -> list[Need]:
             architecture, images = platform.architecture, cluster.images_on(host)
             needs += [_program(cluster, name, architecture) for name in programs.PACKAGES]
             needs += [_image(cluster, cluster.images[name], architecture) for name in images]
-    return _unique([*needs, *_repositories(cluster, hosts, system_packages, packages_path)])
+    return unique([*needs, *_repositories(cluster, hosts, system_packages, packages_path)])
 
 
 def of_trainers(cluster: Cluster, *layouts: Mapping[str, Platform]) -> list[Need]:
@@ -138,5 +138,5 @@ def _with_versions(cluster: Cluster, host: str, versions: Mapping[str, str]) -> 
     return Cluster(replace(cluster.environment, inventory=inventory))
 
 
-def _unique(needs: list[Need]) -> list[Need]:
+def unique(needs: list[Need]) -> list[Need]:
     return list({need.path: need for need in needs}.values())

@@ -13,6 +13,7 @@ from trainops.config.bundle import Bundle, Need, drafting, sha256
 from trainops.config.cluster import Cluster
 from trainops.config.settings import PinnedFile
 from trainops.errors import InputError, StageError
+from trainops.images.mirrors import trust
 
 TIMEOUT = 60
 
@@ -64,7 +65,7 @@ def _download(pinned: PinnedFile) -> Path:
     address = quote(pinned.source, safe="%/:=&?~#+!$,;'@()*[]")
     with drafting(file, paths.cache() / "files") as draft, draft.open("wb") as out:
         try:
-            with urlopen(address, timeout=TIMEOUT) as response:
+            with urlopen(address, timeout=TIMEOUT, context=trust.context()) as response:
                 shutil.copyfileobj(response, out)
         except (OSError, HTTPException) as error:
             problem = f"cannot be downloaded: {getattr(error, 'reason', error)}"

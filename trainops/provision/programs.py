@@ -1,4 +1,4 @@
-"""Kubernetes' programs: conda-forge's, or the user's own."""
+"""Programs: conda-forge's, or for Kubernetes the user's own."""
 
 import shutil
 import tempfile
@@ -8,6 +8,7 @@ from trainops import paths
 from trainops.config.cluster import Cluster
 from trainops.config.settings import PinnedFile
 from trainops.errors import InputError, StageError
+from trainops.images.lock import CondaPackage
 from trainops.provision import pinned
 
 PACKAGES = {
@@ -57,9 +58,24 @@ def _from_conda_forge(name: str, version: str, architecture: str, target: Path) 
         )
         problem = f"has no {name} {version} for {architecture}"
         raise InputError.at("conda-forge", problem, remedy) from error
+    _take([p for p in solved if p.file.startswith("kubernetes-")], name, target)
+
+
+def copy_from_conda_forge(spec: str, name: str, platform: str, target: Path) -> None:
+    """A program that needs none of its package's other files."""
+    from trainops.images import conda
+
+    solved, package = conda.solve([spec], platform), spec.split()[0]
+    _take([p for p in solved if p.file.rsplit("-", 2)[0] == package], name, target)
+    target.chmod(0o755)
+
+
+def _take(packages: list[CondaPackage], name: str, target: Path) -> None:
+    from trainops.images import conda
+
     # Beside conda's cache, where installing is only linking.
     with tempfile.TemporaryDirectory(dir=paths.cache()) as prefix:
-        conda.install([p for p in solved if p.file.startswith("kubernetes-")], Path(prefix))
+        conda.install(packages, Path(prefix))
         if not Path(prefix, "bin", name).exists():
-            raise StageError.at(package, f"has no {name}", "Choose another Kubernetes version.")
+            raise StageError.at(packages[-1].file, f"has no {name}", "Choose another version.")
         shutil.copyfile(Path(prefix, "bin", name), target)

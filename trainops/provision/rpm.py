@@ -9,6 +9,7 @@ from pathlib import Path
 
 from trainops import tools
 from trainops.errors import InputError, StageError
+from trainops.images.mirrors import without_logins
 from trainops.provision.platforms import Platform
 
 MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
@@ -47,7 +48,7 @@ def _definition(number: int, source: str) -> str:
     # `dnf download` checks no signatures, so the connection is all that vouches for a package.
     schemes = "https?|file" if source.startswith(TRUSTED) else "https|file"
     if not re.fullmatch(rf"({schemes})://\S+", address):
-        problem = f"{_without_logins(address)} is not an https:// or file:// address"
+        problem = f"{without_logins(address)} is not an https:// or file:// address"
         remedy = f'Give the folder that holds repodata/. For plain http, write "{TRUSTED} URL".'
         raise InputError.at("trainops_bundle_sources", problem, remedy)
     name = f"source-{number + 1}"
@@ -61,9 +62,5 @@ def _run(*command: str) -> None:
     if "No such command: download" in done.stderr:
         remedy = tools.how_to_install("dnf")
         raise InputError.at("this machine", "has no download plugin for dnf", remedy)
-    said = _without_logins(" ".join(done.stderr.strip().splitlines()[-6:]))
+    said = without_logins(" ".join(done.stderr.strip().splitlines()[-6:]))
     raise StageError.at(command[0], said, "Check the package names, the sources and the network.")
-
-
-def _without_logins(text: str) -> str:
-    return re.sub(r"://[^/\s]*@", "://", text)

@@ -1,5 +1,6 @@
 """Pulling an image to an archive, with no Docker."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -10,6 +11,7 @@ from filelock import FileLock
 from trainops import paths, tools
 from trainops.config.cluster import Cluster
 from trainops.errors import InputError, StageError
+from trainops.images.mirrors import trust, without_logins
 from trainops.provision.image_references import Reference
 from trainops.provision.registry import docker_config
 
@@ -35,11 +37,12 @@ def pull(cluster: Cluster, reference: Reference, architecture: str, folder: Path
         # Run in the folder, since skopeo reads a colon in a path as the start of a tag.
         ends = (f"docker://{reference.to_pull}", f"docker-archive:{archive.name}")
         command = [_program(), *options, "copy", "--quiet", "--retry-times=2", *access, *ends]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        env = os.environ | trust.variables()
+        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     if done.returncode != 0:
         said = done.stderr.strip().split("\n")[-1].split("msg=", 1)[-1].strip('"')
         remedy = next((remedy for sign, remedy in REMEDIES.items() if sign in said), REMEDY)
-        problem = f"cannot be pulled: {cluster.environment.hide(said)}"
+        problem = f"cannot be pulled: {cluster.environment.hide(without_logins(said))}"
         raise StageError.at(reference.to_pull, problem, remedy)
     return archive
 

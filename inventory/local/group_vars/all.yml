@@ -34,6 +34,7 @@ trainops_services:
       - --port=${store.port}
       - --samples={{ inventory_dir }}/../../samples/buckets
       - --folder={{ local_home }}/store
+      - --bundle={{ [inventory_dir, trainops_bundle | expanduser] | path_join if trainops_bundle | default('') else '' }}
     env:
       MINIO_ROOT_USER: "{{ trainops_store_access_key }}"
       MINIO_ROOT_PASSWORD: "{{ trainops_store_secret_key }}"

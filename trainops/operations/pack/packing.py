@@ -14,6 +14,7 @@ from trainops.config.job import Job
 from trainops.errors import Finding, refuse_errors
 from trainops.images import container, recipe
 from trainops.images.builder import Builder
+from trainops.images.depot import Depot
 from trainops.images.python_env import lock_for
 from trainops.operations import staging, trial
 from trainops.operations.imaging import builder_for
@@ -134,7 +135,9 @@ def _cpu_only(target: Target) -> Iterator[Finding]:
     if job.spec.dockerfile:
         return
     platform = recipe.LOCK_PLATFORMS[target.environment.settings.trainops_platform]
-    for package in lock_for(job, platform).platforms[platform].packages:
+    for package in (
+        lock_for(job, platform, Depot.of(target.environment)).platforms[platform].packages
+    ):
         if CPU_ONLY.fullmatch(package.requirement):
             problem = f"both images get {package.requirement}, which may not use a GPU"
             remedy = "For GPUs, require plain tensorflow, 2.1 or later, on a base with its CUDA."

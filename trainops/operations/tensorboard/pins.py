@@ -4,7 +4,15 @@ from pathlib import Path
 from typing import Literal
 
 from trainops.errors import InputError, listing
-from trainops.images.lock import CondaPackage, Frozen, Pins, PythonPackage, Wanted, this_platform
+from trainops.images.lock import (
+    CondaPackage,
+    Frozen,
+    Lock,
+    Pins,
+    PythonPackage,
+    Wanted,
+    this_platform,
+)
 from trainops.images.python_env import make_lock
 from trainops_supervisor import folder
 
@@ -23,23 +31,29 @@ class ToolLock(Frozen):
     packages: list[PythonPackage]
 
 
+def lock() -> Lock:
+    own = ToolLock.model_validate_json(LOCK.read_bytes())
+    platforms = {name: Pins(conda=each, packages=own.packages) for name, each in own.conda.items()}
+    return Lock(wanted=own.wanted, platforms=platforms)
+
+
 def pins() -> Pins:
-    lock = ToolLock.model_validate_json(LOCK.read_bytes())
-    if this_platform() not in lock.conda:
+    platforms = lock().platforms
+    if this_platform() not in platforms:
         problem = f"has no Python for {this_platform()}"
-        raise InputError.at(LOCK, problem, f"Use a machine that is {listing(lock.conda, 'or')}.")
-    return Pins(conda=lock.conda[this_platform()], packages=lock.packages)
+        raise InputError.at(LOCK, problem, f"Use a machine that is {listing(platforms, 'or')}.")
+    return platforms[this_platform()]
 
 
 def relock() -> None:
     from trainops.images import conda
 
-    lock = ToolLock(
+    fresh = ToolLock(
         wanted=WANTED,
         conda={name: conda.solve([f"python {WANTED.python}.*"], name) for name in PLATFORMS},
         packages=make_lock(WANTED, ["linux-64"]).platforms["linux-64"].packages,
     )
-    folder.write(str(LOCK), lock.model_dump())
+    folder.write(str(LOCK), fresh.model_dump())
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from pathlib import Path
 from trainops import paths
 from trainops.config.environment import Environment
 from trainops.errors import Finding, TrainopsError
+from trainops.images.depot import Depot
 from trainops.images.python_env import is_built, python_for
 from trainops.operations.finding import open_run
 from trainops.operations.stages import Progress
@@ -45,7 +46,8 @@ def serve(
             progress.warn(Finding(run_id, "has no event files", remedy, "warning"))
         if not is_built(pins()):
             progress.note("Installing TensorBoard. This is done once.")
-        server = stack.enter_context(serving(python_for(pins()), logdir, run_id, port))
+        python = python_for(pins(), Depot.of(environment))
+        server = stack.enter_context(serving(python, logdir, run_id, port))
         announce(run_id, server.url)
         if summaries:
             _keep_fresh(summaries, server, progress)

@@ -1,0 +1,27 @@
+"""Whether a bundle that carries jobs carries this one."""
+
+from trainops.config.cluster import Cluster
+from trainops.config.environment import Environment
+from trainops.config.job import Job
+from trainops.config.pool import Pool
+from trainops.errors import Finding, InputError
+from trainops.images import recipe
+from trainops.images.depot import Depot
+from trainops.images.lock import this_platform
+from trainops.images.python_env import lock_for
+
+
+def check_carried(job: Job, environment: Environment) -> list[Finding]:
+    """Over SSH the platform is not known yet. The job is then refused once its hosts are chosen."""
+    cluster, platform = Cluster(environment), environment.settings.trainops_platform
+    try:
+        if job.spec.dockerfile or not (depot := Depot.of(environment)):
+            return []
+        if recipe.builds_images(cluster):
+            lock_for(job, recipe.LOCK_PLATFORMS[platform], depot)
+            depot.base_image(recipe.base_image(job, cluster), platform.partition("/")[2])
+        elif Pool(environment).is_this_machine:
+            lock_for(job, this_platform(), depot)
+    except InputError as error:
+        return list(error.findings)
+    return []

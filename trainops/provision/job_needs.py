@@ -1,0 +1,107 @@
+"""What a bundle must hold so that jobs are built and run with no internet."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from trainops.config.bundle import Bundle, Need, minio_path
+from trainops.config.cluster import Cluster, Image
+from trainops.config.job import Job
+from trainops.config.pool import Pool
+from trainops.errors import InputError
+from trainops.images import depot, gathering, python_env, recipe
+from trainops.images.lock import PLATFORMS, Lock, Wanted, wanted_by
+from trainops.images.registry import Registry
+from trainops.provision import image_archives, programs
+from trainops.provision.facts import Facts
+from trainops.provision.image_references import Reference
+
+LOCAL_STORE = "trainops.lab.local_store"
+
+
+def control_platforms(facts: Facts) -> set[str]:
+    """Those that the machine which runs trainops at the site may have."""
+    hosts = {platform.architecture for layout in facts.layouts for platform in layout.values()}
+    return {programs.CONDA_PLATFORMS[each] for each in facts.control or hosts or {"amd64"}}
+
+
+def of_jobs(cluster: Cluster, facts: Facts, jobs: Sequence[Job], bundle: Bundle) -> list[Need]:
+    control = control_platforms(facts)
+    training = _training_platforms(cluster, facts) or control
+    needs = [need for job in jobs for need in _pythons(job, training, control)]
+    needs += [need for job in jobs for need in _base_image(job, cluster, bundle)]
+    services = cluster.settings.trainops_services.values()
+    if jobs and any(LOCAL_STORE in service.command for service in services):
+        make = partial(programs.copy_from_conda_forge, "minio-server", "minio")
+        needs += [Need(minio_path(each), {}, partial(make, each)) for each in control]
+    return needs
+
+
+def locked(lock: Lock, platform: str, name: str) -> Need:
+    pins = lock.platforms[platform]
+    return Need(
+        f"{depot.PYTHONS}{platform}/{lock.wanted.python}-{pins.digest()[:16]}.tar",
+        depot.about(pins),
+        lambda target: gathering.write_archive(lock, platform, target) | {"made_for": name},
+    )
+
+
+def _training_platforms(cluster: Cluster, facts: Facts) -> set[str]:
+    """Empty if jobs run on the control machine."""
+    stated = {recipe.LOCK_PLATFORMS[cluster.settings.trainops_platform]}
+    pool = Pool(cluster.environment)
+    if recipe.builds_images(cluster):
+        return stated
+    if pool.is_this_machine:
+        return set()
+    known = (layout[host] for layout in facts.layouts for host in pool.hosts if host in layout)
+    return {programs.CONDA_PLATFORMS[platform.architecture] for platform in known} or stated
+
+
+def _pythons(job: Job, training: set[str], control: set[str]) -> Iterator[Need]:
+    wanted = wanted_by(job)
+    for platform in sorted((training | control) & PLATFORMS.keys()):
+        if own := python_env.own_lock(job, platform):
+            yield locked(own, platform, job.name)
+        elif platform in training:
+            yield _unlocked(wanted, platform, job.name)
+    # The control machine installs the others' packages with a Python of the same version.
+    for platform in sorted(control):
+        locks = (python_env.own_lock(job, other) for other in training - {platform})
+        if any(lock is None or platform not in lock.platforms for lock in locks):
+            yield _unlocked(Wanted(python=wanted.python, requirements=[]), platform, job.name)
+
+
+def _unlocked(wanted: Wanted, platform: str, name: str) -> Need:
+    def make(target: Path) -> dict[str, str]:
+        if wanted.requirements:
+            lock = python_env.cached_lock(wanted, platform)
+        else:
+            lock = python_env.cached_interpreter(wanted.python, platform)
+        return gathering.write_archive(lock, platform, target) | {"made_for": name}
+
+    return Need(depot.unlocked_path(wanted, platform), {}, make)
+
+
+def _base_image(job: Job, cluster: Cluster, bundle: Bundle) -> Iterator[Need]:
+    if not recipe.builds_images(cluster):
+        return
+    source = recipe.base_image(job, cluster)
+    architecture = cluster.settings.trainops_platform.partition("/")[2]
+    path, reference = depot.base_image_path(source, architecture), Reference.parse(source)
+    # The site's own registry is there at the site, though perhaps not where the bundle is made.
+    is_ours = reference.registry.lower() == cluster.registry_host
+    if is_ours and path not in bundle.index.files and not _answers(cluster):
+        return
+    # An archive cannot keep a registry's digest, so that becomes the tag.
+    tag = (reference.digest or "").replace(":", "-") or reference.tag or "latest"
+    image = Image("base", f"{reference.registry}/{reference.path}:{tag}", source)
+    yield Need(path, {"base": source}, partial(image_archives.make, cluster, image, architecture))
+
+
+def _answers(cluster: Cluster) -> bool:
+    try:
+        Registry(cluster).check_login()
+    except InputError:
+        return False
+    return True
