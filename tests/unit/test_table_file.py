@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from trainops.data import table_file
+from trainops.data import delimited, table_file
 from trainops.errors import InputError
 
 CLEAN = "id,name,score,tags\n007,张三,1.5,a|b|c|d|e\n012,Li Si,,f|g|h|i|j\n"
@@ -34,17 +34,20 @@ SAVED_AS = {
 }
 
 
-@pytest.fixture
-def load(tmp_path):
+@pytest.fixture(params=[delimited.ROWS_A_PIECE, 1], ids=["whole", "a row at a time"])
+def load(tmp_path, request, monkeypatch):
+    monkeypatch.setattr(delimited, "ROWS_A_PIECE", request.param)
+
     def load(content, types=None):
         path = tmp_path / "in.csv"
         if isinstance(content, pa.Table):
             pq.write_table(content, path := tmp_path / "in.parquet")
         else:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        file = table_file.read(path)
-        types = types or table_file.infer_types([file])
-        return types, file.typed(types).to_pylist()
+        types = types or table_file.infer_types(table_file.pieces(path))
+        rows = [row for piece in table_file.pieces(path) for row in piece.typed(types).to_pylist()]
+        assert str(table_file.read(path).typed(types).to_pylist()) == str(rows)
+        return types, rows
 
     return load
 
@@ -60,6 +63,8 @@ def test_a_csv_reads_alike_however_it_was_saved(load, data):
         ("1 -2 NULL", "bigint"),
         ("9223372036854775807", "bigint"),
         ("1 9223372036854775808", "string"),
+        ("NULL 1", "bigint"),
+        ("NULL", "string"),
         ("1 02", "string"),
         ("1 2.5 1e-05 nan", "double"),
         ("1.5 9007199254740993", "string"),

@@ -27,6 +27,7 @@ _NULL_WORDS = pa.array(["", NULL, "NULL", "null", "NA", "N/A", "n/a", "#N/A", "N
 _INTEGER = r"^-?(0|[1-9][0-9]*)$"
 # At most 15 digits before the point: a double would round a longer id.
 _NUMBER = r"^-?(((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)([eE][-+][0-9]+)?|(?i:nan|inf))$"
+INFERRED = {"bigint": _INTEGER, "double": _NUMBER, "boolean": r"^(?i:true|false)$"}
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 _ARROW_REFUSALS = (pa.ArrowException, ValueError, TypeError, ArithmeticError)
 
@@ -70,22 +71,20 @@ def type_of(stored: pa.DataType) -> str | None:
     )
 
 
-def infer(text: pa.ChunkedArray) -> str:
-    """The type of a CSV column. Whatever a number would not keep, such as 007, is text."""
+def fitting(text: pa.ChunkedArray) -> set[str]:
+    """The types that would keep every cell of a CSV column. No number keeps 007."""
     values = pc.unique(trimmed(pc.unique(text))).drop_null()
-
-    def all_match(pattern: str) -> bool:
-        return bool(pc.all(pc.match_substring_regex(values, pattern)).as_py())
-
-    if all_match(_INTEGER):
+    kinds = {kind for kind, pattern in INFERRED.items() if all_match(values, pattern)}
+    if "bigint" in kinds:
         try:
             values.cast(pa.int64())
         except pa.ArrowInvalid:
-            return "string"
-        return "bigint"
-    if all_match(_NUMBER):
-        return "double"
-    return "boolean" if all_match(r"^(?i:true|false)$") else "string"
+            return set()
+    return kinds
+
+
+def all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(cells, pattern), min_count=0).as_py())
 
 
 def from_text(text: pa.ChunkedArray, kind: str) -> pa.ChunkedArray:

@@ -1,4 +1,4 @@
-"""CSV files as people and spreadsheets save them, read into columns of text."""
+"""CSV files as people and spreadsheets save them, read a piece at a time into columns of text."""
 
 import csv
 import gzip
@@ -23,7 +23,8 @@ from trainops_files.text import encoding_of
 
 DELIMITERS = ",\t;|"
 _ROWS_TO_JUDGE_BY = 200
-_ROWS_A_CHUNK = 20_000
+ROWS_A_PIECE = 10_000
+_CHARACTERS_A_PIECE = 4 * 2**20
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum|合计|总计)[:：]?\s*", re.IGNORECASE)
 
 # The default of 128 KiB is below the 8 MB that a MaxCompute string may hold.
@@ -41,14 +42,15 @@ class Sheet:
     delimiter: str
 
 
-def read(file: Path) -> Sheet:
+def pieces(file: Path) -> Iterator[Sheet]:
+    """At least one, even if there are no rows."""
     with _opened(file) as text:
         delimiter, spaced = _dialect(text.read(200_000).lstrip("\ufeff"))
         text.seek(0)
-        return _sheet(file, _rows(file, text, delimiter, spaced), delimiter)
+        yield from _sheets(file, _rows(file, text, delimiter, spaced), delimiter)
 
 
-def _sheet(file: Path, rows: Iterator[Row], delimiter: str) -> Sheet:
+def _sheets(file: Path, rows: Iterator[Row], delimiter: str) -> Iterator[Sheet]:
     opening = list(itertools.islice(rows, _ROWS_TO_JUDGE_BY))
     if not opening:
         raise InputError.at(file, "the file is empty", "Its first row must name the columns.")
@@ -56,20 +58,30 @@ def _sheet(file: Path, rows: Iterator[Row], delimiter: str) -> Sheet:
     header_line, header = opening[titles]
     _refuse_other_delimiters(file, opening[titles:])
 
-    chunks: list[list[pa.Array]] = [[] for _ in header]
-    lines = array("q")
     body = _body(file, itertools.chain(opening[titles + 1 :], rows), header)
-    while batch := list(itertools.islice(body, _ROWS_A_CHUNK)):
-        lines.extend(line for line, _ in batch)
-        for chunk, cells in zip(chunks, zip(*(row for _, row in batch), strict=True), strict=True):
-            chunk.append(pa.array(cells, pa.string()))
-    columns = [pa.chunked_array(chunk, pa.string()) for chunk in chunks]
+    named = [i for i, name in enumerate(header) if name.strip()]
+    if len(named) > 1:
+        body = _without_a_total(file, body, named[0])
+    for batch in _batches(body):
+        cells = list(zip(*(row for _, row in batch), strict=True)) or [()] * len(header)
+        # Spreadsheets pad with columns that have neither a name nor a value.
+        kept = [i for i, name in enumerate(header) if name.strip() or any(cells[i])]
+        columns = [pa.chunked_array([pa.array(cells[i], pa.string())]) for i in kept]
+        lines = array("q", (line for line, _ in batch))
+        yield Sheet([header[i].strip() for i in kept], header_line, columns, lines, delimiter)
 
-    # Spreadsheets pad with columns that have neither a name nor a value.
-    kept = [i for i, name in enumerate(header) if name.strip() or any(columns[i].to_pylist())]
-    names, columns = [header[i].strip() for i in kept], [columns[i] for i in kept]
-    _refuse_totals(file, columns, lines)
-    return Sheet(names, header_line, columns, lines, delimiter)
+
+def _batches(rows: Iterator[Row]) -> Iterator[list[Row]]:
+    """The last comes only once `rows` has ended, and so has had its say on the last row."""
+    batch: list[Row] = []
+    characters = 0
+    for row in rows:
+        if len(batch) == ROWS_A_PIECE or characters > _CHARACTERS_A_PIECE:
+            yield batch
+            batch, characters = [], 0
+        batch.append(row)
+        characters += len(row[1]) + sum(map(len, row[1]))
+    yield batch
 
 
 @contextmanager
@@ -122,7 +134,7 @@ def _are_names(cells: list[str]) -> bool:
 def _rows(file: Path, text: TextIO, delimiter: str, spaced: bool) -> Iterator[Row]:
     line, room = 1, limits.ROW_CHARACTERS
 
-    def pieces() -> Iterator[str]:
+    def lines() -> Iterator[str]:
         nonlocal room
         while piece := text.readline(room + 1):
             if (room := room - len(piece)) < 0:
@@ -130,7 +142,7 @@ def _rows(file: Path, text: TextIO, delimiter: str, spaced: bool) -> Iterator[Ro
                 raise InputError.at(f"{file}:{line}", problem, "Check its quotes and line ends.")
             yield (piece.lstrip("\ufeff") if line == 1 else piece).rstrip("\x1a")
 
-    reader = csv.reader(pieces(), delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=spaced, strict=True)
     try:
         for cells in reader:
             if len(cells) > limits.COLUMNS and any(cells[limits.COLUMNS :]):
@@ -189,9 +201,15 @@ def _body(file: Path, rows: Iterator[Row], header: list[str]) -> Iterator[Row]:
         yield line, cells
 
 
-def _refuse_totals(file: Path, columns: list[pa.ChunkedArray], lines: Sequence[int]) -> None:
-    label = columns[0][-1].as_py() if len(columns) > 1 and len(lines) > 1 else ""
-    if _TOTAL.fullmatch(label) and columns[0].to_pylist().count(label) == 1:
+def _without_a_total(file: Path, rows: Iterator[Row], column: int) -> Iterator[Row]:
+    labels: Counter[str] = Counter()
+    count, line, label = 0, 0, ""
+    for line, cells in rows:
+        count, label = count + 1, cells[column]
+        if _TOTAL.fullmatch(label):
+            labels[label] += 1
+        yield line, cells
+    if count > 1 and labels[label] == 1:
         problem = f'the last row, "{label}", looks like a sum of the others'
         remedy = "Remove it. If it is data, move it above another row."
-        raise InputError.at(f"{file}:{lines[-1]}", problem, remedy)
+        raise InputError.at(f"{file}:{line}", problem, remedy)

@@ -1,11 +1,15 @@
-"""CSV cells with two readings. Guessing would turn numbers into text, or change them."""
+"""What a CSV column's cells say of its type, gathered a piece at a time.
 
-from typing import NamedTuple
+Some cells have two readings. Guessing would turn numbers into text, or change them.
+"""
+
+from collections.abc import Callable
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trainops.data import column_types
+from trainops.data.column_types import INFERRED, all_match, fitting, trimmed
+from trainops.errors import InputError
 
 _PLAIN = r"^-?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?$"
 _GROUPED = r"^-?\pN{1,3}([,. '\x{a0}\x{202f}]\pN{3})+([.,]\pN+)?$"
@@ -15,39 +19,72 @@ _POINTS_AS_THOUSANDS = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _NUMBERS_TO_OUTWEIGH_A_STRAY = 3
 
 
-class Doubt(NamedTuple):
-    row: int
-    problem: str
-    otherwise: str  # the type to declare, if the cell is meant as it stands
+Place = Callable[[int], str]
+"""Of a row in the piece at hand."""
 
 
-def about_text(column: pa.ChunkedArray) -> Doubt | None:
-    """For a column about to be taken for text: is it numbers, written some other way?"""
-    cells = column_types.trimmed(column)
-    odd = pc.invert(pc.match_substring_regex(cells, _PLAIN))
-    others = cells.filter(odd)
-    if not len(others):
-        return None
-    numbers = len(cells) - cells.null_count - len(others)
-    if _all_match(others, f"{_GROUPED}|{_LOCAL}"):
-        problem = "looks like a number, but is not written as 1234.5"
-    elif numbers and _all_match(others, _SPREADSHEET_ERROR):
-        problem = "is a spreadsheet's error"
-    elif numbers >= _NUMBERS_TO_OUTWEIGH_A_STRAY and len(others) == 1:
-        problem = "is the only value that is not a number"
-    else:
-        return None
-    return Doubt(pc.index(odd, True).as_py(), problem, "string")
+class _Suspects:
+    """The cells of a column that may have another reading, of which the first is shown."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.count = name, 0
+        self.place = self.value = ""
+
+    def pick(self, cells: pa.ChunkedArray, chosen: pa.ChunkedArray, place: Place) -> pa.Array:
+        picked = cells.filter(chosen)
+        if len(picked) and not self.count:
+            self.place, self.value = place(pc.index(chosen, True).as_py()), picked[0].as_py()[:80]
+        self.count += len(picked)
+        return picked
+
+    def refusal(self, problem: str, otherwise: str) -> InputError:
+        return InputError.at(
+            self.place,
+            f'"{self.value}" in column {self.name} {problem}',
+            f"Write plain numbers, or head the column {self.name}:{otherwise} if it is meant.",
+        )
 
 
-def about_points(column: pa.ChunkedArray) -> Doubt | None:
+class Inference(_Suspects):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.kinds, self.filled = set(INFERRED), 0
+        self.are_local = self.are_errors = True
+
+    def add(self, column: pa.ChunkedArray, place: Place) -> None:
+        cells = trimmed(column)
+        self.kinds &= fitting(column) if self.kinds else set()
+        self.filled += len(cells) - cells.null_count
+        others = self.pick(cells, pc.invert(pc.match_substring_regex(cells, _PLAIN)), place)
+        self.are_local = self.are_local and all_match(others, f"{_GROUPED}|{_LOCAL}")
+        self.are_errors = self.are_errors and all_match(others, _SPREADSHEET_ERROR)
+
+    def kind(self) -> str:
+        """Refuses to call it text if it may be numbers that were written some other way."""
+        if self.filled and self.kinds:
+            return next(kind for kind in INFERRED if kind in self.kinds)
+        numbers = self.filled - self.count
+        if self.count and self.are_local:
+            problem = "looks like a number, but is not written as 1234.5"
+        elif self.count and numbers and self.are_errors:
+            problem = "is a spreadsheet's error"
+        elif self.count == 1 and numbers >= _NUMBERS_TO_OUTWEIGH_A_STRAY:
+            problem = "is the only value that is not a number"
+        else:
+            return "string"
+        raise self.refusal(problem, "string")
+
+
+class Points(_Suspects):
     """For a file with semicolons, which come from places that write 1200 as 1.200."""
-    cells = column_types.trimmed(column)
-    pointed = pc.match_substring(cells, ".")
-    if not _all_match(cells.filter(pointed), _POINTS_AS_THOUSANDS):
-        return None
-    return Doubt(pc.index(pointed, True).as_py(), "may have a point between thousands", "double")
 
+    are_thousands = True
 
-def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(cells, pattern)).as_py())
+    def add(self, column: pa.ChunkedArray, place: Place) -> None:
+        cells = trimmed(column)
+        pointed = self.pick(cells, pc.match_substring(cells, "."), place)
+        self.are_thousands = self.are_thousands and all_match(pointed, _POINTS_AS_THOUSANDS)
+
+    def refuse_doubt(self) -> None:
+        if self.count and self.are_thousands:
+            raise self.refusal("may have a point between thousands", "double")

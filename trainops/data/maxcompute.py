@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 SAMPLE_SECONDS = 8
 _WHILE_LOOKING = Patience(silence=6, retrying=1.5)
 _WHILE_UPLOADING = Patience(silence=60, retrying=120)
-_ROWS_A_WRITE = 10_000
 
 _REMEDIES = {
     Reason.ACCOUNT: "Check trainops_maxcompute_access_id and trainops_maxcompute_access_key.",
@@ -118,10 +117,13 @@ def upload(
         remedy = "Add --append to add to them, or --overwrite to replace them."
         raise InputError.at(address, f"already holds {held:,} row{'s' * (held > 1)}", remedy)
 
-    source = table_file.read(file).without_partition(address.partition_values)
-    types = looked_at.columns if table_exists else table_file.infer_types([source])
-    rows = source.typed(types)
-    if not rows.num_rows:
+    # The file is read for its types, for its mistakes and for its rows, and is never held whole.
+    def pieces() -> Iterator[table_file.TableFile]:
+        return (p.without_partition(address.partition_values) for p in table_file.pieces(file))
+
+    types = looked_at.columns if table_exists else table_file.infer_types(pieces())
+    total = sum(piece.typed(types).num_rows for piece in pieces())
+    if not total:
         raise InputError.at(file, "the file has a header and no rows", "Export it again.")
 
     with _reported(StageError):
@@ -133,8 +135,7 @@ def upload(
         with TableWriter(
             str(address), overwrite=overwrite, account=account, patience=_WHILE_UPLOADING
         ) as writer:
-            _write(writer, rows, progress)
-    return int(rows.num_rows)
+            return _write(writer, (piece.typed(types) for piece in pieces()), total, progress)
 
 
 def _describe_if_present(table: "RemoteTable") -> bool:
@@ -158,13 +159,18 @@ def _row_count(table: "RemoteTable") -> int | None:
 
 
 def _write(
-    writer: TableWriter, rows: "pa.Table", progress: Callable[[int, int], None] | None
-) -> None:
-    for start in range(0, rows.num_rows, _ROWS_A_WRITE):
-        batch = rows.slice(start, _ROWS_A_WRITE)
+    writer: TableWriter,
+    batches: Iterator["pa.Table"],
+    total: int,
+    progress: Callable[[int, int], None] | None,
+) -> int:
+    sent = 0
+    for batch in batches:
         writer.write(list(zip(*(column.to_pylist() for column in batch.columns), strict=True)))
+        sent += batch.num_rows
         if progress:
-            progress(start + batch.num_rows, rows.num_rows)
+            progress(sent, total)
+    return sent
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """A CSV or Parquet file as typed columns, with mistakes reported by file and row."""
 
 import re
-from collections.abc import Mapping, Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,10 +23,13 @@ _FORMS = {
 
 @dataclass(frozen=True)
 class TableFile:
+    """A file's rows, or some of them."""
+
     path: Path
     columns: dict[str, pa.ChunkedArray]  # all text, if from a CSV file
     declared: dict[str, str]
     lines: Sequence[int] | None  # where each row starts, in a CSV file
+    rows_before: int = 0
 
     def typed(self, types: Mapping[str, str]) -> pa.Table:
         """The rows under the given column names and types, in that order."""
@@ -38,7 +42,7 @@ class TableFile:
             except column_types.BadCellError as bad:
                 problem = f'column {name} is {kind}, and "{str(bad.value)[:80]}" is not'
                 remedy = _FORMS.get(kind, "Write plain numbers that fit the type, such as 1234.5.")
-                findings.append(Finding(self._place(bad.index), problem, remedy))
+                findings.append(Finding(self.place(bad.index), problem, remedy))
         refuse_errors(findings)
         return pa.table(columns)
 
@@ -48,21 +52,12 @@ class TableFile:
             for index, value in enumerate(self.columns[key].to_pylist()):
                 if str(value) != partition[key]:
                     problem = f'{key} is "{value}", and the address says {key}={partition[key]}'
-                    raise InputError.at(self._place(index), problem, "Upload one partition a file.")
+                    raise InputError.at(self.place(index), problem, "Upload one partition a file.")
         return replace(self, columns={n: c for n, c in self.columns.items() if n not in partition})
 
-    def refuse_doubt(self, name: str, doubt: doubts.Doubt | None) -> None:
-        if doubt:
-            value = self.columns[name][doubt.row].as_py()[:80]
-            raise InputError.at(
-                self._place(doubt.row),
-                f'"{value}" in column {name} {doubt.problem}',
-                f"Write plain numbers, or head the column {name}:{doubt.otherwise} if it is meant.",
-            )
-
-    def _place(self, index: int) -> str:
+    def place(self, index: int) -> str:
         if self.lines is None:
-            return f"{self.path}, row {index + 1}"
+            return f"{self.path}, row {self.rows_before + index + 1}"
         return f"{self.path}:{self.lines[index]}"
 
     def _mismatches(self, types: Mapping[str, str]) -> list[Finding]:
@@ -86,36 +81,54 @@ class TableFile:
 
 
 def read(path: Path) -> TableFile:
+    """All of it, in memory."""
+    first, *_ = parts = list(pieces(path))
+    columns = {
+        name: pa.chunked_array([c for part in parts for c in part.columns[name].chunks], own.type)
+        for name, own in first.columns.items()
+    }
+    lines = array("q", (line for part in parts for line in part.lines or ()))
+    return replace(first, columns=columns, lines=None if first.lines is None else lines)
+
+
+def pieces(path: Path) -> Iterator[TableFile]:
+    """At least one, each small. Some mistakes are raised only after the last."""
     if path.exists() and not path.is_file():
         raise InputError.at(path, "is a folder, a pipe or a device", "Name a CSV or Parquet file.")
     try:
         with path.open("rb") as stream:
             is_parquet = stream.read(4) == b"PAR1" or path.suffix.lower() == ".parquet"
-        return _read_parquet(path) if is_parquet else _read_csv(path)
+        yield from _parquet_pieces(path) if is_parquet else _csv_pieces(path)
     except (OSError, pa.ArrowException) as error:
         problem = f"cannot be read: {getattr(error, 'strerror', None) or error}"
         raise InputError.at(path, problem, "Name a whole CSV or Parquet file.") from None
 
 
-def infer_types(files: Sequence[TableFile]) -> dict[str, str]:
-    """The columns of the first file, typed so that the values of all the files fit."""
-    types = {}
-    for name in files[0].columns:
-        having = [file for file in files if name in file.columns]
-        declared = next((file.declared[name] for file in having if name in file.declared), None)
-        types[name] = declared or column_types.infer(
-            pa.chunked_array(
-                [chunk for file in having for chunk in file.columns[name].chunks], pa.string()
-            )
-        )
-        if not declared and types[name] == "string":
-            for file in having:
-                file.refuse_doubt(name, doubts.about_text(file.columns[name]))
-    return types
+def infer_types(files: Iterable[TableFile]) -> dict[str, str]:
+    """The columns of the first file or piece, typed so that the values of all of them fit."""
+    found: dict[str, doubts.Inference] = {}
+    declared: dict[str, str] = {}
+    for file in files:
+        found = found or {name: doubts.Inference(name) for name in file.columns}
+        declared = file.declared | declared
+        for name in (found.keys() & file.columns.keys()) - declared.keys():
+            found[name].add(file.columns[name], file.place)
+    return {name: declared.get(name) or column.kind() for name, column in found.items()}
 
 
-def _read_csv(path: Path) -> TableFile:
-    sheet = delimited.read(path)
+def _csv_pieces(path: Path) -> Iterator[TableFile]:
+    points: dict[str, doubts.Points] = {}
+    for sheet in delimited.pieces(path):
+        piece = _named(path, sheet)
+        for name, column in piece.columns.items():
+            if sheet.delimiter == ";" and name not in piece.declared:
+                points.setdefault(name, doubts.Points(name)).add(column, piece.place)
+        yield piece
+    for each in points.values():
+        each.refuse_doubt()
+
+
+def _named(path: Path, sheet: delimited.Sheet) -> TableFile:
     where = f"{path}:{sheet.header_line}"
     cells = [cell.lower().replace("：", ":").partition(":") for cell in sheet.header]
     names = _column_names([name for name, _, _ in cells], where)
@@ -127,30 +140,32 @@ def _read_csv(path: Path) -> TableFile:
         for name, kind in declared.items()
         if column_types.arrow_type(kind) is None
     )
-    file = TableFile(path, dict(zip(names, sheet.columns, strict=True)), declared, sheet.lines)
-    for name in names:
-        if sheet.delimiter == ";" and name not in declared:
-            file.refuse_doubt(name, doubts.about_points(file.columns[name]))
-    return file
+    return TableFile(path, dict(zip(names, sheet.columns, strict=True)), declared, sheet.lines)
 
 
-def _read_parquet(path: Path) -> TableFile:
-    with pq.ParquetFile(path) as file:
-        table = file.read()
-    names = _column_names(table.column_names, str(path))
-    columns = dict(zip(names, table.columns, strict=True))
-    declared = {}
-    for name, column in columns.items():
-        if (kind := column_types.type_of(column.type)) is None:
-            problem = f"column {name} is {column.type}, which is not supported"
-            raise InputError.at(path, problem, f"Store it as {_TYPES}, or a list of these.")
-        declared[name] = "string" if kind == "datetime" and _is_finer_than_ms(column) else kind
-    return TableFile(path, columns, declared, None)
+def _parquet_pieces(path: Path) -> Iterator[TableFile]:
+    with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
+        schema = file.schema_arrow
+        names, declared = _column_names(schema.names, str(path)), {}
+        for name, field in zip(names, schema, strict=True):
+            if (kind := column_types.type_of(field.type)) is None:
+                problem = f"column {name} is {field.type}, which is not supported"
+                raise InputError.at(path, problem, f"Store it as {_TYPES}, or a list of these.")
+            declared[name] = (
+                "string" if kind == "datetime" and _is_finer_than_ms(file, field) else kind
+            )
+        tables = (pa.Table.from_batches([b]) for b in file.iter_batches(delimited.ROWS_A_PIECE))
+        before = 0
+        for table in tables if file.metadata.num_rows else [schema.empty_table()]:
+            columns = dict(zip(names, table.columns, strict=True))
+            yield TableFile(path, columns, declared, None, before)
+            before += table.num_rows
 
 
-def _is_finer_than_ms(column: pa.ChunkedArray) -> bool:
+def _is_finer_than_ms(file: pq.ParquetFile, field: pa.Field) -> bool:
     try:
-        column.cast(pa.timestamp("ms", column.type.tz))
+        for batch in file.iter_batches(columns=[field.name]):
+            batch[0].cast(pa.timestamp("ms", field.type.tz))
     except pa.ArrowInvalid:
         return True
     return False
