@@ -4,14 +4,22 @@ import hashlib
 import os
 import re
 import sys
-import zlib
 from typing import Callable, Iterable, Iterator, List, NamedTuple, Optional, Sequence
 
 from trainops_store.crew import Crew
 
+try:  # The same values in a quarter of the time. The toolkit has it, and a job's Python need not.
+    from zlib_ng import zlib_ng as zlib
+except ImportError:
+    import zlib  # type: ignore[no-redef,unused-ignore]
+
+extend_crc32: Callable[[bytes, int], int] = zlib.crc32
+
 PART_SIZE = 8 * 2**20
 """US3 takes no other. It is also the AWS tools' choice, so their ETags equal ours."""
 MOST_PARTS = 10000
+CHUNK = 2**20
+"""Each read and each hash of one waits its turn for the GIL."""
 HEADER = "x-amz-meta-trainops-checksum"
 
 
@@ -60,7 +68,7 @@ def md5(chunks: Iterable[bytes]) -> str:
 def crc32(chunks: Iterable[bytes]) -> str:
     value = 0
     for chunk in chunks:
-        value = zlib.crc32(chunk, value)
+        value = extend_crc32(chunk, value)
     return "{:08x}".format(value)
 
 
@@ -82,7 +90,7 @@ def read(descriptor: int, span: Span, check: Callable[[], None]) -> Iterator[byt
     position, end = span.start, span.start + span.size
     while position < end:
         check()
-        chunk = os.pread(descriptor, min(2**18, end - position), position)
+        chunk = os.pread(descriptor, min(CHUNK, end - position), position)
         if not chunk:
             return
         position += len(chunk)

@@ -20,6 +20,7 @@ from trainops_store.errors import (
     on_disk,
 )
 from trainops_store.files import File
+from trainops_store.head_start import HeadStart
 from trainops_store.journal import Journal, stamp
 from trainops_store.source import Source, changed
 from trainops_store.tally import Tally
@@ -40,6 +41,7 @@ class Push:
         address: Address,
         live: bool,
         tally: Tally,
+        head_start: Optional[HeadStart],
     ) -> None:
         self._bucket = bucket
         self._journal = journal
@@ -47,6 +49,7 @@ class Push:
         self._address = address
         self._live = live
         self._tally = tally
+        self._hash = head_start.hash if head_start else Source.hash
         self._there: Optional[Dict[str, Item]] = None
         self._lock = threading.Lock()
         self._is_whole = True
@@ -114,7 +117,7 @@ class Push:
             known = None
         if known and known[0] == stamp(source.status):
             return True
-        checksum = source.hash(self._part_size(source))
+        checksum = self._hash(source, self._part_size(source))
         if known:
             is_there = bool(known[1] == checksum.value)
         else:

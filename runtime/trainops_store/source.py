@@ -1,7 +1,6 @@
 """A file that is being pushed. No byte of it goes out unless it is still as it was opened."""
 
 import os
-import zlib
 from typing import Iterable, Iterator, List, Optional
 
 from trainops_store import checksums
@@ -34,7 +33,7 @@ class Source:
         def work(index: int) -> None:
             def chunks() -> Iterator[bytes]:
                 for chunk in self.read(spans[index]):
-                    crcs[index] = zlib.crc32(chunk, crcs[index])
+                    crcs[index] = checksums.extend_crc32(chunk, crcs[index])
                     yield chunk
 
             with self._crew.turn:

@@ -11,12 +11,13 @@ from trainops_store.account import Account
 from trainops_store.address import Address
 from trainops_store.bucket import Bucket, Item
 from trainops_store.errors import NotFound, StoreError, Unreachable, Unsuitable
+from trainops_store.head_start import HeadStart
 from trainops_store.journal import Journal
 from trainops_store.pulling import Pull
 from trainops_store.pushing import Push, missing
 from trainops_store.tally import Progress, Summary, Tally
 
-__all__ = ["Item", "Summary", "is_object", "listing", "make_bucket", "pull", "push"]
+__all__ = ["HeadStart", "Item", "Summary", "is_object", "listing", "make_bucket", "pull", "push"]
 
 Path = Union[str, "os.PathLike[str]"]
 
@@ -64,6 +65,7 @@ def push(
     state_dir: Path,
     progress: Optional[Progress] = None,
     live: bool = False,
+    head_start: Optional[HeadStart] = None,
 ) -> Summary:
     """A folder's files go below the address. A file goes to it, or below it if it ends in `/`.
 
@@ -85,7 +87,7 @@ def push(
             gone = missing(journal, path) if live else []
             found = list(files.walk(path, live, leave_out=os.fspath(state_dir)))
             tally = Tally(sum(file.size for file in found), progress)
-            Push(bucket, journal, path, address, live, tally).run(found, gone)
+            Push(bucket, journal, path, address, live, tally, head_start).run(found, gone)
         return tally.summary()
 
 

@@ -12,11 +12,12 @@ from email.utils import formatdate
 
 import pytest
 
+from tests.conftest import wait_for
 from tests.recording_store import BUCKET, HANG_UP, RecordingStore, error
 from trainops_store import checksums, errors, wire
 from trainops_store.address import parse
 from trainops_store.journal import TICK_SECONDS
-from trainops_store.transfer import listing, pull, push
+from trainops_store.transfer import HeadStart, listing, pull, push
 
 PART = 8 * 2**20
 LARGE = random.Random(1).randbytes(2 * PART + 5)
@@ -255,6 +256,26 @@ def test_what_was_pushed_from_here_is_checked_as_it_arrives_and_not_read_again(b
     bench.push()
     monkeypatch.delattr(checksums, "md5s_of")
     assert bench.pull().unverified == 0
+
+
+@pytest.mark.parametrize("then", ["nothing", "rewritten", "replaced"])
+def test_a_head_start_is_used_only_for_the_file_that_it_hashed(bench, monkeypatch, then):
+    path = bench.source = bench.source / "large"
+    path.write_bytes(LARGE)
+    time.sleep(2 * TICK_SECONDS)
+    hashed, md5 = [], checksums.md5
+    monkeypatch.setattr(checksums, "md5", lambda chunks: hashed.append(md5(chunks)) or hashed[-1])
+    with HeadStart(str(path)) as early:
+        wait_for(lambda: len(hashed) >= 3)
+        if then == "replaced":
+            path.unlink()
+        if then != "nothing":
+            path.write_bytes(LARGE[::-1])
+        bench.push(head_start=early)
+    assert bench.store.contents() == {"run": path.read_bytes()}
+    assert hashed.count(md5([path.read_bytes()[:PART]])) == 1
+    bench.pull()
+    assert bench.target.read_bytes() == path.read_bytes()
 
 
 def test_an_etag_that_is_no_md5_counts_as_unverified(bench):

@@ -25,8 +25,6 @@ def push(source: str, url: str, env: str = "local", json: bool = False) -> None:
 
     Example: invoke artifact.push model.ckpt s3://scratch/models/
     """
-    from trainops.data.store import open_store
-    from trainops.operations.target import open_environment
     from trainops_store import transfer
 
     address, path = _address(url), Path(source).expanduser()
@@ -36,9 +34,15 @@ def push(source: str, url: str, env: str = "local", json: bool = False) -> None:
         )
     if path.is_file() and address.is_folder:
         address = address.join(path.name.encode(errors="replace").decode())
-    environment = open_environment(env)
-    with open_store(environment) as account, _progress("Pushing") as progress:
-        summary = transfer.push(account, path, address, _state(environment.name), progress)
+    # Importing Ansible and reading the inventory keep only one processor busy.
+    with transfer.HeadStart(str(path)) as early:
+        from trainops.data.store import open_store
+        from trainops.operations.target import open_environment
+
+        environment = open_environment(env)
+        state = _state(environment.name)
+        with open_store(environment) as account, _progress("Pushing") as progress:
+            summary = transfer.push(account, path, address, state, progress, head_start=early)
     if not summary.files:
         raise InputError.at(source, "has no files", "Nothing was pushed. Check the path.")
     _report(summary, "Pushed", str(path), str(address), json)
@@ -89,6 +93,17 @@ def _state(environment: str) -> Path:
 @contextmanager
 def _progress(doing: str) -> Iterator[Callable[[int, int], None]]:
     """A bar on a terminal, and elsewhere a line now and then."""
+    said = time.monotonic()
+
+    def line(done: int, total: int) -> None:
+        nonlocal said
+        if time.monotonic() > said + LINE_SECONDS:
+            said = time.monotonic()
+            print(f"{doing}: {_size(done)} of {_size(total)}", file=sys.stderr)
+
+    if not sys.stderr.isatty():
+        yield line
+        return
     from rich import progress
     from rich.console import Console
 
@@ -100,19 +115,8 @@ def _progress(doing: str) -> Iterator[Callable[[int, int], None]]:
         transient=True,
     )
     bar = display.add_task(doing, total=None)
-    said = time.monotonic()
-
-    def line(done: int, total: int) -> None:
-        nonlocal said
-        if time.monotonic() > said + LINE_SECONDS:
-            said = time.monotonic()
-            print(f"{doing}: {_size(done)} of {_size(total)}", file=sys.stderr)
-
-    if sys.stderr.isatty():
-        with display:
-            yield lambda done, total: display.update(bar, completed=done, total=total)
-    else:
-        yield line
+    with display:
+        yield lambda done, total: display.update(bar, completed=done, total=total)
 
 
 def _report(summary: "Summary", did: str, source: str, target: str, as_json: bool) -> None:
