@@ -65,7 +65,7 @@ class Download:
                 return columns.from_values(values[name])
             return columns.join([columns.from_arrow(array) for array in arrays[name]])
 
-        return Piece(count, weight, lambda: self.table.on_tunnel(lambda: list(map(decode, names))))
+        return Piece(count, weight, arrays, lambda name: self.table.on_tunnel(lambda: decode(name)))
 
     def _arrow(
         self, session: Any, stored: List[str], start: int, count: int, stop: threading.Event

@@ -6,7 +6,7 @@ import queue
 import threading
 import time
 import weakref
-from typing import Any, Callable, Deque, List, NamedTuple, Optional, Sequence
+from typing import Any, Callable, Deque, Dict, List, NamedTuple, Optional, Sequence
 
 RANGE_BYTES = 4 * 2**20
 # The first range is small: it arrives soon, and shows how much a row weighs.
@@ -20,7 +20,9 @@ class Piece(NamedTuple):
 
     rows: int
     weight: int
-    decode: Callable[[], List[Any]]
+    chunks: Dict[str, List[Any]]
+    """By name, the Arrow arrays of the columns that came so."""
+    decode: Callable[[str], Any]
 
 
 class Span(NamedTuple):

@@ -2,12 +2,14 @@
 
 import functools
 import weakref
-from typing import Any, List, Optional, Tuple
+from typing import Any, Callable, Iterator, List, Optional, Tuple
 
 from common_io import address, config, schema, slicing
 from common_io.exception import OutOfRangeException, Reason, TableError
 from common_io.patience import Patience, from_environment
 from common_io.prefetch import Prefetcher, Span
+
+Convert = Callable[[int, List[Any]], Any]
 
 
 class TableReader:
@@ -100,6 +102,28 @@ class TableReader:
         """
         return self._take(num_records, least=1)
 
+    def read_ranges(self, convert: Convert) -> Iterator[List[Any]]:
+        """All the rows that are left, a range of about 4 MiB at a time, as one item a column.
+
+        `convert` gets a column's index and its Arrow arrays, and makes the item without a Python
+        object for each cell if it can. If it gives None, or the column did not come as Arrow,
+        the item is what `read_columns` gives. Do not read in another way meanwhile.
+        """
+        self._require_open()
+        self._drop_prefetched()
+        prefetcher = self._prefetcher = self._prefetch()
+        try:
+            while self._position < self._end:
+                self._require_open()
+                piece, items = prefetcher.next(), []
+                for index, name in enumerate(self._names):
+                    item = convert(index, piece.chunks[name]) if name in piece.chunks else None
+                    items.append(piece.decode(name) if item is None else item)
+                self._position += piece.rows
+                yield items
+        finally:
+            self._drop_prefetched()
+
     def seek(self, offset: int) -> None:
         """Make row `offset` of this slice, counted from 0, the next one read."""
         if not 0 <= offset <= self.get_row_count():
@@ -117,11 +141,14 @@ class TableReader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _require_open(self) -> None:
+        if self._closed:
+            raise ValueError("the reader is closed")
+
     def _take(self, most: int, least: int) -> List[Any]:
         from common_io.columns import join
 
-        if self._closed:
-            raise ValueError("the reader is closed")
+        self._require_open()
         if most < 1:
             raise ValueError(f"num_records must be at least 1, not {most}")
         count = min(most, self._end - self._position)
@@ -142,7 +169,8 @@ class TableReader:
     def _take_from_range(self, most: int) -> List[Any]:
         if not self._held or self._offset >= len(self._held[0]):
             self._prefetcher = self._prefetcher or self._prefetch()
-            self._held, self._offset = self._prefetcher.next().decode(), 0
+            piece = self._prefetcher.next()
+            self._held, self._offset = list(map(piece.decode, self._names)), 0
         start, self._offset = self._offset, self._offset + most
         return [cells[start : self._offset] for cells in self._held]
 

@@ -1,7 +1,7 @@
 """Batches for OdpsInputV3, built a column at a time from any common_io."""
 
 import logging
-from typing import Any, Iterator, List, NamedTuple, Tuple
+from typing import Any, Iterator, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 from easy_rec.python.utils import odps_util
@@ -15,6 +15,12 @@ class Field(NamedTuple):
     name: str
     dtype: Any
     default: Any
+
+
+class Filled(NamedTuple):
+    """A column that has the default in place of its blanks."""
+
+    cells: Any
 
 
 def read_epoch(source: Any) -> Iterator[Tuple[Any, ...]]:
@@ -47,30 +53,60 @@ def numpy_type(input_type: int) -> Any:
 
 
 def batches(reader: Any, table: str, fields: List[Field], size: int) -> Iterator[Tuple[Any, ...]]:
-    total = reader.get_row_count()
-    rows_per_read = size * max(1, ROWS_PER_READ // size)
-    for start in range(0, total, rows_per_read):
-        wanted = min(rows_per_read, total - start)
-        columns = read_columns(reader, wanted)
-        got = len(columns[0]) if columns else 0
-        if got != wanted:
-            raise OSError("{} gave {} of its {} rows".format(table, start + got, total))
+    total, got = reader.get_row_count(), 0
+    held: List[Any] = []
+    for columns in read_columns(reader, fields):
         arrays = [to_array(cells, field, table) for cells, field in zip(columns, fields)]
-        for offset in range(0, wanted, size):
-            yield tuple(array[offset : offset + size] for array in arrays)
+        got += len(arrays[0])
+        held = [np.concatenate(pair) for pair in zip(held, arrays)] or arrays
+        ready = len(held[0]) if got == total else len(held[0]) // size * size
+        for offset in range(0, ready, size):
+            yield tuple(array[offset : offset + size] for array in held)
+        held = [array[ready:] for array in held]
+    if got != total:
+        raise OSError("{} gave {} of its {} rows".format(table, got, total))
     logging.info("read all %d rows of this replica's slice of %s", total, table)
 
 
-def read_columns(reader: Any, rows: int) -> List[Any]:
-    """One array a column: of numbers with no NULL among them, or of objects."""
-    if hasattr(reader, "read_columns"):
-        return list(reader.read_columns(rows))
-    # An array of objects has no width to cut a string to.
-    return list(np.array([tuple(row) for row in reader.read(rows)], dtype=object).T)
+def read_columns(reader: Any, fields: List[Field]) -> Iterator[List[Any]]:
+    """Many rows at a time. A column is Filled, or an array: of numbers, or of objects."""
+    if hasattr(reader, "read_ranges"):
+        yield from reader.read_ranges(lambda index, chunks: from_arrow(chunks, fields[index]))
+        return
+    total = reader.get_row_count()
+    for start in range(0, total, ROWS_PER_READ):
+        rows = [tuple(row) for row in reader.read(min(ROWS_PER_READ, total - start))]
+        if rows:
+            # An array of objects has no width to cut a string to.
+            yield list(np.array(rows, dtype=object).T)
+
+
+def from_arrow(chunks: List[Any], field: Field) -> Optional[Filled]:
+    """What `filled` does, without looking at each cell in Python. None for the rarer types."""
+    import pyarrow
+    from pyarrow import compute, types
+
+    array = pyarrow.concat_arrays(chunks)
+    if field.dtype == object and (types.is_string(array.type) or types.is_binary(array.type)):
+        array = array.cast(pyarrow.binary())  # TensorFlow wants bytes.
+        empty, word = (compute.equal(array, pyarrow.scalar(text)) for text in (b"", b"NULL"))
+        blank = compute.or_(empty, word).fill_null(True)
+        cells = array.to_numpy(zero_copy_only=False, writable=True)
+    elif (field.dtype.kind in "if" and types.is_integer(array.type)) or (
+        field.dtype.kind == "f" and types.is_floating(array.type)
+    ):
+        blank = array.is_null()
+        cells = array.fill_null(0).to_numpy().astype(field.dtype.kind + "8")
+    else:
+        return None
+    cells[blank.to_numpy(zero_copy_only=False)] = field.default
+    return Filled(cells)
 
 
 def to_array(cells: Any, field: Field, table: str) -> Any:
     try:
+        if isinstance(cells, Filled):
+            return cells.cells if field.dtype == object else as_numbers(cells.cells, field)
         return as_strings(cells, field) if field.dtype == object else as_numbers(cells, field)
     except (OverflowError, TypeError, ValueError) as error:
         raise ValueError(

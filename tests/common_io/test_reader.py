@@ -63,6 +63,25 @@ def test_columns_hold_the_same_cells_as_rows(stand_in):
         reader.read_columns(1)
 
 
+@pytest.mark.parametrize("no_arrow", [False, True], ids=["arrow", "records"])
+def test_ranges_hold_the_rest_and_arrow_goes_through_the_converter(stand_in, numbers, no_arrow):
+    stand_in.inject(no_arrow=no_arrow)
+    reader = TableReader(numbers(2000), capacity=2000)
+    reader.read(10)
+
+    def negated(index, chunks):
+        return None if index else [-n for chunk in chunks for n in chunk.to_pylist()]
+
+    ranges = list(reader.read_ranges(negated))
+
+    assert len(ranges) == 4
+    sign = 1 if no_arrow else -1
+    assert [n for cells, _ in ranges for n in cells] == [sign * n for n in range(10, 2000)]
+    assert sum(len(labels) for _, labels in ranges) == 1990
+    with pytest.raises(OutOfRangeException):
+        reader.read()
+
+
 def test_a_numeric_column_without_nulls_is_a_numeric_array(numbers):
     pytest.importorskip("numpy")
     n, label = TableReader(numbers(2000)).read_columns(1500)

@@ -20,7 +20,7 @@ def rows(config_path, table, reader):
     if reader != "stock":
         patches.read_tables_by_column()
     if reader == "vendor":
-        del common_io.table.TableReader.read_columns
+        del common_io.table.TableReader.read_ranges
     config = config_util.get_configs_from_pipeline_file(config_path)
     source = OdpsInputV3(config.data_config, config.feature_config.features, table)
     batch = source.create_input()(tf.estimator.ModeKeys.EVAL).make_one_shot_iterator().get_next()
