@@ -5,10 +5,12 @@ and the supervisor reads that as plan.json.
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 FORMAT = 1
+FORMAT_WITH_PREFIXES = 2
+"""Only for a plan that needs it: the supervisor in an old run's image reads format 1 alone."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,16 @@ class Replica:
     """If it is not the plan's."""
     cpus: list[int] = field(default_factory=list)
     """The processors that it is bound to, if any."""
+    env_prefixes: Mapping[str, str] = field(default_factory=dict)
+    """What goes before these variables' values in `env`. Every replica has the same."""
 
     @property
     def name(self) -> str:
         return f"{self.role}-{self.index}"
+
+    def spelled_out(self) -> "Replica":
+        whole = {name: prefix + self.env[name] for name, prefix in self.env_prefixes.items()}
+        return replace(self, env=self.env | whole, env_prefixes={})
 
 
 @dataclass(frozen=True)
@@ -109,4 +117,9 @@ class Plan:
 
     def as_json(self) -> dict[str, Any]:
         replicas = [{"name": replica.name, **asdict(replica)} for replica in self.replicas]
-        return {"format": FORMAT, **asdict(self), "replicas": replicas}
+        for replica in replicas:
+            del replica["env_prefixes"]
+        content = {"format": FORMAT, **asdict(replace(self, replicas=[])), "replicas": replicas}
+        if prefixes := self.replicas[0].env_prefixes:
+            content |= {"format": FORMAT_WITH_PREFIXES, "env_prefixes": dict(prefixes)}
+        return content

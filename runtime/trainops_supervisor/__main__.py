@@ -8,15 +8,15 @@ from trainops_supervisor import folder, tree
 from trainops_supervisor.lead import Lead
 from trainops_supervisor.member import Evicted, Member
 
-PLAN_FORMAT = 1
+PLAN_FORMATS = (1, 2)
 NOT_SUCCEEDED = 3
 EVICTED = 128 + signal.SIGTERM
 
 
 def supervise(launch: folder.Launch, name: str) -> int:
     plan = folder.read(launch.plan)
-    if plan is None or plan["format"] != PLAN_FORMAT:
-        sys.exit("{} is missing, or is not in format {}".format(launch.plan, PLAN_FORMAT))
+    if plan is None or plan["format"] not in PLAN_FORMATS:
+        sys.exit("{} is missing, or is newer than this supervisor".format(launch.plan))
     tree.adopt_orphans()
     member = Member(launch, plan, name)
     if name != plan["replicas"][0]["name"]:

@@ -100,9 +100,11 @@ class Member:
     def start(self, process: Json) -> Child:
         """A replica or a step of the plan."""
         log = self.launch.log(process["name"])
+        prefixes = self.plan.get("env_prefixes", {})
+        own = {name: prefixes.get(name, "") + text for name, text in process.get("env", {}).items()}
         self.child = Child(
             process["command"],
-            {**self.plan["env"], **process.get("env", {})},
+            {**self.plan["env"], **own},
             process.get("work_dir") or self.plan["work_dir"],
             output.Output(
                 log, self.hidden, self.plan["metric_patterns"], self.plan.get("log_bytes")

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from collections import Counter
 from functools import partial
 
@@ -12,6 +14,7 @@ from trainops.config.job import load_job
 from trainops.frameworks import make_plan
 from trainops.runners.kubernetes.manifests import Placement, as_yaml, merge, quantity
 from trainops.runs import names
+from trainops_supervisor.folder import Launch, write
 
 IMAGE = f"registry.invalid/team/trainops@sha256:{'0' * 64}"
 EVERY_ROLE = {"chief": 1, "worker": 2, "ps": 1, "evaluator": 1}
@@ -57,6 +60,23 @@ def plan_of(objects):
 
 def addresses(objects):
     return json.loads(plan_of(objects)["replicas"][0]["env"]["TF_CONFIG"])["cluster"]
+
+
+def test_a_thousand_replicas_fit_a_config_map_and_each_gets_the_whole_cluster(tmp_path):
+    assert plan_of(render(tmp_path, "jobs", replicas=EVERY_ROLE))["format"] == 1
+    objects = render(tmp_path, "jobs", replicas={"worker": 1024})
+    assert len(of_kind(objects, "ConfigMap")[0]["data"]["plan.json"]) < 2**19
+    plan, launch = plan_of(objects), Launch(str(tmp_path), 1)
+    script = "import os; print(os.environ['TF_CONFIG'])"
+    plan["replicas"][700] |= {"command": [sys.executable, "-c", script]}
+    write(launch.plan, plan | {"work_dir": str(tmp_path)})
+    write(launch.order, {"attempt": 1, "phase": "train", "beat": 1})
+    command = [sys.executable, "-m", "trainops_supervisor", tmp_path, "1", "worker-700"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as supervisor:
+        config = json.loads(supervisor.stdout.readline())
+        write(launch.verdict, {})
+    assert (plan["format"], config["task"]) == (2, {"type": "worker", "index": 700})
+    assert len(set(config["cluster"]["worker"])) == 1024
 
 
 def test_a_role_overrides_the_shared_resources_and_cpu_has_no_limit(either):

@@ -15,23 +15,29 @@ ESTIMATOR_METRICS = MetricPattern(
 KERAS_METRICS = MetricPattern("/step - ", r" - (?P<name>[\w/@.-]+): (?P<value>\S+)")
 
 MODEL_FILES = ["saved_model.pb", "*.keras", "*.h5", "*.index", "*.tflite"]
-
-
-def tf_config(layout: Layout, role: str, index: int) -> dict[str, str]:
-    if sum(map(len, layout.addresses.values())) == 1:
-        return {}
-    # An evaluator that is listed in the cluster has hung TF 1.x Estimators.
-    cluster = {name: hosts for name, hosts in layout.addresses.items() if name != "evaluator"}
-    task = {"type": role, "index": index}
-    return {"TF_CONFIG": json.dumps({"cluster": cluster, "task": task, "environment": "cloud"})}
+MOST_REPEATED_BYTES = 128 * 1024
 
 
 def cluster_replicas(job: Job, layout: Layout, command: list[str]) -> list[Replica]:
     """The same command for every role. A parameter server never exits, so it does not decide."""
-    return [
-        Replica(role, index, command, tf_config(layout, role, index), deciding=role != "ps")
-        for role, index in job.slots()
-    ]
+    replicas = [Replica(role, index, command, deciding=role != "ps") for role, index in job.slots()]
+    return _with_tf_config(replicas, layout) if len(replicas) > 1 else replicas
+
+
+def _with_tf_config(replicas: list[Replica], layout: Layout) -> list[Replica]:
+    """Each one's lists all the others, so a large plan holds that part only once."""
+    # An evaluator that is listed in the cluster has hung TF 1.x Estimators.
+    cluster = {name: hosts for name, hosts in layout.addresses.items() if name != "evaluator"}
+    prefix = f'{{"cluster": {json.dumps(cluster)}, "task": '
+    is_large = len(prefix) * len(replicas) > MOST_REPEATED_BYTES
+
+    def configured(replica: Replica) -> Replica:
+        task = json.dumps({"type": replica.role, "index": replica.index})
+        rest = f'{task}, "environment": "cloud"}}'
+        split = replace(replica, env={"TF_CONFIG": rest}, env_prefixes={"TF_CONFIG": prefix})
+        return split if is_large else split.spelled_out()
+
+    return list(map(configured, replicas))
 
 
 def script_replicas(job: Job, layout: Layout, command: list[str]) -> list[Replica]:

@@ -1,6 +1,6 @@
 """`deploy --dry-run`: the real preflight, and then only a description of the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trainops.images.lock import wanted_by
 from trainops.operations.deploy import Deployment
@@ -23,13 +23,13 @@ def preview(deployment: Deployment) -> Preview:
     job = deployment.job
     deployment.check()
     changes = deployment.changes()
-    wanted = wanted_by(job)
+    wanted, plan = wanted_by(job), deployment.rehearse()
     return Preview(
         env=deployment.target.environment.name,
         job=job.name,
         python=wanted.python,
         requirements=wanted.requirements,
         inputs=deployment.request.inputs,
-        plan=deployment.rehearse(),
+        plan=replace(plan, replicas=[replica.spelled_out() for replica in plan.replicas]),
         changes=changes,
     )

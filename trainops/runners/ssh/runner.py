@@ -170,7 +170,7 @@ class SshRunner(ExitStack):
         tokens = {host: secrets.token_hex(16) for host in record.hosts[1:]}
         hub = {"address": lead.address, "port": lead.ask("ports", count=1)["ports"][0]}
         name = commands.container_name(record.id, record.launch)
-        requests = {}
+        requests, content = {}, plan.as_json() | {"secrets_dir": secrets_dir}
         for host in record.hosts:
             # A spoke keeps its files apart, so that it works the same on shared storage.
             own = f"{run_dir}/hosts/{record.hosts.index(host)}-{record.launch}"
@@ -182,7 +182,7 @@ class SshRunner(ExitStack):
                 "run_dir": run_dir,
                 "alive": f"{own}/alive",
                 "cards": seating.cards_on(host),
-                "plan": plan.as_json() | {"secrets_dir": secrets_dir},
+                "plan": content,
                 "hub": hub | ({"token": tokens[host]} if host in tokens else {}),
                 "spokes": {} if host in tokens else {t: names[h] for h, t in tokens.items()},
                 "command": commands.keeper(toolchains[host], facts, f"{run_dir}/runtime", name),
