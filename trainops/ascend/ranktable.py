@@ -76,15 +76,11 @@ def for_ranks(ranks: Sequence[tuple[NpuHost, int]]) -> RankTable:
     chip = ranks[0][0].chip
     # Hosts behind one address, on different ports, still need ids of their own.
     uses = Counter(host.address for host in hosts.values())
+    own: dict[str, list[Rank]] = {name: [] for name in hosts}
+    for rank, (host, card) in enumerate(ranks):
+        own[host.name].append(Rank(rank, card, host.cards[card].address))
     servers = (
-        Server(
-            host.address if uses[host.address] == 1 else name,
-            tuple(
-                Rank(rank, card, host.cards[card].address)
-                for rank, (owner, card) in enumerate(ranks)
-                if owner.name == name
-            ),
-        )
+        Server(host.address if uses[host.address] == 1 else name, tuple(own[name]))
         for name, host in hosts.items()
     )
     return for_chip(tuple(servers), chip, listing(hosts))

@@ -42,6 +42,7 @@ class Inventory:
             for name, value in (extra or {}).items()
         }
         self._raw: dict[str | None, dict[str, Any]] = {}
+        self._resolved: dict[tuple[str | None, str], Any] = {}
         self._variables = variables or self._load()
         self._loader, self._manager = self._variables._loader, self._variables._inventory
 
@@ -87,7 +88,6 @@ class Inventory:
         """Those of `names` that are set, as plain data. What cannot be resolved is a finding."""
         raw = self.raw(host)
         document = Document(shown(self.source) + (f", host {host}" if host else ""), {})
-        templar = Templar(self._loader, raw)
         wanted = set(names)
         for name in (name for name in raw if name in wanted):
             keys = (str(name),)
@@ -95,12 +95,19 @@ class Inventory:
                 {keys: "--set"} if name in self.extra else _places(name, raw[name], keys)
             )
             try:
-                document.data[str(name)] = plain(templar.template(raw[name]))
+                document.data[str(name)] = plain(self._templated(host, name))
             except AnsibleError as error:
                 cause = _first_line(error)
                 remedy = VAULT_REMEDY if _is_vault(error) else "Define what it refers to."
                 document.report(keys, f"cannot be resolved: {cause}", remedy)
         return document
+
+    def _templated(self, host: str | None, name: str) -> Any:
+        """Ansible compiles a template anew each time, and checks ask for an address often."""
+        if (host, name) not in self._resolved:
+            raw = self.raw(host)
+            self._resolved[host, name] = Templar(self._loader, raw).template(raw[name])
+        return self._resolved[host, name]
 
     def _stranger(self) -> Any:
         """A host that is in no group but `all`."""
