@@ -13,6 +13,7 @@ import sys
 import tarfile
 import threading
 import time
+import zlib
 from typing import Any, Dict
 
 ALIVE = "/tmp/trainops-agent"
@@ -35,12 +36,14 @@ def touch() -> None:
 
 
 def look(request: Json) -> Json:
-    """A launch's state, then what the logs have beyond the sizes that the caller has."""
+    """A launch's state and its logs, but for what the caller has, by its CRC-32s and sizes."""
     run, state = request["run"], {}
     for folder, _, names in os.walk(os.path.join(run, "launches", str(request["launch"]))):
         for path in (os.path.join(folder, name) for name in names if name.endswith(".json")):
-            with open(path, encoding="utf-8") as file:
-                state[os.path.relpath(path, run)] = json.load(file)
+            with open(path, "rb") as file:
+                name, content = os.path.relpath(path, run), file.read()
+            if zlib.crc32(content) != request["crcs"].get(name):
+                state[name] = json.loads(content.decode())
     logs, room = {}, MOST_BYTES
     folder = os.path.join(run, "logs")
     for name in (

@@ -17,7 +17,7 @@ import sys
 import uuid
 from typing import Callable, Dict, List, Optional
 
-from trainops_supervisor import agent, claims, folder, tree
+from trainops_supervisor import agent, catalog, claims, folder, tree
 from trainops_supervisor.folder import Json
 
 _held: Dict[str, List[int]] = {}
@@ -55,11 +55,16 @@ def find(request: Json) -> Json:
 
 
 def read(request: Json) -> Json:
+    """Those of the files that exist."""
     texts = {}
-    for path in glob.glob(request["pattern"]):
+    for path in filter(os.path.isfile, request["paths"]):
         with open(path, encoding="utf-8", errors="replace") as file:
             texts[path] = file.read()
     return {"texts": texts}
+
+
+def newest(request: Json) -> Json:
+    return {"ids": catalog.newest(request["root"], request["job"], request["going"])}
 
 
 def write(request: Json) -> Json:
@@ -159,10 +164,10 @@ def _subnet(address: str) -> Optional[str]:
 
 
 def serve() -> None:
-    own = (describe, storage, find, read, write, confide, lock, hold, is_held, holders, take)
+    own = (describe, storage, find, read, newest, write, confide, lock, hold, is_held, holders)
+    lent = (agent.look, agent.events, agent.copy)
     actions: Dict[str, Callable[[Json], Json]] = {
-        action.__name__: action
-        for action in (*own, release, ports, start, sweep, agent.look, agent.events, agent.copy)
+        action.__name__: action for action in (*own, take, release, ports, start, sweep, *lent)
     }
     for line in sys.stdin.buffer:
         request = json.loads(line)

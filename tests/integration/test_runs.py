@@ -93,6 +93,12 @@ def test_logs_can_be_followed_by_role(cli):
     assert "It has chief-0" in cli("logs", "last", "--role", "ps", status=2).stderr
 
 
+def test_a_tail_is_the_end_of_each_log(cli):
+    cli("deploy", "--job", script_job(cli, "print(*range(5), sep='\\n'); save()"))
+    assert cli("logs", "last", "--role=chief", "--tail=2").stdout == "chief-0 | 3\nchief-0 | 4\n"
+    assert "not a number of lines" in cli("logs", "last", "--tail=ten", status=2).stderr
+
+
 @pytest.mark.parametrize("words", [["deploy", "--dry-run"], ["deploy", "--dry"], ["-R", "deploy"]])
 def test_a_dry_run_shows_the_commands_and_starts_nothing(cli, words):
     said = cli(*words, "--job", script_job(cli, "save()", args={"note": "a b"})).stdout

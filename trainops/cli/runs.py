@@ -56,21 +56,33 @@ def status(run: str, env: str = "local", json: bool = False) -> None:
 @task(
     follow="Keep printing until the run ends.",
     role="Only this role (worker), replica (worker-1) or step.",
+    tail="Start this many lines before the end of each log.",
 )
-def logs(run: str, env: str = "local", follow: bool = False, role: str | None = None) -> int:
+def logs(
+    run: str,
+    env: str = "local",
+    follow: bool = False,
+    role: str | None = None,
+    tail: str | None = None,
+) -> int:
     """Print a run's logs.
 
     Example: invoke logs last --follow --role chief
     """
     from trainops.cli import show
     from trainops.cli.task import INTERRUPTED
-    from trainops.operations.follow import log_reader, watch
+    from trainops.operations.follow import log_reader, watch, with_logs
     from trainops.runs.logs import Lines
 
+    if tail is not None and not tail.isdecimal():
+        raise InputError.at("--tail", f'"{tail}" is not a number of lines', "Write --tail 100.")
     with _found(env, run) as (runner, record):
-        record = runner.observe(record, with_logs=True)
+        record = with_logs(runner, record)
+        reader = log_reader(runner, record, role)
+        if tail is not None:
+            reader.skip_to_end(but=int(tail))
         try:
-            for item in watch(runner, record, log_reader(runner, record, role)):
+            for item in watch(runner, record, reader):
                 if isinstance(item, Lines):
                     show.lines(item, sys.stdout)
                 elif isinstance(item, Finding):

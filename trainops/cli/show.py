@@ -77,7 +77,8 @@ def runs(records: Sequence[Record], env: str) -> None:
 
 
 def lines(batch: Lines, file: TextIO) -> None:
-    file.write("".join(f"{batch.source} | {line}\n" for line in batch.lines))
+    margin = f"{batch.source} | "
+    file.write(margin + f"\n{margin}".join(batch.lines) + "\n")
     file.flush()
 
 

@@ -69,8 +69,7 @@ class LocalDeployment(Deployment):
         return self.runner.layout(run_id, self.job.replicas, python)
 
     def going(self) -> list[Record]:
-        fingerprint = self.request.fingerprint
-        return [r for r in self.store.records() if r.request.fingerprint == fingerprint]
+        return self.store.going(self.request.fingerprint)
 
     def _create(self, record: Record, lock: Lock, earlier: Record | None) -> None:
         output = self.store.folder(record.id) / "output"

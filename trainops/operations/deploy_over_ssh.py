@@ -2,6 +2,7 @@
 
 import glob
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -209,8 +210,9 @@ class SshDeployment(Deployment, ExitStack):
     def layout(self, run_id: str) -> Layout:
         seats, hosts = self.seating.seats, self.seating.hosts
         addresses: dict[str, list[str]] = {}
+        counts = Counter(seat.host for seat in seats)
         ports = self.runner.on_each(
-            hosts, lambda link: iter(link.ask("ports", count=len(seats))["ports"])
+            hosts, lambda link: iter(link.ask("ports", count=counts[link.host])["ports"])
         )
         for seat in seats:
             address = self.runner.link(seat.host).address if len(hosts) > 1 else "127.0.0.1"
@@ -222,8 +224,7 @@ class SshDeployment(Deployment, ExitStack):
         return provisioning.pending_changes(self.cluster, self.job)
 
     def going(self) -> list[Record]:
-        fingerprint = self.request.fingerprint
-        return [r for r in self.store.records() if r.request.fingerprint == fingerprint]
+        return self.store.going(self.request.fingerprint)
 
     def _stage_on(self, record: Record, earlier: Record | None, stage: Stage, link: Link) -> None:
         run_dir, cache = self.store.remote_folder(record.id), f"{link.facts.work_dir}/inputs"

@@ -45,8 +45,7 @@ def list_runs(
     for kind in kinds:
         try:
             with open_runner(environment, kind) as runner:
-                chosen = [r for r in runner.store.records() if job in (None, r.job)]
-                records += [_observed(runner, record) for record in chosen[: limit or None]]
+                records += [_observed(runner, each) for each in runner.store.records(job, limit)]
                 findings += runner.store.unreadable
         except TrainopsError as error:
             errors.append(error)

@@ -13,11 +13,25 @@ from trainops.runners import Runner
 from trainops.runs.logs import Lines, LogReader, belongs_to
 from trainops.runs.reasons import REMEDIES
 from trainops.runs.record import Record
-from trainops_supervisor import folder
+from trainops_supervisor import agent, folder
 
 POLL_SECONDS = 0.25
 PATIENCE_SECONDS = 30 * 60
 FLOOD_REMEDY = "Print less often: it slows the training. trainops_log_limit bounds the logs."
+
+
+def with_logs(runner: Runner, record: Record) -> Record:
+    """Observed, with its logs so far on this machine. A live run's come a piece at a time."""
+
+    def size() -> int:
+        return sum(path.stat().st_size for path in Path(logs).glob("*.log"))
+
+    logs = runner.store.launch(record).logs
+    while True:
+        before = size()
+        record = runner.observe(record, with_logs=True)
+        if runner.remote_folder(record) is None or size() - before < agent.MOST_BYTES:
+            return record
 
 
 def log_reader(runner: Runner, record: Record, role: str | None = None) -> LogReader:

@@ -13,9 +13,9 @@ def prune(environment: Environment, older_than: float, dry_run: bool) -> list[st
     from trainops.runners.kubernetes.runner import KubernetesRunner
 
     with KubernetesRunner(environment) as runner:
-        with_objects = runner.runs_with_objects()
+        with_objects = runner.store.loaded(sorted(runner.runs_with_objects()))
         # Observing settles a run that ended while nobody watched, before its pods are gone.
-        records = [runner.observe(r) for r in runner.store.records() if r.id in with_objects]
+        records = [runner.observe(record) for record in with_objects]
         limit = now() - timedelta(seconds=older_than)
         old = [record for record in records if record.ended and record.ended <= limit]
         if not dry_run:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -108,8 +108,8 @@ def from_logs(logs: Path, plan: Mapping[str, Any], is_complete: bool) -> Curves:
     patterns = [(p["marker"], re.compile(p["pairs"])) for p in plan["metric_patterns"]]
     owners: dict[tuple[str, str], str] = {}
     for name in (replica["name"] for replica in plan["replicas"]):
-        lines = (line for batch in LogReader(logs, name).read(is_complete) for line in batch.lines)
-        for number, line in enumerate(lines, start=1):
+        texts = (text for _, text in LogReader(logs, name).texts(is_complete))
+        for number, line in _marked(texts, [marker for marker, _ in patterns]):
             kind, values = _read(line, patterns)
             steps = [values.pop(key) for key in list(values) if key.lower() in STEP_NAMES]
             step = next((step for step in steps if abs(step) < 2**63), None)
@@ -124,6 +124,24 @@ def from_logs(logs: Path, plan: Mapping[str, Any], is_complete: bool) -> Curves:
                 else:
                     curves.add(metric, source, "step", step, value)
     return curves
+
+
+def _marked(texts: Iterable[str], markers: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """The lines that hold a marker, with their numbers. The rest are passed over in bulk."""
+    number = 1
+    for text in texts:
+        ends = {}
+        for marker in markers:
+            found = text.find(marker)
+            while found >= 0:
+                end = text.find("\n", found) % (len(text) + 1)  # The last line has none.
+                ends[text.rfind("\n", 0, found) + 1] = end
+                found = text.find(marker, end + 1)
+        counted = 0
+        for start, end in sorted(ends.items()):
+            number, counted = number + text.count("\n", counted, start), start
+            yield number, text[start:end]
+        number += text.count("\n", counted) + 1
 
 
 def _read(

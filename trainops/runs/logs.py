@@ -1,11 +1,13 @@
 """Reading a run's logs while they grow, in bounded memory."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 CHUNK = 256 * 1024
+LINE_END = re.compile(rb"\r\n?|\n")
 
 
 class Lines(NamedTuple):
@@ -30,11 +32,17 @@ class LogReader:
             path for path in self.folder.glob("*.log") if belongs_to(path.stem, self.role)
         )
 
-    def skip_to_end(self) -> None:
-        self._offsets = {path: path.stat().st_size for path in self.files()}
+    def skip_to_end(self, but: int = 0) -> None:
+        """But for this many lines of each log."""
+        self._offsets = {path: _start_of_last(path, but) for path in self.files()}
 
     def read(self, is_complete: bool) -> Iterator[Lines]:
         """What is new. An unfinished line is left for later unless the logs are complete."""
+        for source, text in self.texts(is_complete):
+            yield Lines(source, text.split("\n"))
+
+    def texts(self, is_complete: bool) -> Iterator[tuple[str, str]]:
+        """As `read`, with each batch of lines in one piece and a newline between them."""
         for path in self.files():
             end = path.stat().st_size
             with path.open("rb") as file:
@@ -47,5 +55,33 @@ class LogReader:
                     if not whole:
                         break
                     self._offsets[path] = offset + whole
-                    lines = data[:whole].splitlines()
-                    yield Lines(path.stem, [line.decode(errors="replace") for line in lines])
+                    text = data[:whole].decode(errors="replace")
+                    if "\r" in text:
+                        text = text.replace("\r\n", "\n").replace("\r", "\n")
+                    yield path.stem, text.removesuffix("\n")
+
+
+def last_lines(path: Path, count: int) -> list[str]:
+    if not path.exists():
+        return []
+    with path.open("rb") as file:
+        file.seek(max(_start_of_last(path, count), path.stat().st_size - CHUNK))
+        return file.read(CHUNK).decode(errors="replace").splitlines()
+
+
+def _start_of_last(path: Path, count: int) -> int:
+    """The offset of the last `count` lines, found from the end."""
+    with path.open("rb") as file:
+        end = position = file.seek(0, os.SEEK_END)
+        following = b""
+        while count and end:
+            start = file.seek(max(end - CHUNK, 0))
+            data = file.read(end - start)
+            # A CR LF that is cut in two ends one line.
+            for found in reversed(list(LINE_END.finditer(data + following))):
+                if found.start() < len(data) and start + found.end() < position:
+                    position, count = start + found.end(), count - 1
+                    if not count:
+                        return position
+            end, following = start, data[:1]
+    return 0 if count else position

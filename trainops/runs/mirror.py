@@ -1,6 +1,7 @@
 """Copies a launch's state and logs to this machine, from an agent beside the run's folder."""
 
 import os
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,11 @@ def mirror(
     (copy / "logs").mkdir(parents=True, exist_ok=True)
     while not (has_ended and marker.exists()):
         sizes = {path.name: path.stat().st_size for path in copy.glob("logs/*.log")}
-        reply = ask("look", run=source, launch=launch, sizes=sizes if with_logs else None)
+        state = copy.glob(f"launches/{launch}/**/*.json")
+        crcs = {str(path.relative_to(copy)): zlib.crc32(path.read_bytes()) for path in state}
+        reply = ask(
+            "look", run=source, launch=launch, crcs=crcs, sizes=sizes if with_logs else None
+        )
         for name, text in reply["logs"].items():
             # At its offset, since another command may be copying the same bytes.
             descriptor = os.open(copy / "logs" / Path(name).name, os.O_WRONLY | os.O_CREAT, 0o644)

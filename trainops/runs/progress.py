@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 from pathlib import Path
 
+from trainops.runs.logs import last_lines
 from trainops.runs.record import Record, now
 from trainops_supervisor import folder, judge
 from trainops_supervisor.folder import Launch
@@ -57,9 +58,8 @@ def end_without_verdict(record: Record, launch: Launch) -> None:
         record.end("failed", "launch_failed", "its hosts could not start it", now())
     else:
         record.end("failed", "lost", "its processes ended without a verdict", now())
-    log = Path(launch.log("supervisor"))
-    lines = log.read_text(errors="replace").splitlines() if log.exists() else []
+    lines = last_lines(Path(launch.log("supervisor")), 200)
     # mpirun follows the cause with a page of guesses, between rules.
-    own = re.sub(r"(?ms)^-{20,}$.*?^-{20,}$", "", "\n".join(lines[-200:])).splitlines()
+    own = re.sub(r"(?ms)^-{20,}$.*?^-{20,}$", "", "\n".join(lines)).splitlines()
     record.failed_in = "supervisor"
     record.last_lines = [line for line in own if line.strip()][-5:] or lines[-15:]

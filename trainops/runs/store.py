@@ -1,7 +1,7 @@
 """One environment's run folders on this machine."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from filelock import FileLock
@@ -11,7 +11,7 @@ from trainops.errors import Finding, InputError, listing
 from trainops.paths import shown
 from trainops.runs.names import id_for_name
 from trainops.runs.record import Record
-from trainops_supervisor import folder
+from trainops_supervisor import catalog, folder
 from trainops_supervisor.folder import Launch
 
 
@@ -48,27 +48,39 @@ class Store:
         path = self.folder(run_id) / "run.json"
         return parse(path.read_bytes(), shown(path))
 
-    def ids(self) -> list[str]:
-        return [path.parent.name for path in self.root.glob("runs/*/run.json")]
+    def ids(self, job: str | None = None) -> list[str]:
+        """Newest first, after any whose age is not known."""
+        return catalog.newest(str(self.root), job)
 
-    def records(self) -> list[Record]:
-        return self.loaded(self.ids())
+    def going(self, fingerprint: str) -> list[Record]:
+        """The runs of one request that had not ended when they were last saved."""
+        return self.loaded(catalog.newest(str(self.root), going=fingerprint))
 
-    def loaded(self, ids: Iterable[str]) -> list[Record]:
+    def records(self, job: str | None = None, limit: int = 0) -> list[Record]:
+        return self.loaded(self.ids(job), limit)
+
+    def loaded(self, ids: Sequence[str], limit: int = 0) -> list[Record]:
         """Newest first. One that cannot be read is noted in `unreadable`, and hides no others."""
-        records = []
+        records: list[Record] = []
         self.unreadable = []
-        for run_id in ids:
-            try:
-                records.append(self.load(run_id))
-            except InputError as error:
-                self.unreadable += error.findings
+        while ids and (count := limit - len(records) if limit else len(ids)) > 0:
+            page, ids = ids[:count], ids[count:]
+            with self._fetched(page):
+                for run_id in page:
+                    try:
+                        records.append(self.load(run_id))
+                    except InputError as error:
+                        self.unreadable += error.findings
         return sorted(records, key=lambda record: record.created, reverse=True)
+
+    def _fetched(self, ids: Sequence[str]) -> AbstractContextManager[None]:
+        """A store that is far away gets these in one request, for `load` to find."""
+        return nullcontext()
 
     def find(self, reference: str) -> Record:
         """By id, name, unique prefix of an id, or `last`."""
         if reference == "last":
-            matches = [record.id for record in self.records()[:1]]
+            matches = [record.id for record in self.records(limit=1)]
         elif self.has(id_for_name(reference)):
             matches = [id_for_name(reference)]
         else:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from trainops.config.job import load_job
 from trainops.errors import TrainopsError
+from trainops.operations.follow import with_logs
 from trainops.operations.report import settings
 from trainops.operations.stages import Progress
 from trainops.operations.summaries import Summaries, warning
@@ -13,7 +14,7 @@ from trainops.runners.kubernetes.window import AgentError
 from trainops.runs import curves
 from trainops.runs.curves import Curves
 from trainops.runs.record import Record
-from trainops_supervisor import agent, folder
+from trainops_supervisor import folder
 
 
 @dataclass
@@ -57,24 +58,11 @@ def _curves(runner: Runner, subject: Subject, progress: Progress) -> None:
     subject.curves = curves.from_events(Summaries(runner, record, progress).folder)
     if subject.curves.are_sparse:
         launch = runner.store.launch(record)
-        _bring_logs(runner, record, Path(launch.logs))
+        with_logs(runner, record)
         if plan := folder.read(launch.plan):
             logged = curves.from_logs(Path(launch.logs), plan, record.is_final)
             subject.curves.fill_from(logged)
             subject.curves = subject.curves or logged
-
-
-def _bring_logs(runner: Runner, record: Record, logs: Path) -> None:
-    """Those of a live run come a piece at a time."""
-
-    def size() -> int:
-        return sum(path.stat().st_size for path in logs.glob("*.log"))
-
-    while runner.remote_folder(record) is not None:
-        before = size()
-        runner.observe(record, with_logs=True)
-        if size() - before < agent.MOST_BYTES:
-            return
 
 
 def _job(runner: Runner, subject: Subject, _: Progress) -> None:

@@ -1,6 +1,9 @@
 """Run records in ConfigMaps, where a colleague can find them. The folder here is only a copy."""
 
+import hashlib
 import json
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from trainops import paths
@@ -10,6 +13,10 @@ from trainops.runs.record import Record
 from trainops.runs.store import Store, parse
 
 LABEL = "trainops/record"
+CREATED = "trainops/created"
+JOB = "trainops/job-digest"
+MOST_BY_NAME = 200
+"""kubectl makes a request for each name. Past this many, a list of them all is quicker."""
 
 
 class ClusterStore(Store):
@@ -24,8 +31,21 @@ class ClusterStore(Store):
             self._maps[run_id] = found
         return found is not None
 
-    def ids(self) -> list[str]:
-        return self._list(LABEL)
+    def ids(self, job: str | None = None) -> list[str]:
+        """From a table of names and labels, for which the API server sends no ConfigMap's data."""
+        options = (f"--selector={LABEL}", f"--label-columns={CREATED},{JOB}", "--no-headers")
+        table = self.kubectl.run("get", "configmaps", *options, "--request-timeout=15s")
+        rows = [line.split() for line in table.splitlines()]
+        # Between the name and the labels are the columns DATA and AGE.
+        labels = {row[0].removeprefix(_name("")): row[3:] for row in rows}
+        if any(len(pair) != 2 for pair in labels.values()):  # Saved by an earlier trainops.
+            for run_id in self._list(f"{LABEL},!{CREATED}"):
+                with suppress(InputError):
+                    labels[run_id] = list(_sorting_labels(self.load(run_id)).values())
+        known = {run_id: pair for run_id, pair in labels.items() if len(pair) == 2}
+        wanted = None if job is None else _digest(job)
+        chosen = [(int(c), run_id) for run_id, (c, j) in known.items() if wanted in (None, j)]
+        return [*labels.keys() - known, *(run_id for _, run_id in sorted(chosen, reverse=True))]
 
     def load(self, run_id: str) -> Record:
         """As it was last read or written by this command."""
@@ -51,24 +71,13 @@ class ClusterStore(Store):
     def save(self, record: Record, manifests: str | None = None) -> bool:
         """False if another command has written it since we read it. `load` then gives theirs."""
         known = self._maps.get(record.id)
-        labels = {
-            LABEL: "ended" if record.is_final else "going",
-            "trainops/fingerprint": record.request.fingerprint[:63],
-        }
-        metadata = {"name": _name(record.id), "labels": OURS | labels}
+        item = config_map(record, manifests or self.manifests(record.id))
         if known:
-            metadata["resourceVersion"] = known["metadata"]["resourceVersion"]
-        data = {
-            "run.json": json.dumps(record.as_json() | {"output_dir": None}, indent=2),
-            "manifests.yml": manifests or self.manifests(record.id),
-        }
-        item = json.dumps(
-            {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
-        )
+            item["metadata"]["resourceVersion"] = known["metadata"]["resourceVersion"]
         verb = "replace" if known else "create"
         try:
             stored = self.kubectl.run(
-                verb, "--filename=-", "--validate=false", "-ojson", stdin=item
+                verb, "--filename=-", "--validate=false", "-ojson", stdin=json.dumps(item)
             )
         except KubectlError as error:
             if not any(sign in str(error) for sign in ("Conflict", "AlreadyExists")):
@@ -82,11 +91,45 @@ class ClusterStore(Store):
         """Only for a record that lost a race, and started nothing."""
         self.kubectl.run("delete", "configmap", _name(run_id))
 
+    def _fetched(self, ids: Sequence[str]) -> AbstractContextManager[None]:
+        if len(ids) > MOST_BY_NAME:
+            self._list(LABEL)
+        elif len(ids) > 1:
+            names = map(_name, ids)
+            text = self.kubectl.run("get", "configmaps", *names, "--ignore-not-found", "-ojson")
+            self._keep(json.loads(text)["items"] if text.strip() else [])
+        return nullcontext()
+
     def _list(self, selector: str) -> list[str]:
-        items = self.kubectl.items("configmaps", f"--selector={selector}")
+        return self._keep(self.kubectl.items("configmaps", f"--selector={selector}"))
+
+    def _keep(self, items: list[dict[str, Any]]) -> list[str]:
         found = {item["metadata"]["name"].removeprefix(_name("")): item for item in items}
         self._maps |= found
         return list(found)
+
+
+def config_map(record: Record, manifests: str) -> dict[str, Any]:
+    labels = {
+        LABEL: "ended" if record.is_final else "going",
+        "trainops/fingerprint": record.request.fingerprint[:63],
+        **_sorting_labels(record),
+    }
+    metadata = {"name": _name(record.id), "labels": OURS | labels}
+    data = {
+        "run.json": json.dumps(record.as_json() | {"output_dir": None}, indent=2),
+        "manifests.yml": manifests,
+    }
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+
+
+def _sorting_labels(record: Record) -> dict[str, str]:
+    return {CREATED: str(round(record.created.timestamp() * 1e6)), JOB: _digest(record.job)}
+
+
+def _digest(job: str) -> str:
+    """A job's name may be any text, and a label's value may not."""
+    return hashlib.sha256(job.encode(errors="surrogateescape")).hexdigest()[:16]
 
 
 def _name(run_id: str) -> str:

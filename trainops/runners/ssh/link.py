@@ -17,7 +17,7 @@ from trainops.errors import ConnectionLost, Finding, InputError, StageError
 from trainops.remote import archives
 from trainops.remote.ssh import SSH_FAILED, Ssh
 
-MODULES = ("__init__", "folder", "tree", "claims", "agent", "host_agent")
+MODULES = ("__init__", "folder", "catalog", "tree", "claims", "agent", "host_agent")
 LOADER = """\
 import json, sys, types
 for name, source in json.loads(sys.stdin.buffer.readline()):

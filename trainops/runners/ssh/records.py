@@ -1,9 +1,8 @@
 """Run records on the first host, where a colleague can find them. The folder here is a copy."""
 
-import glob
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from trainops.errors import InputError
 from trainops.runners.ssh.link import Link
@@ -50,20 +49,17 @@ class HostStore(Store):
         return True
 
     def has(self, run_id: str) -> bool:
-        return bool(self._read(glob.escape(run_id)))
+        return bool(self._read([run_id]))
 
-    def ids(self) -> list[str]:
-        return list(self._read("*"))
+    def ids(self, job: str | None = None) -> list[str]:
+        return list(self.link.ask("newest", root=self.remote_root, job=job, going=None)["ids"])
 
-    def records(self) -> list[Record]:
-        self._listed = self._read("*")
-        try:
-            return self.loaded(self._listed)
-        finally:
-            self._listed = {}
+    def going(self, fingerprint: str) -> list[Record]:
+        reply = self.link.ask("newest", root=self.remote_root, job=None, going=fingerprint)
+        return self.loaded(reply["ids"])
 
     def load(self, run_id: str) -> Record:
-        text = (self._listed or self._read(glob.escape(run_id))).get(run_id)
+        text = (self._listed or self._read([run_id])).get(run_id)
         if text is None:
             raise InputError.at(run_id, "its record has been deleted", "Deploy the job again.")
         record = parse(text, f"{self.link.host}:{self.remote_folder(run_id)}/run.json")
@@ -71,7 +67,15 @@ class HostStore(Store):
             record.output_dir = str(self.folder(run_id) / "output")
         return record
 
-    def _read(self, name: str) -> dict[str, str]:
-        pattern = f"{glob.escape(self.remote_root)}/runs/{name}/run.json"
-        texts = self.link.ask("read", pattern=pattern)["texts"]
-        return {PurePosixPath(path).parent.name: text for path, text in texts.items()}
+    @contextmanager
+    def _fetched(self, ids: Sequence[str]) -> Iterator[None]:
+        self._listed = self._read(ids)
+        try:
+            yield
+        finally:
+            self._listed = {}
+
+    def _read(self, ids: Sequence[str]) -> dict[str, str]:
+        paths = {f"{self.remote_folder(run_id)}/run.json": run_id for run_id in ids}
+        texts = self.link.ask("read", paths=list(paths))["texts"]
+        return {paths[path]: text for path, text in texts.items()}
