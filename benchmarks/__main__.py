@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 
-NAMES = ("startup", "deploy", "reader", "parts", "ssd", "transfer", "paddle_v1")
+NAMES = ("startup", "deploy", "reader", "parts", "ssd", "transfer", "paddle_v1", "scale")
 # These use the lab, and the last one removes it.
 NEED_ROOT = ("cluster", "cold", "launcher", "bootstrap")
 

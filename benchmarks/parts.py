@@ -14,18 +14,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchmarks.figure import ROOT, Figure
-from benchmarks.timing import INVOKE, run, seconds
+from benchmarks.timing import INVOKE, cost, run, seconds
 
 MIB = 1 << 20
 CAP = 80_000_000
 ROUNDS = 5
 BY_HAND = (sys.executable, ROOT / "benchmarks" / "parts_by_hand.py")
-# A child's peak starts from its parent's, so a small process stands between.
-PEAK = (
-    "import resource, subprocess, sys;"
-    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
 
 
 def measure() -> Iterator[Figure]:
@@ -89,7 +83,7 @@ def _peaks(gibibytes: int, model: Path, parts: Path) -> list[float]:
     os.truncate(model, gibibytes * 1024 * MIB)
     out = model.with_name("out")
     commands = (_split(model, parts), _join(parts, out))
-    peaks = [int(run(sys.executable, "-c", PEAK, *command)) / 1024 for command in commands]
+    peaks = [cost(*command).peak for command in commands]
     _remove(parts)
     _remove(out)
     return peaks

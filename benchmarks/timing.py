@@ -6,10 +6,28 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.figure import ROOT
 
 INVOKE = Path(sys.executable).with_name("invoke")
+# A child's peak memory starts from its parent's, so a small process stands between.
+METER = """
+import collections, resource, subprocess, sys, time
+began = time.perf_counter()
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+last = collections.deque(iter(lambda: child.stderr.read(1 << 16), b""), maxlen=2)
+status = child.wait()
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+sys.stderr.buffer.writelines(last)
+sys.exit(status)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak: float
+    """MiB, in the command or in the largest of the children that it waited for."""
 
 
 def medians(
@@ -24,6 +42,10 @@ def seconds(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
+
+
+def cost(*command: object, env: Mapping[str, str] | None = None, cwd: Path = ROOT) -> Cost:
+    return Cost(*map(float, run(sys.executable, "-c", METER, *command, env=env, cwd=cwd).split()))
 
 
 def run(*command: object, env: Mapping[str, str] | None = None, cwd: Path = ROOT) -> str:

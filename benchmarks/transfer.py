@@ -19,7 +19,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from benchmarks.figure import ROOT, Figure
-from benchmarks.timing import INVOKE, run
+from benchmarks.timing import INVOKE, cost, run
 from trainops.lab import minio, parts
 from trainops.remote.ports import free_ports
 from trainops_store.account import Account
@@ -41,13 +41,6 @@ if way == "push":
 else:
     s3.download_file("scratch", "model.bin", path)
 """
-# A child's peak memory starts from its parent's, so a small process stands between.
-METER = """
-import resource, subprocess, sys, time
-began = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
-"""
 
 
 def measure() -> Iterator[Figure]:
@@ -61,8 +54,7 @@ def measure() -> Iterator[Figure]:
         for _ in range(ROUNDS):
             for tool, commands in _commands(account, model, copy).items():
                 for way, command in zip(("push", "pull"), commands, strict=True):
-                    said = run(sys.executable, "-c", METER, *command, env=env)
-                    results[tool, way].append([float(word) for word in said.split()])
+                    results[tool, way].append(cost(*command, env=env))
                 if not filecmp.cmp(model, copy, shallow=False):
                     sys.exit(f"{tool} did not bring {model} back bit for bit")
                 copy.unlink()

@@ -18,25 +18,32 @@ ETCD_SUITE = "trixie"
 """Debian 12 and conda-forge have only etcd 3.4, which is too old for this Kubernetes."""
 
 
-def build_all() -> dict[str, Path]:
-    """By name, each a file that `docker load` reads."""
-    servers = parts.conda_programs(
+def servers() -> Path:
+    """The folder of Kubernetes' programs."""
+    return parts.conda_programs(
         f"kubernetes-{KUBERNETES}",
         f"kubernetes-server =={KUBERNETES}",
         f"kubernetes-node =={KUBERNETES}",
         "coredns",
     )
-    etcd = parts.unpacked("etcd", ["etcd-server", "etcd-client"], ETCD_SUITE) / "usr/bin"
+
+
+def etcd() -> Path:
+    return parts.unpacked("etcd", ["etcd-server", "etcd-client"], ETCD_SUITE) / "usr/bin"
+
+
+def build_all() -> dict[str, Path]:
+    """By name, each a file that `docker load` reads."""
     shell = cached("shell", _shell)
     system = cached("system", _system)
     recipes: dict[str, tuple[list[Path], list[Path], list[str]]] = {
         "pause": ([shell], [], ["sleep", "inf"]),
         "busybox": ([shell], [], []),
-        "etcd": ([system, shell], sorted(etcd.glob("etcd*")), []),
-        "coredns": ([], [servers / "coredns"], ["coredns"]),
-        "kube-proxy": ([system], [servers / "kube-proxy"], []),
+        "etcd": ([system, shell], sorted(etcd().glob("etcd*")), []),
+        "coredns": ([], [servers() / "coredns"], ["coredns"]),
+        "kube-proxy": ([system], [servers() / "kube-proxy"], []),
         **{
-            name: ([system], [servers / name], [])
+            name: ([system], [servers() / name], [])
             for name in ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
         },
     }

@@ -1,0 +1,95 @@
+"""10,000 run records against 1,000: on this machine, behind a host's agent, and in a cluster.
+
+They are copies of a real run's record, under other ids and times.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from pathlib import Path
+
+from benchmarks.figure import Figure
+from benchmarks.scale.api_server import NAMESPACE, ApiServer
+from benchmarks.scale.site import FLAT, LINEAR, Site, growth
+from trainops.runners.kubernetes.manifests import RUN_LABEL
+from trainops.runners.kubernetes.records import config_map
+from trainops.runs.record import Record
+
+SIZES = (1_000, 10_000)
+SCRIPT = "import os; print(1, file=open(os.environ['TRAINOPS_OUTPUT_DIR'] + '/model', 'w'))"
+UNPRUNED = 20
+NAMES = "names only"
+"""The target where every record's name is looked at, and few are read."""
+STATUS = (("status", "last"), ("status", "job-00500-"))
+
+
+def measure() -> Iterator[Figure]:
+    with Site(SIZES[0]) as usual, Site(SIZES[1]) as large:
+        sites = (usual, large)
+        for site in sites:
+            site.job(SCRIPT)
+            site.this_machine("here")
+            site.this_machine("host", trainops_work_dir=str(site.folder / "work"))
+        model = Record.model_validate_json(usual.invoke("here", "deploy", "--json"))
+        for site in sites:
+            _write(site.home / "here", _copies(model, range(site.size)))
+            (site.folder / "work").mkdir()
+            (site.folder / "work" / "host").symlink_to(site.home / "here")
+        yield from _compare(sites, "here", ("runs",), LINEAR, LINEAR)
+        for words in (("runs", "--limit=20"), *STATUS, ("deploy",)):
+            yield from _compare(sites, "here", words, NAMES, NAMES)
+        yield from _compare(sites, "host", STATUS[0], NAMES, NAMES)
+        yield from _in_a_cluster(usual, model)
+
+
+def _compare(
+    sites: Sequence[Site], env: str, words: Sequence[str], time: str, memory: str
+) -> Iterator[Figure]:
+    return growth(_title(words, env), [site.cost(env, *words) for site in sites], time, memory)
+
+
+def _title(words: Sequence[str], env: str) -> str:
+    return f"`{' '.join(words)}` ({env}) with {SIZES[1]:,} records, against {SIZES[0]:,}"
+
+
+def _copies(model: Record, numbers: range) -> Iterator[Record]:
+    for number in numbers:
+        created = model.created - timedelta(hours=SIZES[1] - number)
+        yield model.model_copy(update={"id": f"job-{number:05}-copy", "created": created})
+
+
+def _write(root: Path, records: Iterator[Record]) -> None:
+    for record in records:
+        (root / "runs" / record.id).mkdir(parents=True)
+        (root / "runs" / record.id / "run.json").write_text(json.dumps(record.as_json(), indent=2))
+
+
+def _in_a_cluster(site: Site, model: Record) -> Iterator[Figure]:
+    """One API server, measured before and after it is filled up."""
+    commands = (
+        ("runs",),
+        ("runs", "--limit=20"),
+        *STATUS,
+        ("prune", "--older-than=0", "--dry-run"),
+    )
+    with ApiServer(site.folder / "server") as server, ThreadPoolExecutor(8) as threads:
+        site.cluster(
+            "cluster",
+            {},
+            trainops_kube_context="bench",
+            trainops_kubeconfig=str(server.kubeconfig),
+            trainops_namespace=NAMESPACE,
+        )
+        site.invoke("cluster", "render", "--out=rendered")
+        manifests = (site.folder / "rendered" / "manifests.yml").read_text()
+        for record in _copies(model, range(UNPRUNED)):
+            server.create({"metadata": {"name": record.id, "labels": {RUN_LABEL: record.id}}})
+        costs = []
+        for numbers in (range(SIZES[0]), range(*SIZES)):
+            maps = (config_map(record, manifests) for record in _copies(model, numbers))
+            list(threads.map(server.create, maps))
+            costs.append([site.cost("cluster", *words, rounds=1) for words in commands])
+    for words, *pair in zip(commands, *costs, strict=True):
+        target = {"runs": LINEAR if len(words) == 1 else NAMES, "prune": FLAT}.get(words[0], NAMES)
+        yield from growth(_title(words, "cluster"), pair, target, target)
