@@ -1,5 +1,6 @@
 """What every benchmark shares."""
 
+import random
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from trainops.images.lock import this_platform
 from trainops.images.python_env import lock_for, python_for
 
 ROOT = Path(__file__).resolve().parent.parent
+MIB = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,12 @@ class Figure:
     unit: str
     target: str
     """In words, such as "2x or more"."""
+
+
+def random_gibibyte(path: Path) -> None:
+    source = random.Random(1)
+    with path.open("wb") as file:
+        file.writelines(source.randbytes(MIB) for _ in range(1024))
 
 
 def example_python() -> Path:

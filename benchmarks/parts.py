@@ -5,7 +5,6 @@ Needs 22 GiB in the temporary folder.
 
 import filecmp
 import os
-import random
 import shutil
 import statistics
 import sys
@@ -13,10 +12,9 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from benchmarks.figure import ROOT, Figure
+from benchmarks.figure import MIB, ROOT, Figure, random_gibibyte
 from benchmarks.timing import INVOKE, cost, run, seconds
 
-MIB = 1 << 20
 CAP = 80_000_000
 ROUNDS = 5
 BY_HAND = (sys.executable, ROOT / "benchmarks" / "parts_by_hand.py")
@@ -26,9 +24,7 @@ def measure() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory(prefix="trainops-parts-") as name:
         folder = Path(name)
         model, parts, out = folder / "model.bin", folder / "parts", folder / "out"
-        with model.open("wb") as file:
-            source = random.Random(1)
-            file.writelines(source.randbytes(MIB) for _ in range(1024))
+        random_gibibyte(model)
         run(*_split(model, parts))
         times = _medians(_split(model, out), (*BY_HAND, "split", model, out, CAP), out)
         yield Figure("split 1 GiB against a plain loop", *times, "s", "1x or less")

@@ -6,7 +6,6 @@ Each is timed as a whole command, so ours includes reading the inventory.
 import filecmp
 import json
 import os
-import random
 import socket
 import statistics
 import subprocess
@@ -18,7 +17,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from benchmarks.figure import ROOT, Figure
+from benchmarks.figure import MIB, ROOT, Figure, random_gibibyte
 from benchmarks.timing import INVOKE, cost, run
 from trainops.lab import minio, parts
 from trainops.remote.ports import free_ports
@@ -28,7 +27,6 @@ from trainops_store.bucket import Bucket
 from trainops_store.checksums import PART_SIZE
 from trainops_store.crew import WIDTH
 
-MIB = 1 << 20
 SIZE = 1024 * MIB
 ROUNDS = 3
 URL = "s3://scratch/model.bin"
@@ -46,9 +44,7 @@ else:
 def measure() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory(prefix="trainops-") as name, _minio(Path(name)) as account:
         model, copy = Path(name, "model.bin"), Path(name, "copy.bin")
-        with model.open("wb") as file:
-            source = random.Random(1)
-            file.writelines(source.randbytes(MIB) for _ in range(SIZE // MIB))
+        random_gibibyte(model)
         env = _variables(account, Path(name))
         results = defaultdict(list)
         for _ in range(ROUNDS):

@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from trainops_supervisor.catalog import FINAL
+
 State = Literal["pending", "starting", "running", "stopping", "succeeded", "failed", "stopped"]
-FINAL: tuple[State, ...] = ("succeeded", "failed", "stopped")
 AFTER_LAUNCH = ("run", "collect")
 
 
