@@ -6,7 +6,7 @@ import math
 import os
 import re
 import sys
-from typing import Deque, Dict, List, Optional, Sequence
+from typing import AnyStr, Deque, Dict, List, Optional, Sequence, Tuple
 
 from trainops_supervisor import folder
 from trainops_supervisor.flood import Gate
@@ -30,6 +30,18 @@ def secrets() -> List[str]:
 def number(value: float) -> Optional[float]:
     """JSON has no NaN or infinity, so they become null."""
     return value if math.isfinite(value) else None
+
+
+def marked_lines(text: AnyStr, markers: Sequence[AnyStr], newline: AnyStr) -> List[Tuple[int, int]]:
+    """Where each line that holds a marker starts and ends. The rest are passed over in bulk."""
+    ends = {}
+    for marker in markers:
+        found = text.find(marker)
+        while found >= 0:
+            end = text.find(newline, found) % (len(text) + 1)  # The last line may have none.
+            ends[text.rfind(newline, 0, found) + 1] = end
+            found = text.find(marker, end + 1)
+    return sorted(ends.items())
 
 
 class Output:
@@ -77,11 +89,12 @@ class Output:
         if not data:
             return
         self._write(self.gate.admit(data))
-        lines = data.splitlines()
-        self._last.extend(line for line in lines[-2 * LAST_LINES :] if line.strip())
-        if any(marker in data for marker, _ in self.patterns):
-            for line in lines:
-                self._read_metrics(line)
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        last = data.rsplit(b"\n", 2 * LAST_LINES)[-2 * LAST_LINES :]
+        self._last.extend(line for line in last if line.strip())
+        for start, end in marked_lines(data, [marker for marker, _ in self.patterns], b"\n"):
+            self._read_metrics(data[start:end])
 
     def _write(self, data: bytes) -> None:
         if not data:

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from trainops.runs import events
 from trainops.runs.logs import LogReader
+from trainops_supervisor.output import marked_lines
 
 MOST_POINTS = 1000
 MOST_CURVES = 200
@@ -127,18 +128,11 @@ def from_logs(logs: Path, plan: Mapping[str, Any], is_complete: bool) -> Curves:
 
 
 def _marked(texts: Iterable[str], markers: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """The lines that hold a marker, with their numbers. The rest are passed over in bulk."""
+    """The lines that hold a marker, with their numbers."""
     number = 1
     for text in texts:
-        ends = {}
-        for marker in markers:
-            found = text.find(marker)
-            while found >= 0:
-                end = text.find("\n", found) % (len(text) + 1)  # The last line has none.
-                ends[text.rfind("\n", 0, found) + 1] = end
-                found = text.find(marker, end + 1)
         counted = 0
-        for start, end in sorted(ends.items()):
+        for start, end in marked_lines(text, markers, "\n"):
             number, counted = number + text.count("\n", counted, start), start
             yield number, text[start:end]
         number += text.count("\n", counted) + 1
