@@ -48,11 +48,8 @@ class Hub:
     def _serve(self, connection: socket.socket) -> None:
         connection.settimeout(SILENCE_SECONDS)
         replicas: List[str] = []
-        with (
-            connection,
-            connection.makefile("rb") as lines,
-            contextlib.suppress(OSError, ValueError),
-        ):
+        lines = connection.makefile("rb")
+        with connection, lines, contextlib.suppress(OSError, ValueError):
             replicas = self._admit(lines.readline(TOKEN_BYTES).strip())
             self.sessions += [threading.current_thread()] if replicas else []
             for line in lines if replicas else ():
