@@ -8,7 +8,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -48,7 +49,12 @@ class ApiServer(ExitStack):
             self.push(stack.pop_all())
         return self
 
-    def create(self, config_map: Mapping[str, object]) -> None:
+    def create(self, config_maps: Iterable[Mapping[str, object]]) -> None:
+        """New threads each time, since the server closes a connection that is left idle."""
+        with ThreadPoolExecutor(8) as threads:
+            list(threads.map(self._create, config_maps))
+
+    def _create(self, config_map: Mapping[str, object]) -> None:
         path = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
         if (status := self._ask("POST", path, json.dumps(config_map))) != 201:
             raise RuntimeError(f"the API server answered {status} to a new ConfigMap")

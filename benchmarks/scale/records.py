@@ -5,7 +5,6 @@ They are copies of a real run's record, under other ids and times.
 
 import json
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
 
@@ -73,7 +72,7 @@ def _in_a_cluster(site: Site, model: Record) -> Iterator[Figure]:
         *STATUS,
         ("prune", "--older-than=0", "--dry-run"),
     )
-    with ApiServer(site.folder / "server") as server, ThreadPoolExecutor(8) as threads:
+    with ApiServer(site.folder / "server") as server:
         site.cluster(
             "cluster",
             {},
@@ -83,12 +82,11 @@ def _in_a_cluster(site: Site, model: Record) -> Iterator[Figure]:
         )
         site.invoke("cluster", "render", "--out=rendered")
         manifests = (site.folder / "rendered" / "manifests.yml").read_text()
-        for record in _copies(model, range(UNPRUNED)):
-            server.create({"metadata": {"name": record.id, "labels": {RUN_LABEL: record.id}}})
+        plans = (record.id for record in _copies(model, range(UNPRUNED)))
+        server.create({"metadata": {"name": name, "labels": {RUN_LABEL: name}}} for name in plans)
         costs = []
         for numbers in (range(SIZES[0]), range(*SIZES)):
-            maps = (config_map(record, manifests) for record in _copies(model, numbers))
-            list(threads.map(server.create, maps))
+            server.create(config_map(record, manifests) for record in _copies(model, numbers))
             costs.append([site.cost("cluster", *words, rounds=1) for words in commands])
     for words, *pair in zip(commands, *costs, strict=True):
         target = {"runs": LINEAR if len(words) == 1 else NAMES, "prune": FLAT}.get(words[0], NAMES)
