@@ -5,7 +5,9 @@ import pytest
 
 from tests.conftest import ROOT
 from trainops.operations import apply
+from trainops.runners.kubernetes.pod_logs import PodLogs
 from trainops.runners.kubernetes.sight import endings
+from trainops.runners.kubernetes.tfjob_sight import why_failed
 from trainops.runners.kubernetes.troubles import ended, replica_of, stuck
 from trainops.runs.reasons import REMEDIES
 
@@ -133,8 +135,8 @@ def test_a_failed_tfjob_is_blamed_on_its_pod_unless_its_deadline_passed():
         return {"metadata": {"name": "ctr"}, "status": {"conditions": [condition]}}
 
     (cause,) = ended([exited(7)])
-    assert apply.why_failed(failed("1 PS replica(s) failed"), cause) == cause
-    assert "deadline" in apply.why_failed(failed("active longer than its deadline"), cause).reason
+    assert why_failed(failed("1 PS replica(s) failed"), cause) == cause
+    assert "deadline" in why_failed(failed("active longer than its deadline"), cause).reason
 
 
 def test_a_log_that_is_cut_off_is_opened_again_and_no_line_comes_twice():
@@ -147,7 +149,7 @@ def test_a_log_that_is_cut_off_is_opened_again_and_no_line_comes_twice():
 
     environment = SimpleNamespace(hide=lambda text: text.replace("key", "[hidden]"))
     cluster = SimpleNamespace(environment=environment)
-    with apply.PodLogs(SimpleNamespace(command=command, env=None, cluster=cluster)) as logs:
+    with PodLogs(SimpleNamespace(command=command, env=None, cluster=cluster)) as logs:
         logs.attach([pod("Running")])
         first = list(logs.read(0.5))
         logs.attach([exited(1)])

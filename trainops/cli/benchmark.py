@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from trainops.cli.task import INTERRUPTED, print_json, task
 
 if TYPE_CHECKING:
-    from trainops.operations.benchmark.launch import Setup
+    from trainops.operations.benchmark.setup import Setup
     from trainops.operations.benchmark.sweep import Sweep
 
 
@@ -47,8 +47,8 @@ def benchmark(
 
     from trainops.config.benchmark import load_benchmark, parse_hardware
     from trainops.config.settings import PREFIX
-    from trainops.operations.benchmark.launch import Setup
     from trainops.operations.benchmark.program import Program
+    from trainops.operations.benchmark.setup import Setup
     from trainops.operations.target import open_environment
 
     sizes = parse_hardware(hardware)

@@ -4,16 +4,9 @@ It has no supervisor and no record, so all that is known of it is what the clust
 user's own, and is never deleted, even when it is stuck.
 """
 
-import queue
-import re
-import subprocess
-import threading
 import time
-from collections import defaultdict, deque
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from trainops.checks import tfjob as checks
 from trainops.checks.tfjob import RESOURCE, TFJobFile
@@ -25,14 +18,12 @@ from trainops.operations.stages import Progress
 from trainops.remote.kubectl import Kubectl, KubectlError
 from trainops.runners import serving
 from trainops.runners.kubernetes import troubles
+from trainops.runners.kubernetes.pod_logs import PodLogs
 from trainops.runners.kubernetes.sight import endings
-from trainops.runners.kubernetes.troubles import Object, Trouble
-from trainops.runs.logs import Lines
+from trainops.runners.kubernetes.tfjob_sight import failures_of, hold_ups, pods_of, why_failed
+from trainops.runners.kubernetes.troubles import Trouble
 
 POLL_SECONDS = 1
-QUEUED_SECONDS = 10
-LAST_LINES_SECONDS = 30
-STAMPED = re.compile(r"(\d{4}-\d\d-\d\dT\S+) (.*)")
 
 # Those in runs/reasons.py speak of job.yml and `resume`, and a TFJob has neither.
 REMEDIES = {
@@ -115,7 +106,7 @@ class Application(ExitStack):
             assert environment.maxcompute is not None
             return list(checks.check_tables(self.file, environment.maxcompute))
 
-    def _follow(self, kubectl: Kubectl, logs: "PodLogs") -> None:
+    def _follow(self, kubectl: Kubectl, logs: PodLogs) -> None:
         began = heard = time.monotonic()
         while self.outcome.state == "applied":
             try:
@@ -133,12 +124,12 @@ class Application(ExitStack):
             self.progress.log(lines)
         self.outcome.last_lines = list(logs.tails[self.outcome.failed_in or ""])
 
-    def _look(self, kubectl: Kubectl, logs: "PodLogs", age: float) -> None:
+    def _look(self, kubectl: Kubectl, logs: PodLogs, age: float) -> None:
         name = self.file.name
         tfjob = kubectl.get(RESOURCE, name)
         if tfjob is None or tfjob["metadata"].get("deletionTimestamp"):
             return self._end("failed", Trouble("lost", name, "it was deleted", True))
-        pods = _pods_of(kubectl, tfjob)
+        pods = pods_of(kubectl, tfjob)
         logs.attach(pods)
         self.outcome.left_running = [
             troubles.replica_of(pod)
@@ -146,13 +137,13 @@ class Application(ExitStack):
             if troubles.is_active(pod) and not pod["metadata"].get("deletionTimestamp")
         ]
         # Kept, since a pod that the operator replaces takes its story with it.
-        failures = list(_failures(pods))
+        failures = list(failures_of(pods))
         self._failure = failures[0] if failures else self._failure
         if "Failed" in endings(tfjob):  # It may be marked Succeeded as well.
             return self._end("failed", why_failed(tfjob, self._failure))
         if "Succeeded" in endings(tfjob):
             return self._end("succeeded")
-        held = _hold_ups(kubectl, tfjob, pods, age)
+        held = hold_ups(kubectl, tfjob, pods, age)
         if lasting := next((trouble for trouble in held if trouble.is_lasting), None):
             return self._end("stuck", lasting)
         for trouble in (*held, *failures):
@@ -170,141 +161,3 @@ class Application(ExitStack):
         if finding not in self._warned:
             self._warned.add(finding)
             self.progress.warn(replace(finding, severity="warning"))
-
-
-def why_failed(tfjob: Object, failure: Trouble | None) -> Trouble:
-    """The condition has no exit code and knows nothing of memory, so a pod's word comes first."""
-    conditions = tfjob["status"]["conditions"]
-    said = next(c.get("message", "") for c in conditions if c["type"] == "Failed")
-    if failure and "deadline" not in said.lower():
-        return failure
-    return Trouble("operator_failed", tfjob["metadata"]["name"], f"the operator says: {said}", True)
-
-
-def _pods_of(kubectl: Kubectl, tfjob: Object) -> list[Object]:
-    """Not those of an earlier TFJob of the same name."""
-    metadata = tfjob["metadata"]
-    pods = kubectl.items("pods", f"--selector=training.kubeflow.org/job-name={metadata['name']}")
-    return [
-        pod
-        for pod in pods
-        if metadata["uid"] in (owner["uid"] for owner in pod["metadata"].get("ownerReferences", []))
-    ]
-
-
-def _failures(pods: list[Object]) -> Iterator[Trouble]:
-    for pod in pods:
-        # Under OnFailure a container is restarted in place, and only its last state tells why.
-        statuses = [
-            status | {"state": status.get("lastState", {})}
-            if "waiting" in status["state"]
-            else status
-            for status in pod["status"].get("containerStatuses", [])
-        ]
-        status = pod["status"] | {"containerStatuses": statuses}
-        for trouble in troubles.ended([pod | {"status": status}]):
-            # A pod that the operator is cleaning away is killed, and is not the cause.
-            if trouble.code != "replica_failed" or not pod["metadata"].get("deletionTimestamp"):
-                yield trouble
-
-
-def _hold_ups(kubectl: Kubectl, tfjob: Object, pods: list[Object], age: float) -> list[Trouble]:
-    specs = tfjob["spec"]["tfReplicaSpecs"].values()
-    is_short = len(pods) < sum(spec.get("replicas", 1) for spec in specs)
-    pending = [pod for pod in pods if pod["status"]["phase"] == "Pending"]
-    subjects = {item["metadata"]["uid"] for item in (*pending, *([tfjob] if is_short else []))}
-    warnings = kubectl.items("events", "--field-selector=type=Warning") if subjects else []
-    events = [event for event in warnings if event["involvedObject"].get("uid") in subjects]
-    found = list(troubles.stuck(pods, events, kubectl.cluster.may_wait_for_room))
-    if not (found or pods) and age > QUEUED_SECONDS:
-        return [Trouble("queued", tfjob["metadata"]["name"], "no pod has been made for it", False)]
-    return found
-
-
-@dataclass
-class _Stream:
-    stamp: str = ""
-    """The time of the last line that was passed on."""
-    reader: threading.Thread | None = None
-    process: subprocess.Popen[bytes] | None = None
-    is_complete: bool = False
-    """It was opened after the pod had ended, so it misses nothing."""
-
-    @property
-    def is_open(self) -> bool:
-        return self.reader is not None and self.reader.is_alive()
-
-
-class PodLogs(ExitStack):
-    """`kubectl logs --follow` ends at a restart or a lost connection, and is then opened again."""
-
-    def __init__(self, kubectl: Kubectl) -> None:
-        super().__init__()
-        self.kubectl = kubectl
-        self.tails: dict[str, deque[str]] = defaultdict(partial(deque, maxlen=15))
-        self.refusal: str | None = None
-        self._pods: list[Object] = []
-        self._streams: dict[str, _Stream] = defaultdict(_Stream)
-        self._lines: queue.Queue[Lines] = queue.Queue(10_000)
-        self.callback(self._end_all)
-
-    def attach(self, pods: list[Object]) -> None:
-        self._pods = [pod for pod in pods if pod["status"]["phase"] != "Pending"]
-        for pod in self._pods:
-            stream = self._streams[pod["metadata"]["uid"]]
-            if not (stream.is_open or stream.is_complete or self.refusal):
-                self._open(stream, pod)
-
-    def read(self, seconds: float) -> Iterator[Lines]:
-        deadline = time.monotonic() + seconds
-        with suppress(queue.Empty):
-            while (left := deadline - time.monotonic()) > 0:
-                yield self._next(left)
-
-    def rest(self) -> Iterator[Lines]:
-        """To the end for pods that have ended. A parameter server's log has no end."""
-        ended = [pod for pod in self._pods if not troubles.is_active(pod)]
-        streams = [self._streams[pod["metadata"]["uid"]] for pod in ended]
-        self.attach(ended)
-        deadline = time.monotonic() + LAST_LINES_SECONDS
-        while any(stream.is_open for stream in streams) and time.monotonic() < deadline:
-            yield from self.read(0.1)
-        for _ in range(self._lines.qsize()):
-            yield self._next()
-
-    def _next(self, seconds: float | None = None) -> Lines:
-        lines = self._lines.get(timeout=seconds)
-        self.tails[lines.source].extend(lines.lines)
-        return lines
-
-    def _open(self, stream: _Stream, pod: Object) -> None:
-        words = ["logs", pod["metadata"]["name"], "--container=tensorflow", "--follow"]
-        words += ["--timestamps", *([f"--since-time={stream.stamp}"] if stream.stamp else [])]
-        stream.process = subprocess.Popen(
-            self.kubectl.command(*words),
-            env=self.kubectl.env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        )
-        stream.reader = threading.Thread(target=self._pump, args=(stream, pod), daemon=True)
-        stream.reader.start()
-
-    def _pump(self, stream: _Stream, pod: Object) -> None:
-        process, seen, source = stream.process, stream.stamp, troubles.replica_of(pod)
-        assert process is not None
-        with process:
-            for raw in process.stdout or ():
-                line = self.kubectl.cluster.environment.hide(raw.decode(errors="replace"))
-                if match := STAMPED.match(line):
-                    if match[1] > seen:  # --since-time goes back to the whole second.
-                        stream.stamp = match[1]
-                        self._lines.put(Lines(source, [match[2]]))
-                elif "Forbidden" in line:
-                    self.refusal = line.strip()
-        stream.is_complete = process.returncode == 0 and not troubles.is_active(pod)
-
-    def _end_all(self) -> None:
-        for stream in self._streams.values():
-            if stream.process:
-                stream.process.kill()

@@ -2,19 +2,17 @@
 
 import glob
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from trainops.checks.files import check_job
-from trainops.config.benchmark import MODEL, Benchmark
-from trainops.config.environment import Environment
-from trainops.config.pool import Pool
-from trainops.errors import Finding, InputError, did_you_mean, listing, refuse_errors
+from trainops.config.benchmark import MODEL
+from trainops.errors import Finding, InputError, listing, refuse_errors
 from trainops.operations import placing
 from trainops.operations.benchmark import files
-from trainops.operations.benchmark.program import Program
+from trainops.operations.benchmark.setup import Setup
 from trainops.operations.deploy import Options
 from trainops.operations.deploy_over_ssh import SshDeployment
 from trainops.operations.stages import Progress, Stage
@@ -30,52 +28,6 @@ METRICS = [
     MetricPattern("FPS: ", r"(?P<name>FPS): (?P<value>[^\s,]+)"),
     MetricPattern("Current AP: ", r"Current (?P<name>AP): (?P<value>\S+)"),
 ]
-
-
-@dataclass(frozen=True)
-class Setup:
-    """All that the sizes of one benchmark have in common."""
-
-    environment: Environment
-    benchmark: Benchmark
-    program: Program
-    in_docker: bool = False
-    host: str | None = None
-    python: str | None = None
-    arguments: Sequence[str] = ()
-
-    def seats(self, hardware: str) -> list[Seat]:
-        """From the files alone."""
-        if hardware == "cluster":
-            where, counts = self.benchmark.where("mpirun_ip"), self.benchmark.cluster()
-            cards = [(self._host(a, where), c) for a, count in counts.items() for c in range(count)]
-        else:
-            cards = [(self._single_host(), card) for card in self.benchmark.group(hardware)]
-        if len(set(cards)) < len(cards):
-            raise InputError.at(where, "mpirun_ip names one host twice", "Name each once.")
-        return [Seat("worker", rank, host, (card,)) for rank, (host, card) in enumerate(cards)]
-
-    def _single_host(self) -> str:
-        pool, text = Pool(self.environment), self.benchmark.values.mpirun_ip
-        if self.host:
-            return self._host(self.host, "--host")
-        here = (h for h in pool.hosts if pool.variable(h, "ansible_connection") == "local")
-        first = text.partition(":")[0].strip()
-        return next(here, None) or self._known().get(first) or pool.hosts[0]
-
-    def _known(self) -> dict[str, str]:
-        pool = Pool(self.environment)
-        return {pool.address_of(host): host for host in pool.hosts} | {h: h for h in pool.hosts}
-
-    def _host(self, address: str, where: str) -> str:
-        if address in (known := self._known()):
-            return known[address]
-        raise InputError.at(
-            where,
-            f"{address} is not a training host of environment {self.environment.name}, so it "
-            "was not contacted",
-            f"{did_you_mean(address, known)}List it under the group npu, or choose another --env.",
-        )
 
 
 class BenchmarkRun(SshDeployment):

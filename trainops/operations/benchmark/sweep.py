@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trainops.operations.benchmark import results, scaling
-from trainops.operations.benchmark.launch import BenchmarkRun, Setup
+from trainops.operations.benchmark.launch import BenchmarkRun
+from trainops.operations.benchmark.setup import Setup
 from trainops.operations.stages import Progress
 from trainops.plan import Plan
 from trainops.runners.ssh.seating import Seat

@@ -1,0 +1,40 @@
+"""A rank table that the user supplies."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from trainops.ascend import ranktable
+from trainops.checks.npu.chosen import Chosen, cards_of, misfits
+from trainops.config.text import read_text
+from trainops.errors import Finding, InputError
+from trainops.paths import shown
+
+
+def check_ranktable(path: Path | str, chosen: Chosen) -> list[Finding]:
+    """Whether a user's table is this job's. Ranks follow the order of `chosen`."""
+    where = shown(path)
+    if findings := list(misfits(chosen)):
+        return findings
+    try:
+        table = ranktable.parse(read_text(Path(path)), where)
+    except InputError as error:
+        return list(error.findings)
+    findings = ranktable.validate(table, where, chosen[0][0].chip)
+    if difference := next(_differences(table, chosen), None):
+        remedy = f"It may be left from another job. {ranktable.WRITE_ANEW}"
+        findings.append(Finding(where, difference, remedy))
+    return findings
+
+
+def _differences(table: ranktable.RankTable, chosen: Chosen) -> Iterator[str]:
+    wanted = list(cards_of(chosen))
+    has = f"{len(table.ranks)} ranks on {len(table.servers)} hosts"
+    if has != (needs := f"{len(wanted)} ranks on {len({host.name for host, _ in wanted})} hosts"):
+        yield f"has {has}, and this job has {needs}".replace(" 1 hosts", " 1 host")
+    owners: dict[str, str] = {}
+    for (server, rank), (host, card) in zip(table.ranks, wanted, strict=False):
+        own = f"and this job's is card {card.id} of {host.name}"
+        if rank.device_id != card.id or owners.setdefault(server.id, host.name) != host.name:
+            yield f"rank {rank.rank} is card {rank.device_id} of {server.id}, {own}"
+        if rank.address and card.address and rank.address != card.address:
+            yield f"rank {rank.rank} is at {rank.address}, {own}, at {card.address}"

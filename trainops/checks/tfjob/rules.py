@@ -1,0 +1,106 @@
+"""The mistakes that a TFJob's file alone shows."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from trainops.checks.tfjob.file import API_VERSION, NAME, REPLICAS, TFJobFile
+from trainops.config.document import Document, Keys, dotted
+from trainops.config.schema import PLACEHOLDER, texts
+from trainops.errors import Finding, did_you_mean, listing
+from trainops_files import limits
+
+ROLES = ("Chief", "Master", "Worker", "PS", "Evaluator")
+CLEAN_POLICIES = ("None", "Running", "All")
+RESTART_POLICIES = ("Never", "OnFailure", "ExitCode", "Always")
+LONGEST_LABEL = 63
+CLEAN_POLICY = ("spec", "runPolicy", "cleanPodPolicy")
+
+
+def check_file(file: TFJobFile, namespace: str) -> Iterator[Finding]:
+    for document in (file.document, *file.companions):
+        yield from document.findings
+        yield from _check_namespace(document, namespace)
+    for key, wanted in (("apiVersion", API_VERSION), ("kind", "TFJob")):
+        if file.at((key,)) != wanted:
+            yield file.finding((key,), f"is not {wanted}", f"Write `{key}: {wanted}`.")
+    yield from check_name(file)
+    if not any(file.count(role) != 0 for role in file.roles):
+        yield file.finding(REPLICAS, "has no replicas", "Give it at least a Chief or a Worker.")
+    for role in file.roles:
+        yield from _check_role(file, role)
+    yield from _check_clean_policy(file)
+    yield from _check_placeholders(file)
+
+
+def _check_namespace(document: Document, namespace: str) -> Iterator[Finding]:
+    metadata = document.data.get("metadata")
+    own = metadata.get("namespace") if isinstance(metadata, dict) else None
+    if own and own != namespace:
+        yield Finding(
+            document.where(("metadata", "namespace")),
+            f"the namespace is {own}, and the environment's is {namespace}",
+            "Remove the line, or change trainops_namespace.",
+        )
+
+
+def check_name(file: TFJobFile) -> Iterator[Finding]:
+    """Each replica gets a Service called NAME-ROLE-INDEX."""
+    suffixes = (f"-{role}-{(file.count(role) or 1) - 1}" for role in file.roles)
+    longest = LONGEST_LABEL - max(map(len, suffixes), default=0)
+    if not file.name:
+        yield file.finding(NAME, "is missing", "Name the TFJob. generateName cannot be applied.")
+    elif not re.fullmatch(r"[a-z]([a-z0-9-]*[a-z0-9])?", file.name):
+        remedy = "Use a-z, 0-9 and -, and start with a letter."
+        yield file.finding(NAME, "cannot name a replica's Service", remedy)
+    elif len(file.name) > longest:
+        problem = f"has {len(file.name)} characters, so the job would be accepted and then hang"
+        yield file.finding(NAME, problem, f"With these roles it may have {longest}.")
+
+
+def _check_role(file: TFJobFile, role: str) -> Iterator[Finding]:
+    here = (*REPLICAS, role)
+    if role.lower() not in map(str.lower, ROLES):  # The operator folds the case.
+        remedy = f"{did_you_mean(role, ROLES)}Roles are {listing(ROLES)}."
+        yield file.finding(here, "is not a role", remedy)
+    if file.count(role) is None:
+        yield file.finding((*here, "replicas"), "is not a count", "Write 0 or a greater number.")
+    if (file.count(role) or 0) > limits.REPLICAS:
+        yield file.finding((*here, "replicas"), "is too many", f"The limit is {limits.REPLICAS}.")
+    yield from _check_choice(file, (*here, "restartPolicy"), RESTART_POLICIES)
+    containers = (*here, "template", "spec", "containers")
+    listed = file.at(containers)
+    names = (file.at((*containers, index, "name")) for index, _ in enumerate(listed or ()))
+    if "tensorflow" not in names:
+        remedy = "Give the training container that name. The operator looks for no other."
+        yield file.finding(containers, "has none named tensorflow", remedy)
+
+
+def _check_choice(file: TFJobFile, keys: Keys, choices: tuple[str, ...]) -> Iterator[Finding]:
+    if (typed := file.at(keys)) is not None and typed not in choices:
+        remedy = f"{did_you_mean(str(typed), choices)}It may be {listing(choices, 'or')}."
+        yield file.finding(keys, f'cannot be "{typed}"', remedy)
+
+
+def _check_clean_policy(file: TFJobFile) -> Iterator[Finding]:
+    for keys, _ in texts(file.document.data):
+        if keys[-1] == CLEAN_POLICY[-1] and keys != CLEAN_POLICY:
+            yield file.finding(keys, "does nothing here", "Move it under spec.runPolicy.")
+    yield from _check_choice(file, CLEAN_POLICY, CLEAN_POLICIES)
+    roles = {role.lower(): (*REPLICAS, role) for role in file.roles if file.count(role)}
+    is_cleaned = file.at(CLEAN_POLICY) in ("Running", "All")
+    if "ps" in roles and not is_cleaned:
+        remedy = f"Set {dotted(CLEAN_POLICY)} to Running, or delete the TFJob afterwards."
+        found = file.finding(roles["ps"], "will run for ever after the training", remedy)
+        yield replace(found, severity="warning")
+    if "evaluator" in roles and is_cleaned:
+        problem = "is killed by cleanPodPolicy when the chief exits, perhaps before its last result"
+        remedy = "Have the chief wait for it, or evaluate the final checkpoint on the chief."
+        yield replace(file.finding(roles["evaluator"], problem, remedy), severity="warning")
+
+
+def _check_placeholders(file: TFJobFile) -> Iterator[Finding]:
+    for keys, text in texts(file.document.data):
+        if "annotations" not in keys and (found := PLACEHOLDER.findall(text)):
+            problem = f"still holds the placeholder {listing(found)}"
+            yield file.finding(keys, problem, "Put in your own value.")
