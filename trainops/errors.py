@@ -65,6 +65,11 @@ def listing(words: Iterable[str], last: str = "and") -> str:
     return f"{', '.join(others)} {last} {final}" if others else final
 
 
+def counted(count: int, noun: str) -> str:
+    """`1 row`, `2,000 rows`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """The opening of a remedy, with its trailing space, or nothing if no choice is close."""
     by_folded = {choice.lower(): choice for choice in choices}

@@ -6,7 +6,7 @@ from itertools import combinations
 
 from trainops.ascend.hccn import Port
 from trainops.ascend.host import NpuHost, is_inference
-from trainops.errors import Finding, InputError, listing, refuse_errors
+from trainops.errors import Finding, InputError, counted, listing, refuse_errors
 
 RING = {"910": 4, "910b": 8}
 """How many consecutive ids are wired to one another. A 16-card 910B has two groups of 8."""
@@ -138,7 +138,7 @@ def _networks(
     if len(subnets) != needed or len(gateways) not in (0, needed):
         raise InputError.at(
             where,
-            f"a {chip} host takes {needed} subnet{'s' * (needed > 1)}, and the plan has "
+            f"a {chip} host takes {counted(needed, 'subnet')}, and the plan has "
             f"{len(subnets)}" + (f", with {len(gateways)} gateways" if gateways else ""),
             f"List {needed}, with a gateway for each or for none.",
         )

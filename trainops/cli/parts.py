@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from trainops.cli.task import print_json, task
-from trainops.errors import InputError, StageError
+from trainops.errors import InputError, StageError, counted
 
 
 @task(
@@ -49,7 +49,7 @@ def split(
             }
         )
         return
-    print(f"Split {source} into {_parts(len(index.parts))} in {folder}")
+    print(f"Split {source} into {counted(len(index.parts), 'part')} in {folder}")
     print(f"  {index.size:,} bytes, SHA-256 {index.sha256}")
     print(f"  On the far side, run {SCRIPT_NAME}. It needs only the parts and Python 3.6.")
 
@@ -88,7 +88,7 @@ def join(folder: str, out: str = "", json: bool = False) -> None:
             }
         )
         return
-    count = _parts(joined.parts)
+    count = counted(joined.parts, "part")
     print(
         f"{target} already matches the {count}"
         if joined.was_there
@@ -120,10 +120,6 @@ def _working(label: str) -> Iterator[Callable[[int, int], None] | None]:
 
 def _path(text: str) -> Path:
     return Path(text).expanduser()
-
-
-def _parts(count: int) -> str:
-    return f"{count:,} part{'s' * (count != 1)}"
 
 
 def _warn(folder: Path, warnings: list[str]) -> None:

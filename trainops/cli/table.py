@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainops.cli.task import print_json, task
-from trainops.errors import InputError
+from trainops.errors import InputError, counted
 
 if TYPE_CHECKING:
     from common_io.address import TableAddress
@@ -39,7 +39,7 @@ def head(url: str, rows: int = 10, env: str = "local", json: bool = False) -> No
         return
     cells = [[_as_text(value) for value in row] for row in sample.rows]
     show.table([list(sample.columns), list(sample.columns.values()), *cells])
-    print(f"{len(cells):,} of {_rows(sample.row_count)}")
+    print(f"{len(cells):,} of {counted(sample.row_count, 'row')}")
 
 
 @task(
@@ -83,7 +83,7 @@ def upload(
     if json:
         print_json({"table": str(address), "rows_uploaded": count})
     else:
-        print(f"Uploaded {_rows(count)} to {address}")
+        print(f"Uploaded {counted(count, 'row')} to {address}")
 
 
 def _address(url: str) -> "TableAddress":
@@ -112,10 +112,6 @@ def _account(env: str) -> Iterator["Account"]:
                 "and trainops_maxcompute_access_key in its inventory.",
             )
         yield environment.maxcompute
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
 
 
 def _as_text(value: object) -> str:

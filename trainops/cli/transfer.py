@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from trainops import paths
 from trainops.cli.task import print_json, task
-from trainops.errors import Finding, InputError
+from trainops.errors import Finding, InputError, counted
 
 if TYPE_CHECKING:
     from trainops_store.address import Address
@@ -71,7 +71,9 @@ def pull(url: str, out: str, env: str = "local", json: bool = False) -> None:
             path /= address.key.rpartition("/")[2]
         summary = transfer.pull(account, address, path, _state(environment.name), progress)
     if summary.unverified:
-        problem = f"{_files(summary.unverified)} had no checksum, so only the size was checked"
+        problem = (
+            f"{counted(summary.unverified, 'file')} had no checksum, so only the size was checked"
+        )
         remedy = "Objects that artifact.push sent always have one."
         print(Finding(str(address), problem, remedy, "warning"), file=sys.stderr)
     _report(summary, "Pulled", str(address), str(path), json)
@@ -125,11 +127,7 @@ def _report(summary: "Summary", did: str, source: str, target: str, as_json: boo
         return
     moved = summary.sent + summary.received
     rest = f"; {_size(summary.bytes - moved)} was there already" if moved < summary.bytes else ""
-    print(f"{did} {_files(summary.files)} ({_size(summary.bytes)}) to {target}{rest}")
-
-
-def _files(count: int) -> str:
-    return f"{count:,} file{'s' * (count != 1)}"
+    print(f"{did} {counted(summary.files, 'file')} ({_size(summary.bytes)}) to {target}{rest}")
 
 
 def _size(count: int) -> str:

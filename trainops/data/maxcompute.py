@@ -14,7 +14,7 @@ from common_io.config import Account
 from common_io.exception import Reason, TableError
 from common_io.patience import Patience
 from common_io.table import TableReader, TableWriter
-from trainops.errors import InputError, StageError, TrainopsError
+from trainops.errors import InputError, StageError, TrainopsError, counted
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -115,7 +115,7 @@ def upload(
         held = _row_count(looked_at) if table_exists else None
     if held and not (append or overwrite):
         remedy = "Add --append to add to them, or --overwrite to replace them."
-        raise InputError.at(address, f"already holds {held:,} row{'s' * (held > 1)}", remedy)
+        raise InputError.at(address, f"already holds {counted(held, 'row')}", remedy)
 
     # The file is read for its types, for its mistakes and for its rows, and is never held whole.
     def pieces() -> Iterator[table_file.TableFile]:

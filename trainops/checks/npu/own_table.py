@@ -6,7 +6,7 @@ from pathlib import Path
 from trainops.ascend import ranktable
 from trainops.checks.npu.chosen import Chosen, cards_of, misfits
 from trainops.config.text import read_text
-from trainops.errors import Finding, InputError
+from trainops.errors import Finding, InputError, counted
 from trainops.paths import shown
 
 
@@ -28,9 +28,9 @@ def check_ranktable(path: Path | str, chosen: Chosen) -> list[Finding]:
 
 def _differences(table: ranktable.RankTable, chosen: Chosen) -> Iterator[str]:
     wanted = list(cards_of(chosen))
-    has = f"{len(table.ranks)} ranks on {len(table.servers)} hosts"
-    if has != (needs := f"{len(wanted)} ranks on {len({host.name for host, _ in wanted})} hosts"):
-        yield f"has {has}, and this job has {needs}".replace(" 1 hosts", " 1 host")
+    has = _extent(len(table.ranks), len(table.servers))
+    if has != (needs := _extent(len(wanted), len({host.name for host, _ in wanted}))):
+        yield f"has {has}, and this job has {needs}"
     owners: dict[str, str] = {}
     for (server, rank), (host, card) in zip(table.ranks, wanted, strict=False):
         own = f"and this job's is card {card.id} of {host.name}"
@@ -38,3 +38,7 @@ def _differences(table: ranktable.RankTable, chosen: Chosen) -> Iterator[str]:
             yield f"rank {rank.rank} is card {rank.device_id} of {server.id}, {own}"
         if rank.address and card.address and rank.address != card.address:
             yield f"rank {rank.rank} is at {rank.address}, {own}, at {card.address}"
+
+
+def _extent(ranks: int, hosts: int) -> str:
+    return f"{counted(ranks, 'rank')} on {counted(hosts, 'host')}"
