@@ -1,5 +1,6 @@
 """Getting at an environment's hosts: can we, and is anybody else at work on them?"""
 
+import shlex
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from trainops.provision.platforms import Platform
 from trainops.remote.ssh import Ssh
 
 PARALLEL = 25
+SAY_VERSION = "import sys; print('%d.%d' % sys.version_info[:2])"
 
 # Locks a folder, which needs no rights and leaves no file. It lets go when its input ends or falls
 # silent, so neither a killed playbook nor a dead control machine leaves a stale lock.
@@ -31,9 +33,10 @@ BEAT = 'pid=$1; shift; while kill -0 "$pid" && echo; do sleep 0.2; done | "$@"'
 def probe(cluster: Cluster, hosts: Sequence[str], oldest_python: str) -> None:
     """Raise a finding for each host that is out of reach or has no fit Python."""
 
-    def look(ssh: Ssh, python: str) -> list[Finding]:
+    def look(ssh: Ssh, words: list[str]) -> list[Finding]:
+        python = shlex.join(words)
         try:
-            done = ssh.attempt(python, "-c", "import sys; print('%d.%d' % sys.version_info[:2])")
+            done = ssh.attempt("env", *words, "-c", SAY_VERSION)
         except InputError as error:
             return list(error.findings)
         version = done.stdout.decode().strip().split("\n")[-1]
@@ -86,7 +89,7 @@ def lock_until_exit(cluster: Cluster, pid: int, rebooted: str | None = None) -> 
             command, env = [sys.executable, "-c", HOLD, str(home)], None
         else:
             ssh = Ssh.to(cluster.environment, host)
-            command, env = ssh.command(_python(cluster, host), "-c", HOLD, "/var/lib"), ssh.env
+            command, env = ssh.command(*_python(cluster, host), "-c", HOLD, "/var/lib"), ssh.env
         holder = subprocess.Popen(
             ["sh", "-c", BEAT, "sh", str(pid), *command],
             env=env,
@@ -95,16 +98,23 @@ def lock_until_exit(cluster: Cluster, pid: int, rebooted: str | None = None) -> 
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        if not any(line.strip() == b"locked" for line in holder.stdout or ()):
+        lines = (line.strip() for line in holder.stdout or ())
+        answer = next((line for line in lines if line in (b"locked", b"busy")), None)
+        if answer == b"busy":
             problem = "another bootstrap or reset of this environment is at work"
             raise InputError.at(host or "this machine", problem, "Wait until it has ended.")
+        if answer is None:
+            remedy = "Check that it is up and has its Python, and run the command again."
+            raise InputError.at(host or "this machine", "did not answer when asked to lock", remedy)
 
 
-def _python(cluster: Cluster, host: str) -> str:
+def _python(cluster: Cluster, host: str) -> list[str]:
+    """Ansible also takes a command, and `auto` or `auto_silent`, which have it search."""
     name = "ansible_python_interpreter"
-    return str(
-        cluster.environment.inventory.resolve(host, [name]).data.get(name, "/usr/bin/python3")
-    )
+    named = str(cluster.environment.inventory.resolve(host, [name]).data.get(name) or "")
+    if named.startswith("auto"):
+        return ["python3"]
+    return shlex.split(named) or ["/usr/bin/python3"]
 
 
 def _numbers(version: str) -> list[int]:
