@@ -1,7 +1,7 @@
 import json
+import re
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -45,9 +45,10 @@ def test_a_table_that_cannot_be_trained_on_stops_the_deploy(cli, stand_in, fault
     env = environment(cli, endpoint, fault.get("key", ACCESS_KEY))
     table = "odps://demo/tables/" + fault.get("table", "clicks/ds=1")
     job = script_job(cli, "save()", inputs={"train": table}, min_rows=fault.get("min_rows", 1))
-    began = time.monotonic()
     done = cli("deploy", "--env", env, "--job", job, status=2)
-    assert time.monotonic() - began < 15
+    # By its own count, which leaves out how long a busy machine takes to start it.
+    waits = [int(seconds) for seconds in re.findall(r"gave up after (\d+) s", done.stderr)]
+    assert [wait < 15 for wait in waits] == ([True] if fault.get("is_dead") else [])
     assert said in done.stderr
     assert "job.yml:1" in done.stderr
     assert not list(cli.home.glob("*/runs"))

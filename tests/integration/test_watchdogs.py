@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import wait_for
-from tests.integration.jobs import script_job
+from tests.integration.jobs import final, script_job
 
 
 @pytest.mark.parametrize("ending", ["time.sleep(3600)", "save()"])
@@ -37,13 +37,14 @@ def test_no_progress_fails_the_run(cli, line, reason):
     assert (run["reason_code"], run["reason"]) == ("no_progress", f"the job {reason}")
 
 
-@pytest.mark.parametrize("work", ["print('step =', n)", "print('still here')", "save('part', n)"])
-def test_steps_lines_or_files_are_progress(cli, work):
-    script = f"for n in range(60): {work}; time.sleep(0.1)\nsave()"
+def test_steps_lines_or_files_are_progress(cli):
+    works = {"steps": "print('step =', n)", "lines": "print('still here')", "files": "save('a', n)"}
+    for name, work in works.items():  # Side by side, since each mostly sleeps.
+        script = f"for n in range(60): {work}; time.sleep(0.1)\nsave()"
+        job = script_job(cli, script, name, max_stall="4s")
+        cli("deploy", "--job", job, "--name", name, "--detach")
 
-    assert (
-        cli.json("deploy", "--job", script_job(cli, script, max_stall="4s"))["state"] == "succeeded"
-    )
+    assert {name: final(cli, name)["state"] for name in works} == dict.fromkeys(works, "succeeded")
 
 
 def test_a_flood_gets_a_warning_and_its_log_stays_within_the_limit(cli):
