@@ -4,11 +4,11 @@ import subprocess
 import sys
 import textwrap
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from tests.warm import Warm
 from trainops.images.lock import Wanted, this_platform
@@ -17,12 +17,25 @@ from trainops_supervisor import tree
 
 ROOT = Path(__file__).resolve().parent.parent
 INVOKE = str(Path(sys.executable).with_name("invoke"))
+SLOW_IMPORTS = """
+import invoke.main, pathlib, trainops.cli.terminal
+from trainops.operations import deploy_here, deploy_over_ssh, finding
+from trainops.config.inventory import Inventory
+Inventory(pathlib.Path("inventory/local").absolute())  # Ansible loads its plugins with the first.
+"""
+NOT_READ_BY_IMPORTS = {"TRAINOPS_HOME", "PYTEST_CURRENT_TEST"}
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=300):
     """The condition's first true value. The limit is only there to end a hung test."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -50,14 +63,16 @@ class Cli:
         return subprocess.Popen(command, cwd=ROOT, env=self.env, text=True, **pipes | options)
 
     def __call__(self, *words, status=0):
-        if self.warm and self.warm.suits(self.env):
-            done = self.warm.run([INVOKE, *map(str, words)], self.env)
-        else:
-            process = self.start(*words)
+        with self._waited_for(words) as process:
             stdout, stderr = process.communicate()
-            done = subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
-        assert done.returncode == status, f"{done.stderr[-6000:]}\n{done.stdout}"
-        return done
+        assert process.returncode == status, f"{stderr[-6000:]}\n{stdout}"
+        return subprocess.CompletedProcess(words, status, stdout, stderr)
+
+    def _waited_for(self, words):
+        differing = self.warm and {name for name, _ in self.env.items() ^ self.warm.env.items()}
+        if not self.warm or differing - NOT_READ_BY_IMPORTS:
+            return nullcontext(self.start(*words))
+        return closing(self.warm.start([INVOKE, *words], self.env))
 
     def json(self, *words, status=0):
         return json.loads(self(*words, "--json", status=status).stdout)
@@ -77,7 +92,7 @@ class Cli:
 
 @pytest.fixture(scope="session")
 def warm():
-    with closing(Warm(ROOT)) as server:
+    with closing(Warm(sys.executable, SLOW_IMPORTS, ROOT, os.environ)) as server:
         yield server
 
 

@@ -26,7 +26,7 @@ def watch_stop_and_resume(cli, env):
     board = cli.start("tensorboard", name, "--env", env, "--json")
     try:
         url = next(line for line in board.stdout if '"url"' in line).split('"')[3]
-        first = wait_for(lambda: losses(url), seconds=300)
+        first = wait_for(lambda: losses(url))
         wait_for(lambda: losses(url) > first)
     finally:
         board.terminate()
