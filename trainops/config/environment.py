@@ -1,23 +1,17 @@
 """An environment: an Ansible inventory, and the settings in its group variables."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from common_io import config as odps_config
 from common_io.config import Account
-from common_io.exception import ConfigError
-from trainops.config import overrides
+from trainops.config import accounts, overrides
 from trainops.config.document import Document
 from trainops.config.inventory import Inventory
 from trainops.config.schema import PLACEHOLDER, report_placeholder, texts, validate
 from trainops.config.settings import PREFIX, SECRETS, Settings
-from trainops.errors import Finding, InputError, refuse_errors
-from trainops_files.text import Unreadable, read_bytes
+from trainops.errors import Finding, refuse_errors
 from trainops_store import account as store_account
-
-CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
 @dataclass(frozen=True)
@@ -72,8 +66,8 @@ def environment_of(inventory: Inventory) -> Environment:
     document.findings += _unfilled_hosts(inventory)
     settings = validate(Settings, document)
     name = source.name if source.is_dir() else source.stem
-    maxcompute = _account(settings, inventory, document)
-    store = _store_account(settings, inventory, document)
+    maxcompute = accounts.maxcompute(settings, inventory, document)
+    store = accounts.store(settings, inventory, document)
     return Environment(name, settings, maxcompute, inventory, document, store)
 
 
@@ -101,58 +95,3 @@ def _misplaced_settings(inventory: Inventory) -> list[Finding]:
                     "Move it to group_vars/all.yml, or to [all:vars].",
                 )
     return list(misplaced.values())
-
-
-def _account(settings: Settings, inventory: Inventory, document: Document) -> Account | None:
-    given = {name: getattr(settings, f"{PREFIX}maxcompute_{name}") for name in Account._fields}
-    if file := settings.trainops_maxcompute_config:
-        try:
-            own = odps_config.load(inventory.path(file))
-        except ConfigError as error:
-            where = document.where(("trainops_maxcompute_config",))
-            raise InputError.at(where, str(error), "Mend that file, or the path.") from error
-        given = {name: value or getattr(own, name) for name, value in given.items()}
-    if not any(given.values()):
-        return None
-    refuse_errors(
-        Finding(
-            document.where((f"{PREFIX}maxcompute_{name}",)),
-            f"{PREFIX}maxcompute_{name} is empty or missing",
-            "MaxCompute needs an endpoint, an access id and an access key. If this one comes "
-            "from an environment variable, export it.",
-        )
-        for name in ("endpoint", "access_id", "access_key")
-        if not given[name]
-    )
-    return Account(**given)
-
-
-def _store_account(
-    settings: Settings, inventory: Inventory, document: Document
-) -> store_account.Account | None:
-    fields = store_account.Account._fields
-    given = {name: getattr(settings, f"{PREFIX}store_{name}") for name in fields}
-    if not (settings.trainops_store or any(given.values())):
-        return None
-    refuse_errors(
-        Finding(
-            document.where((f"{PREFIX}store_{name}",)),
-            f"{PREFIX}store_{name} is empty or missing",
-            "An object store needs an endpoint, an access key and a secret key. If this one comes "
-            "from an environment variable, export it.",
-        )
-        for name in ("endpoint", "access_key", "secret_key")
-        if not given[name]
-    )
-    if given["ca"]:
-        file = inventory.path(given["ca"])
-        where, remedy = document.where(("trainops_store_ca",)), "Name the CA's PEM file."
-        try:
-            text = read_bytes(file).decode(errors="replace")
-        except Unreadable as error:
-            raise InputError.at(where, f"{file}: {error.problem}", remedy) from error
-        # Only these go to the jobs: the file may hold a private key too.
-        given["ca"] = "".join(f"{each}\n" for each in CERTIFICATE.findall(text))
-        if not given["ca"]:
-            raise InputError.at(where, f"{file} holds no certificate", remedy)
-    return store_account.completed(store_account.Account(**given))
