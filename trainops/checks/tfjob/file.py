@@ -45,7 +45,7 @@ class TFJobFile:
     def count(self, role: str) -> int | None:
         """None if it is not a count."""
         typed = str(self.at((*REPLICAS, role, "replicas")) or 1)
-        return int(typed) if re.fullmatch(r"[0-9]{1,9}", typed) else None
+        return int(typed) if re.fullmatch(r"[0-9]{1,18}", typed) else None
 
     def finding(self, keys: Keys, problem: str, remedy: str) -> Finding:
         return Finding(self.document.where(keys), f"{dotted(keys)} {problem}", remedy)
