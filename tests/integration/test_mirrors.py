@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 import zipfile
 from types import SimpleNamespace
@@ -18,6 +19,7 @@ from trainops.config.settings import PinnedFile
 from trainops.errors import InputError, StageError
 from trainops.images import conda, wheels
 from trainops.images.mirrors import condarc, pip_conf, trust
+from trainops.lab import parts
 from trainops.provision import apt, pinned
 
 NOBODY = "http://127.0.0.1:9"
@@ -68,7 +70,7 @@ def site(content, tmp_path, monkeypatch):
                 else:
                     monkeypatch.setenv(name, text.format(**words))
 
-        yield SimpleNamespace(set=set_all, plain=plain, secure=secure)
+        yield SimpleNamespace(set=set_all, plain=plain, secure=secure, private=private)
 
 
 def fetch_wheel(folder):
@@ -143,7 +145,7 @@ def test_conda_packages_come_from_the_mirror(site, settings, tmp_path):
     assert (tmp_path / "prefix/here").read_text() == "yes"
     assert (tmp_path / "files/linux-64" / mirrors.CONDA).exists()
     assert PASSWORD not in next(tmp_path.glob("prefix/conda-meta/*.json")).read_text()
-    assert "SSL_CERT_FILE" not in os.environ
+    assert not subprocess.run(["printenv", "SSL_CERT_FILE"], capture_output=True).stdout
 
 
 def fetch_deb(folder):
@@ -249,3 +251,12 @@ def test_a_broken_setting_is_named(site, settings, read, problem):
     with pytest.raises(InputError, match=problem) as caught:
         read()
     assert PASSWORD not in str(caught.value)
+
+
+@pytest.mark.skipif(not shutil.which("mmdebstrap") or os.geteuid(), reason="needs mmdebstrap, root")
+@pytest.mark.parametrize("settings", APT.values(), ids=APT)
+def test_the_labs_root_file_system_comes_from_them_too(site, settings):
+    site.set(settings)
+    with pytest.raises(StageError):  # One package makes no Debian.
+        parts.root_file_system("small", ["mirrored"])
+    assert mirrors.DEB in str(site.plain.asked + site.private.asked)

@@ -60,6 +60,7 @@ def network_settings() -> str:
     )
     lines = [f'Dir::Etc::{key} "{path}";' for key, path in re.findall(r"(\w+)='(.*)'", logins)]
     lines += [f'{name} "{value}";' for name, value in _ca_setting().items()]
+    lines.append('APT::Sandbox::User "root";')  # apt's own user cannot read our cache.
     return dumped + "".join(f"{line}\n" for line in lines)
 
 

@@ -43,13 +43,13 @@ def _config(settings: condarc.Condarc) -> rattler.Config:
 def _exported(variables: Mapping[str, str]) -> Iterator[None]:
     """rattler takes CAs from the environment as it makes a client. Jobs must not get them."""
     with _EXPORTING:
-        before = {name: os.environ.get(name) for name in variables}
-        os.environ.update(variables)
+        for name, value in variables.items():
+            os.putenv(name, value)  # Not through os.environ, which another thread may be copying.
         try:
             yield
         finally:
-            for name, value in before.items():
-                if value is None:
-                    del os.environ[name]
+            for name in variables:
+                if name in os.environ:
+                    os.putenv(name, os.environ[name])
                 else:
-                    os.environ[name] = value
+                    os.unsetenv(name)
