@@ -64,7 +64,7 @@ class Round:
         self.witness.require(is_clear, "unexplained error", f"see {self.command.log}")
         if status == 0:
             self.witness.hear_success(said)
-        causes = [f"{f['where']}: {f['problem']}" for f in said.get("findings", [])]
+        causes = [f["problem"] for f in said.get("findings", []) if f["severity"] == "error"]
         outcome = causes[0] if causes else said.get("reason") or said.get("state") or "killed"
         print(f"    {self.command.words[0]} exited {status}: {outcome[:150]}", flush=True)
         return status == 0

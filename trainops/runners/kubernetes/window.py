@@ -121,7 +121,8 @@ class Window:
 
     def _start(self, *words: str) -> subprocess.Popen[bytes]:
         if self._pod is None:
-            self.kubectl.run("create", "--filename=-", stdin=json.dumps(self.manifest()))
+            manifest = json.dumps(self.manifest())
+            self.kubectl.run("create", "--filename=-", "--validate=false", stdin=manifest)
         self._wait_until_running()
         return subprocess.Popen(
             self.kubectl.command("exec", "--stdin", str(self._pod), "--", *words),
