@@ -1,5 +1,6 @@
 PYTHON ?= python3
 ENV := local
+WORKERS := 2
 BIN := .venv/bin
 READY := .venv/.ready
 
@@ -21,7 +22,7 @@ build push: setup
 	$(BIN)/invoke $@ --env '$(ENV)' $(if $(JOB),--job '$(JOB)')
 
 test: setup
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal
 
 test-lab: setup
 	$(BIN)/pytest tests/lab --exitfirst --verbose --durations=0 --durations-min=5

@@ -41,9 +41,7 @@ class Lab(Cli):
 
     def follow(self, page, title, **variables):
         """Run the commands of a page of the manual, as they are written there."""
-        text = (ROOT / "docs" / page).read_text()
-        (script,) = re.findall(rf"```sh title={title}\n(.*?)```", text, re.DOTALL)
-        return self.shell(script, **{"ENV": "inventory/lab", **variables})
+        return self.shell(commands_of(page, title), **{"ENV": "inventory/lab", **variables})
 
     def on(self, host, script):
         return services.docker("exec", host, "sh", "-ec", script).strip()
@@ -76,6 +74,12 @@ class Lab(Cli):
 
     def secrets(self):
         return [credentials.password(name) for name in credentials.PASSWORDS]
+
+
+def commands_of(page, title):
+    text = (ROOT / "docs" / page).read_text()
+    (script,) = re.findall(rf"```sh title={title}\n(.*?)```", text, re.DOTALL)
+    return script
 
 
 def address(host):

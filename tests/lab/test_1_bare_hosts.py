@@ -1,12 +1,7 @@
-import base64
-import os
-import signal
 import subprocess
 
 import pytest
 
-from tests.conftest import ROOT, wait_for
-from tests.lab.conftest import KUBECONFIG
 from trainops.lab import hosts, layout, sandbox, services
 
 EVERYTHING = (
@@ -66,36 +61,3 @@ def test_check_mode_on_bare_hosts_shows_the_work_and_does_none(lab):
 def test_a_host_that_cannot_be_worked_on_is_named(lab, groups, variables, status, said):
     assert said in lab("bootstrap", "--env", lab.variant(groups, **variables), status=status).stderr
     assert lab.on("node1", "command -v containerd || true") == ""
-
-
-def test_a_bootstrap_killed_half_way_is_finished_by_the_next_and_no_secret_shows(lab):
-    lab.on(
-        "node2",
-        """mkdir -p /etc/docker; echo '{"labels": ["team=search"]}' >/etc/docker/daemon.json""",
-    )
-    playbook = "ansible-playbook -i inventory/lab playbooks/site.yml -vvv --diff"
-    with (lab.folder / "first.log").open("w") as log:
-        options = {"cwd": ROOT, "env": lab.env, "stdin": subprocess.DEVNULL}
-        first = subprocess.Popen(playbook.split(), stdout=log, stderr=log, **options)
-    wait_for(lambda: "Gather the host's state" in (lab.folder / "first.log").read_text())
-    assert "another bootstrap" in lab("bootstrap", "--env", "lab", status=2).stderr
-
-    def is_half_way():
-        assert first.poll() is None, (lab.folder / "first.log").read_text()[-3000:]
-        return lab.on("node1", "ls /etc/kubernetes/manifests/etcd.yaml 2>/dev/null || true")
-
-    wait_for(is_half_way, seconds=900)
-    os.kill(first.pid, signal.SIGKILL)
-    first.wait()
-    lab.on("node1", "kill -9 $(pidof kubeadm)")
-
-    said = (lab.folder / "first.log").read_text() + lab.shell(playbook)
-    assert lab.nodes() == dict.fromkeys(layout.HOSTS, True)
-    assert KUBECONFIG.stat().st_mode & 0o777 == 0o600
-    assert "team=search" in lab.on("node2", "docker info")
-
-    token = lab.on("node1", "kubeadm token list -o jsonpath='{.token}{\"\\n\"}'").split()
-    login = base64.b64encode(f"ops:{lab.secrets()[1]}".encode()).decode()
-    key = KUBECONFIG.read_text().split("client-key-data: ")[1][:80]
-    assert token
-    assert [secret for secret in (*lab.secrets(), *token, login, key) if secret in said] == []

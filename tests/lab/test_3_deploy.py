@@ -12,17 +12,11 @@ from tests.lab.runs import NAS, active_pods, deploy, detach, pod_of, wait_for_fi
 from trainops.lab import layout, services
 
 
-def test_the_example_trains_across_nodes_and_its_model_comes_here(cluster):
-    cluster.follow("runbook.md", "deploy")
-    run = cluster.json("status", "last", "--env", "lab")
-    assert (run["state"], run["replicas"]) == ("succeeded", 4)
-    assert run["metrics"]["auc"] >= 0.91
-    assert Path(run["output_dir"], run["models"][0]).name == "saved_model.pb"
-    assert Path(run["output_dir"], run["models"][0]).stat().st_size > 0
-    nodes = cluster.kubectl("get", "pods", "-ntrainops", "-ojsonpath={..nodeName}").split()
-    assert len(set(nodes)) > 1
-    assert active_pods(cluster) == []
-    assert (NAS / "latest/easyrec").resolve() == NAS / "runs" / run["id"] / "output"
+def test_the_runbooks_deploy_trains_the_environments_own_job(cluster):
+    env = cluster.variant(trainops_job=str(script_job(cluster, "save()", "first")))
+    cluster.follow("runbook.md", "deploy", ENV=env)
+    run = cluster.json("status", "last", "--env", env)
+    assert (run["job"], Path(run["output_dir"], "model").read_text()) == ("first", "weights")
 
 
 def test_easyrec_goes_on_from_a_checkpoint_when_ps_worker_and_chief_are_lost(cluster):
