@@ -119,13 +119,14 @@ KINDS = {
 
 
 def schedule(seed, count, longest):
-    """Every kind comes once before any comes again. One outage in twelve is `longest`."""
+    """Every kind comes once before any comes again. One outage in six is the `longest`."""
     dice, faults = random.Random(seed), []
     while len(faults) < count:
         for kind in dice.sample(list(KINDS), len(KINDS)):
             moment = dice.choice(KINDS[kind][1] if dice.random() < 0.85 else MOMENTS)
             delay = dice.uniform(0, SPANS.get(moment, 0.6))
-            seconds = longest if dice.random() < 1 / 12 else dice.uniform(2, min(10, longest))
+            is_long = len(faults) // len(KINDS) % 6 == 1
+            seconds = longest if is_long else dice.uniform(2, min(10, longest))
             seconds *= kind != "SIGKILL"
             faults.append(Fault(kind, moment, delay, seconds, dice.choice(list(layout.HOSTS))))
     return faults[:count]
