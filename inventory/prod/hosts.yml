@@ -17,9 +17,9 @@ all:
     #     atlas1: {ansible_host: ADDRESS}
     #   vars:
     #     npu_installers:
-    #       - {source: ascend/Ascend-hdk-910-npu-driver_23.0.7_linux-aarch64.run, sha256: "CHECKSUM"}
-    #       - {source: ascend/Ascend-hdk-910-npu-firmware_7.1.0.11.220.run, sha256: "CHECKSUM"}
-    #       - {source: ascend/Ascend-cann-toolkit_7.0.1_linux-aarch64.run, sha256: "CHECKSUM"}
+    #       - {source: files/Ascend-hdk-910-npu-driver_23.0.7_linux-aarch64.run, sha256: "CHECKSUM"}
+    #       - {source: files/Ascend-hdk-910-npu-firmware_7.1.0.11.220.run, sha256: "CHECKSUM"}
+    #       - {source: files/Ascend-cann-toolkit_7.0.1_linux-aarch64.run, sha256: "CHECKSUM"}
     #     npu_subnets: [192.168.100.0/24, 192.168.101.0/24, 192.168.102.0/24, 192.168.103.0/24]
     #     npu_allow_reboot: true
     # trainers:  train over SSH, with no cards

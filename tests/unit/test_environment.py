@@ -1,5 +1,10 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
+from tests.conftest import ROOT
 from trainops.config.environment import load_environment
 from trainops.errors import InputError
 
@@ -105,3 +110,18 @@ def test_set_overrides_a_setting_but_takes_no_secret(cli):
     source = cli.write("env", {"hosts": "localhost\n"})
     assert load_environment(source, ["trainops_grace=2m"]).settings.trainops_grace == 120
     assert "is a secret" in mistakes(source, ["trainops_maxcompute_access_key=x"])[0]
+
+
+def test_installers_and_certificates_beside_the_hosts_are_neither_parsed_nor_run(cli):
+    ran = cli.folder / "ran"
+    carried = {"ca.crt": "-----BEGIN CERTIFICATE-----", "files/calico.yaml": "kind: DaemonSet"}
+    carried["ascend/driver.run"] = f"#!/bin/sh\ntouch '{ran}'\n"
+    folder = cli.write("site", {"hosts.ini": "[trainers]\nlocalhost\n", **carried})
+    (folder / "ascend/driver.run").chmod(0o755)
+
+    listed = [Path(sys.executable).with_name("ansible-inventory"), "-i", folder, "--list"]
+    subprocess.run(listed, cwd=ROOT, check=True, stdin=subprocess.DEVNULL, capture_output=True)
+    runs = [Path(sys.executable).with_name("trainops"), "runs", "--env", folder]
+    done = subprocess.run(runs, cwd=cli.folder, env=cli.env)
+
+    assert (done.returncode, ran.exists()) == (0, False)

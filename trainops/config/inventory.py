@@ -4,6 +4,7 @@
 It is the only module that does.
 """
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -24,11 +25,22 @@ from ansible.utils.display import Display
 from ansible.vars.manager import VariableManager
 
 from trainops.config.document import Document, Keys
-from trainops.config.inventory_files import check_files
+from trainops.config.inventory_files import carried_files, check_files
 from trainops.errors import Finding, InputError
 from trainops.paths import shown
 
 VAULT_REMEDY = "Set ANSIBLE_VAULT_PASSWORD_FILE to a file that holds the right Vault password."
+NOT_HOSTS = re.compile(IGNORED.pattern + b"|" + carried_files())
+
+
+class _Manager(InventoryManager):  # type: ignore[misc]
+    """Ansible finds ansible.cfg only in the current folder, and tasks work from any."""
+
+    def parse_source(self, source: str, cache: bool = False) -> bool:
+        is_skipped = source not in self._sources and NOT_HOSTS.search(
+            os.fsencode(Path(source).name)
+        )
+        return not is_skipped and bool(super().parse_source(source, cache))
 
 
 class Inventory:
@@ -53,7 +65,7 @@ class Inventory:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return check_files(self.source, IGNORED)
+        return check_files(self.source, NOT_HOSTS)
 
     def _load(self) -> Any:
         _ = self.findings  # Raises for a file that Ansible must not be given.
@@ -61,7 +73,7 @@ class Inventory:
         loader.set_basedir(str(self.folder))
         loader.set_vault_secrets(_start_ansible())
         with self._explained():
-            return VariableManager(loader, InventoryManager(loader, [str(self.source)]))
+            return VariableManager(loader, _Manager(loader, [str(self.source)]))
 
     @cached_property
     def groups(self) -> dict[str, list[str]]:

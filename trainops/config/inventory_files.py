@@ -4,18 +4,26 @@ import codecs
 import os
 import re
 from collections.abc import Iterator
+from configparser import RawConfigParser
 from pathlib import Path
 
 from trainops.config.inventory_mistakes import check_ini, check_yaml
 from trainops.config.text import reading
 from trainops.errors import Finding, InputError
-from trainops.paths import shown
+from trainops.paths import SOURCE, shown
 from trainops_files.text import read_bytes
 
 YAML_SUFFIXES = (".yml", ".yaml", ".json")
 VARIABLE_FOLDERS = ("group_vars", "host_vars")
 # Ansible tries a file with no suffix as YAML before it tries it as INI.
 YAML_OPENING = re.compile(rb"(?m)^(---|\{|[\w-]+:(\s|$))")
+
+
+def carried_files() -> bytes:
+    """A pattern for the names in an inventory's folder that are no lists of hosts."""
+    config = RawConfigParser()
+    config.read(SOURCE / "ansible.cfg")
+    return config["inventory"]["ignore_patterns"].encode()
 
 
 def check_files(source: Path, ignored: re.Pattern[bytes]) -> list[Finding]:
