@@ -115,9 +115,9 @@ def test_set_overrides_a_setting_but_takes_no_secret(cli):
 def test_installers_and_certificates_beside_the_hosts_are_neither_parsed_nor_run(cli):
     ran = cli.folder / "ran"
     carried = {"ca.crt": "-----BEGIN CERTIFICATE-----", "files/calico.yaml": "kind: DaemonSet"}
-    carried["ascend/driver.run"] = f"#!/bin/sh\ntouch '{ran}'\n"
+    carried["driver.run"] = f"#!/bin/sh\ntouch '{ran}'\n"
     folder = cli.write("site", {"hosts.ini": "[trainers]\nlocalhost\n", **carried})
-    (folder / "ascend/driver.run").chmod(0o755)
+    (folder / "driver.run").chmod(0o755)
 
     listed = [Path(sys.executable).with_name("ansible-inventory"), "-i", folder, "--list"]
     subprocess.run(listed, cwd=ROOT, check=True, stdin=subprocess.DEVNULL, capture_output=True)
