@@ -55,8 +55,12 @@ def check_files(source: Path, ignored: re.Pattern[bytes]) -> list[Finding]:
 def _host_lists(source: Path, ignored: re.Pattern[bytes]) -> Iterator[Path]:
     if source.is_dir():
         for path in sorted(source.iterdir()):
-            if not ignored.search(os.fsencode(path.name)):
-                yield from _host_lists(path, ignored)
+            if ignored.search(os.fsencode(path.name)):
+                continue
+            if not (found := list(_host_lists(path, ignored))) and path.is_dir():
+                problem = "holds no list of hosts, and Ansible refuses such a folder"
+                raise InputError.at(shown(path), problem, "Move it into the inventory's files/.")
+            yield from found
     elif source.exists():
         yield source
 
