@@ -31,7 +31,7 @@ FILES = {
     "requirements.txt": "six==1.16.0\ntermcolor==1.1.0\n",
     "train.py": "import six, termcolor\nprint('trained with', six.__version__, termcolor.VERSION)",
 }
-# The toolkit's own Python is missing from this PATH on purpose.
+# All that is on the site's PATH.
 TOOLS = "sh env uname dirname sha256sum sed tar ls mkdir touch rm cp chmod ln tail ip"
 ALONE = ["unshare", "--net", "--map-root-user"]
 PYTHON_TAR = f"toolkit/{this_platform()}/python.tar"
@@ -80,7 +80,7 @@ def install(bundle, prefix):
     return subprocess.run(["sh", bundle / "install.sh", prefix], capture_output=True, text=True)
 
 
-def test_a_machine_with_no_python_and_no_network_installs_and_trains(packed, carried, tmp_path):
+def test_a_machine_with_no_python_and_no_network_installs_and_trains(packed, tmp_path):
     if not shutil.which("ip") or subprocess.run([*ALONE, "true"]).returncode:
         pytest.skip("needs iproute2 and network namespaces")
     (tmp_path / "path").mkdir()
@@ -95,13 +95,15 @@ def test_a_machine_with_no_python_and_no_network_installs_and_trains(packed, car
         trainops bundle --job "$1" --out "$0" --check
         trainops deploy --job "$1" --set trainops_bundle="$0"
         trainops logs last
-        trainops artifact.push "$1/train.py" s3://scratch/ --set trainops_bundle="$0"
+        echo "trainops_bundle: $0" >> inventory/local/group_vars/all.yml
+        trainops artifact.push "$1/train.py" s3://scratch/
     """
     empty = ["env", "-i", f"HOME={tmp_path / 'home'}", f"PATH={tmp_path / 'path'}"]
     command = [*ALONE, *empty, "sh", "-ec", script, packed.bundle, packed.job]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "trained with 1.16.0 (1, 1, 0)" in done.stdout
+    shutil.rmtree(tmp_path / "home")  # A gigabyte.
 
 
 def test_the_installer_touches_nothing_when_a_file_is_damaged(carried, tmp_path):
