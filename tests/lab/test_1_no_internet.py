@@ -20,6 +20,12 @@ from trainops.lab import hosts, layout, sandbox
 from trainops_supervisor import tree
 
 JOB = "easyrec/cluster.yml"
+# Of the cache, only the lab inventory's list of installers stays. The installers themselves go.
+HIDE = """
+    listed=$(cat "$3")
+    mount -t tmpfs hidden "$1"; mount -t tmpfs hidden "$2"
+    mkdir -p "$(dirname "$3")"; echo "$listed" >"$3"
+"""
 
 
 class Site:
@@ -33,8 +39,8 @@ class Site:
 
     def start(self, script):
         network = ["nsenter", f"--target={sandbox.first_process()}", "--net"]
-        hide = 'for folder; do mount -t tmpfs hidden "$folder"; done'
-        shell = ["bash", "-euc", f"{hide}\n{script}", "bash", paths.cache(), ROOT]
+        listing = layout.cache() / "ascend/current.json"
+        shell = ["bash", "-euc", HIDE + script, "bash", paths.cache(), ROOT, listing]
         with (self.home / "said").open("a") as said:
             streams = {"stdin": subprocess.DEVNULL, "stdout": said, "stderr": said}
             command = [*network, "unshare", "--mount", *shell]
