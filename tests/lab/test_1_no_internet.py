@@ -20,6 +20,7 @@ from trainops.lab import hosts, layout, sandbox
 from trainops_supervisor import tree
 
 JOB = "easyrec/cluster.yml"
+REPEATED = ("export ", "cd ", "trainops deploy ")
 # Of the cache, only the lab inventory's list of installers stays. The installers themselves go.
 HIDE = """
     listed=$(cat "$3")
@@ -85,7 +86,8 @@ def deployed(before, tmp_path_factory):
     lab.on("node1", "kill -9 $(pidof kubeadm)")
     first_log = site.log.read_text()
 
-    assert site.start(script).wait() == 0, site.said[-6000:]
+    again = (line for line in script.splitlines() if line.startswith(REPEATED))
+    assert site.start("\n".join(again)).wait() == 0, site.said[-6000:]
     hosts.close_connections()
     said = first_log + site.log.read_text() + site.said
     yield SimpleNamespace(home=site.home, said=said, rival=rival)
