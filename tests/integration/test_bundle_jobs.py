@@ -155,7 +155,7 @@ def test_other_hosts_get_their_own_python_and_this_machine_one_to_install_with(t
     bases = {"cpu": "images.invalid/debian:12"}
     cluster = cluster_with(tmp_path, runner="kubernetes", platform="linux/amd64", base_images=bases)
     job, on_arm = load_job(ROOT / "jobs/easyrec"), facts.Facts([{}], {"arm64"})
-    theirs, ours, base = job_needs.of_jobs(cluster, on_arm, [job], Bundle(tmp_path))
+    theirs, ours, base = job_needs.of_jobs(cluster, on_arm, [job])
     assert theirs.path.startswith("python/linux-64/3.7-")
     assert ours.path.startswith("python/linux-aarch64/3.7-for-")
     assert base.path == depot.base_image_path(bases["cpu"], "amd64")
@@ -181,7 +181,7 @@ def test_an_image_is_built_from_the_bundle_alone(packed, carried, tmp_path, monk
         return {"reference": image.reference}
 
     monkeypatch.setattr(job_needs.image_archives, "make", pull)
-    *_, need = job_needs.of_jobs(cluster, facts.Facts([{}], set()), [job], Bundle(carried))
+    *_, need = job_needs.of_jobs(cluster, facts.Facts([{}], set()), [job])
     Bundle(carried).add(need)
     loaded, contexts = [], []
 
@@ -223,3 +223,15 @@ def test_a_built_package_keeps_its_scripts_and_data(tmp_path):
         assert wheel.read("tool-1.data/scripts/run") == b"#!python\nmain()"
         others = [name for name in wheel.namelist() if ".dist-info" not in name]
     assert others == ["tool-1.data/data/share/a,b.txt", "tool-1.data/scripts/run", "tool.py"]
+
+
+def test_a_base_image_that_only_the_site_can_reach_is_left_to_it(packed, carried, tmp_path):
+    registry = "127.0.0.1:9/team"
+    cluster = cluster_with(
+        tmp_path, registry=registry, docker=True, base_images={"cpu": f"{registry}/debian:12"}
+    )
+    request, progress = Request(out=str(carried), jobs=[str(packed.job)]), Progress()
+    progress.warn = (warnings := []).append
+    assert build_bundle(cluster, progress, request).made == []
+    assert "its base images are left out" in warnings[-1].problem
+    assert check_bundle(cluster, progress, request).findings == []

@@ -38,6 +38,11 @@ class Outcome:
 def build_bundle(cluster: Cluster, progress: Progress, request: Request | None = None) -> Outcome:
     """Make what is missing, damaged or outdated. One failure does not hold up the other files."""
     bundle, wanted = _plan(cluster, progress, request or Request())
+    if (optional := _optional(cluster, bundle, wanted)) and not job_needs.registry_answers(cluster):
+        wanted = [need for need in wanted if need not in optional]
+        problem = "does not answer, so its base images are left out of the bundle"
+        remedy = "See that the site's registry has them."
+        progress.warn(Finding(cluster.registry_host, problem, remedy, "warning"))
     waiting = f"Waiting for another `invoke bundle` to finish with {shown(bundle.folder)}."
     with bundle.writing(on_wait=lambda: progress.note(waiting)):
         with progress.stage("bundle", shown(bundle.folder)) as stage:
@@ -58,10 +63,18 @@ def build_bundle(cluster: Cluster, progress: Progress, request: Request | None =
 
 def check_bundle(cluster: Cluster, progress: Progress, request: Request) -> Outcome:
     bundle, wanted = _plan(cluster, progress, request)
+    optional = _optional(cluster, bundle, wanted)
+    wanted = [need for need in wanted if need not in optional]
     with progress.stage("check", shown(bundle.folder)) as stage:
         findings = bundle.verify() + bundle.lacks(wanted) + bundle.outdated(wanted)
         stage.failed = bool(findings)
     return Outcome(bundle, findings=findings)
+
+
+def _optional(cluster: Cluster, bundle: Bundle, wanted: Sequence[Need]) -> list[Need]:
+    """What the bundle lacks and can do without."""
+    absent = (need for need in wanted if need.path not in bundle.index.files)
+    return [need for need in absent if job_needs.is_at_the_site(need, cluster)]
 
 
 def _attempt(bundle: Bundle, need: Need, progress: Progress) -> TrainopsError | None:
@@ -90,7 +103,7 @@ def _plan(cluster: Cluster, progress: Progress, request: Request) -> tuple[Bundl
         wanted += toolkit.needs(control)
         wanted += [job_needs.locked(tensorboard.lock(), p, "tensorboard") for p in sorted(control)]
         carried = [job for job in jobs if not job.spec.dockerfile]
-        wanted += job_needs.of_jobs(cluster, known, carried, bundle)
+        wanted += job_needs.of_jobs(cluster, known, carried)
     return bundle, needs.unique(wanted)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from trainops.config.bundle import Bundle, Need, minio_path
+from trainops.config.bundle import Need, minio_path
 from trainops.config.cluster import Cluster, Image
 from trainops.config.job import Job
 from trainops.config.pool import Pool
@@ -25,11 +25,11 @@ def control_platforms(facts: Facts) -> set[str]:
     return {programs.CONDA_PLATFORMS[each] for each in facts.control or hosts or {"amd64"}}
 
 
-def of_jobs(cluster: Cluster, facts: Facts, jobs: Sequence[Job], bundle: Bundle) -> list[Need]:
+def of_jobs(cluster: Cluster, facts: Facts, jobs: Sequence[Job]) -> list[Need]:
     control = control_platforms(facts)
     training = _training_platforms(cluster, facts) or control
     needs = [need for job in jobs for need in _pythons(job, training, control)]
-    needs += [need for job in jobs for need in _base_image(job, cluster, bundle)]
+    needs += [need for job in jobs for need in _base_image(job, cluster)]
     services = cluster.settings.trainops_services.values()
     if jobs and any(LOCAL_STORE in service.command for service in services):
         make = partial(programs.copy_from_conda_forge, "minio-server", "minio")
@@ -83,23 +83,25 @@ def _unlocked(wanted: Wanted, platform: str, name: str) -> Need:
     return Need(depot.unlocked_path(wanted, platform), {}, make)
 
 
-def _base_image(job: Job, cluster: Cluster, bundle: Bundle) -> Iterator[Need]:
+def _base_image(job: Job, cluster: Cluster) -> Iterator[Need]:
     if not recipe.builds_images(cluster):
         return
     source = recipe.base_image(job, cluster)
     architecture = cluster.settings.trainops_platform.partition("/")[2]
     path, reference = depot.base_image_path(source, architecture), Reference.parse(source)
-    # The site's own registry is there at the site, though perhaps not where the bundle is made.
-    is_ours = reference.registry.lower() == cluster.registry_host
-    if is_ours and path not in bundle.index.files and not _answers(cluster):
-        return
     # An archive cannot keep a registry's digest, so that becomes the tag.
     tag = (reference.digest or "").replace(":", "-") or reference.tag or "latest"
     image = Image("base", f"{reference.registry}/{reference.path}:{tag}", source)
     yield Need(path, {"base": source}, partial(image_archives.make, cluster, image, architecture))
 
 
-def _answers(cluster: Cluster) -> bool:
+def is_at_the_site(need: Need, cluster: Cluster) -> bool:
+    """Whether it is a base image in the site's own registry, which the builder can pull there."""
+    base = need.about.get("base")
+    return bool(base) and Reference.parse(str(base)).registry.lower() == cluster.registry_host
+
+
+def registry_answers(cluster: Cluster) -> bool:
     try:
         Registry(cluster).check_login()
     except InputError:
