@@ -179,7 +179,7 @@ def test_a_range_that_stalls_does_not_hold_up_the_next_ones():
     def fetch(start, count, stop):
         if start:
             together.wait(30)
-        return prefetch.Piece(count, count, lambda: [start])
+        return prefetch.Piece(count, count, {}, lambda: [start])
 
     prefetcher = prefetch.Prefetcher([prefetch.Span(fetch, 0, 40)], threads=3, capacity=30)
     assert [prefetcher.next().decode() for _ in range(4)] == [[0], [10], [20], [30]]
@@ -188,7 +188,7 @@ def test_a_range_that_stalls_does_not_hold_up_the_next_ones():
 
 def test_wide_rows_make_short_ranges():
     def fetch(start, count, stop):
-        return prefetch.Piece(count, count * prefetch.RANGE_BYTES // 8, list)
+        return prefetch.Piece(count, count * prefetch.RANGE_BYTES // 8, {}, list)
 
     prefetcher = prefetch.Prefetcher([prefetch.Span(fetch, 0, 10**6)], threads=0, capacity=None)
     assert [prefetcher.next().rows for _ in range(3)][1:] == [8, 8]

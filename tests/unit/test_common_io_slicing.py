@@ -13,7 +13,7 @@ seeded = settings(derandomize=True, max_examples=150, deadline=None, database=No
 def test_the_ranges_of_all_slices_hold_every_row_once_and_in_order(counts, slices, capacity):
     def fetcher(table):
         return lambda start, count, _: Piece(
-            count, count, lambda: [(table, row) for row in range(start, start + count)]
+            count, count, {}, lambda: [(table, row) for row in range(start, start + count)]
         )
 
     rows = []

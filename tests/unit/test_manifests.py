@@ -59,7 +59,9 @@ def plan_of(objects):
 
 
 def addresses(objects):
-    return json.loads(plan_of(objects)["replicas"][0]["env"]["TF_CONFIG"])["cluster"]
+    plan = plan_of(objects)
+    shared = plan.get("env_prefixes", {}).get("TF_CONFIG", "")
+    return json.loads(shared + plan["replicas"][0]["env"]["TF_CONFIG"])["cluster"]
 
 
 def test_a_thousand_replicas_fit_a_config_map_and_each_gets_the_whole_cluster(tmp_path):
