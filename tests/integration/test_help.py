@@ -14,7 +14,7 @@ from invoke.parser import Parser
 from tests.conftest import ROOT
 from trainops.cli import namespace
 
-CONTEXTS = namespace.to_contexts()  # Only once: Invoke hands the help texts out, and forgets them.
+CONTEXTS = namespace.to_contexts()
 # Each prints what its shell offers for the words in $LINE.
 COMPLETE = {
     "bash": """

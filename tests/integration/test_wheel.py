@@ -157,6 +157,7 @@ def test_a_workspaces_role_runs_in_bootstrap_and_sees_an_overridden_template(wor
                   vars:
                     ansible_python_interpreter: {work.bin}/python
                     extra_roles: [greeting]
+                    common_io_interpreters: []
             """,
             "roles/kubernetes/templates/registration.yml.j2": "ours: {{ inventory_hostname }}\n",
             "roles/greeting/tasks/main.yml": """

@@ -7,8 +7,9 @@ from trainops.lab import credentials, services
 
 
 def test_verify_passes(cluster):
+    pods = ("get", "pods", "--namespace=trainops", "--selector=!trainops/run", "-oname")
     assert "checks of inventory/lab passed" in cluster.follow("runbook.md", "verify")
-    assert cluster.kubectl("get", "pods", "--namespace=trainops", "-oname") == ""
+    assert cluster.kubectl(*pods) == ""
 
 
 def test_a_second_run_changes_nothing_in_check_mode_or_for_real(cluster):

@@ -13,6 +13,7 @@ from dataclasses import asdict
 from typing import Any
 
 from invoke.context import Context
+from invoke.parser import Argument
 from invoke.tasks import Task
 
 from trainops.errors import Finding, InputError, StageError, TrainopsError
@@ -72,6 +73,14 @@ class _Task(Task[Callable[..., None]]):
         return self is other
 
     __hash__ = Task.__hash__
+
+    def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
+        """Invoke forgets each help text as it hands it out."""
+        kept = dict(self.help)
+        try:
+            return super().get_arguments(ignore_unknown_help)
+        finally:
+            self.help = kept
 
 
 def print_json(document: object) -> None:
