@@ -21,6 +21,7 @@ IDLE_SECONDS = 60
 MOST_BYTES = 4 << 20
 
 Json = Dict[str, Any]
+at_work = threading.Event()
 
 
 def wait() -> None:
@@ -104,7 +105,16 @@ def table(request: Json) -> Json:
 def serve() -> None:
     actions = {action.__name__: action for action in (look, events, write, copy, table)}
     replies, sys.stdout = sys.stdout, sys.stderr
-    for line in sys.stdin:
+    while True:
+        # A connection can die with no word to this end, so only a line shows that trainops lives.
+        at_work.clear()
+        line = sys.stdin.readline()
+        at_work.set()
+        if not line:
+            return
+        touch()
+        if not line.strip():
+            continue
         request = json.loads(line)
         try:
             reply = actions[request["do"]](request)
@@ -125,7 +135,7 @@ def unpack(folder: str) -> None:
 
 
 def keep_touching() -> None:
-    while True:
+    while at_work.wait():
         touch()
         time.sleep(5)
 
@@ -134,5 +144,6 @@ if __name__ == "__main__":
     if sys.argv[1] == "wait":
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     else:
+        at_work.set()
         threading.Thread(target=keep_touching, daemon=True).start()
     globals()[sys.argv[1]](*sys.argv[2:])

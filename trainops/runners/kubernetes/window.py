@@ -9,6 +9,7 @@ import secrets
 import select
 import subprocess
 import tarfile
+import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -26,6 +27,7 @@ WINDOW_LABEL = "trainops/window"
 AGENT = ["python", "-c", (resources.files("trainops_supervisor") / "agent.py").read_text()]
 START_SECONDS = 15 * 60
 REPLY_SECONDS = 60
+BEAT_SECONDS = 10
 
 
 class AgentError(Exception):
@@ -39,6 +41,7 @@ class Window:
         self._pod: str | None = None
         self._is_running = False
         self._agent: subprocess.Popen[bytes] | None = None
+        self._saying = threading.Lock()
 
     def manifest(self) -> manifests.Object:
         """For the caller to create. Otherwise the first request does."""
@@ -62,12 +65,10 @@ class Window:
         return self._pod is not None
 
     def ask(self, do: str, **request: object) -> dict[str, Any]:
-        agent = self._agent = self._agent or self._exec("serve")
-        assert agent.stdin is not None
+        agent = self._serving()
         assert agent.stdout is not None
         with suppress(OSError, ValueError):
-            agent.stdin.write(json.dumps({"do": do, **request}).encode() + b"\n")
-            agent.stdin.flush()
+            self._say(agent, json.dumps({"do": do, **request}))
             if select.select([agent.stdout], [], [], REPLY_SECONDS)[0]:
                 reply = dict(json.loads(agent.stdout.readline()))
                 if "error" in reply:
@@ -105,16 +106,35 @@ class Window:
         self._agent, self._pod, self._is_running = None, None, False
         if agent:
             agent.kill()
-            with suppress(OSError):
+            with suppress(OSError, ValueError):
                 agent.communicate()
         if pod:
             self.kubectl.attempt("delete", "pod", pod, "--force", "--request-timeout=5s")
 
     def python(self, *words: str) -> subprocess.Popen[bytes]:
         """Run the image's Python in the pod, which a serving agent keeps alive meanwhile."""
-        self._agent = self._agent or self._exec("serve")
+        self._serving()
         # Not from the job's folder, where a file could hide a module.
         return self._start("sh", "-c", 'cd / && exec python "$@"', "sh", *words)
+
+    def _serving(self) -> subprocess.Popen[bytes]:
+        if self._agent is None:
+            self._agent = self._exec("serve")
+            threading.Thread(target=self._beat, args=(self._agent,), daemon=True).start()
+        return self._agent
+
+    def _beat(self, agent: subprocess.Popen[bytes]) -> None:
+        """Without a line now and then, the pod ends."""
+        with suppress(OSError, ValueError):
+            while self._agent is agent:
+                self._say(agent, "")
+                time.sleep(BEAT_SECONDS)
+
+    def _say(self, agent: subprocess.Popen[bytes], line: str) -> None:
+        assert agent.stdin is not None
+        with self._saying:
+            agent.stdin.write(line.encode() + b"\n")
+            agent.stdin.flush()
 
     def _exec(self, *words: str) -> subprocess.Popen[bytes]:
         return self._start(*AGENT, *words)
