@@ -170,7 +170,8 @@ def test_a_full_disk_stops_a_pull_and_not_a_push(server, tmp_path):
     script = f"""
         mount -t tmpfs -o size=4m tmpfs "$0" && printf old > "$0/model" || exit
         {pulling}; {pushing}
-        mount -o remount,size=32m "$0" && {pulling} && cp "$0/model" "$0/../copy" && ls -A "$0"
+        mount --options-mode ignore -o remount,size=32m "$0" || exit  # Not the old uid= again.
+        {pulling} && cp "$0/model" "$0/../copy" && ls -A "$0"
     """
     done = run(["unshare", "--map-root-user", "--mount", "sh", "-c", script, str(disk)])
     full, pushed, _ = (json.loads(line) for line in done.stdout.splitlines() if line[0] == "{")
