@@ -7,9 +7,10 @@ from trainops.lab import credentials, services
 
 
 def test_verify_passes(cluster):
-    pods = ("get", "pods", "--namespace=trainops", "--selector=!trainops/run", "-oname")
+    pods = ("get", "pods", "--namespace=trainops", "-oname")
+    earlier = set(cluster.kubectl(*pods).split())
     assert "checks of inventory/lab passed" in cluster.follow("runbook.md", "verify")
-    assert cluster.kubectl(*pods) == ""
+    assert set(cluster.kubectl(*pods).split()) <= earlier
 
 
 def test_a_second_run_changes_nothing_in_check_mode_or_for_real(cluster):
