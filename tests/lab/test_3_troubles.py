@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.conftest import wait_for
 from tests.integration.jobs import script_job
 from tests.lab.runs import active_pods, deploy, detach, pod_of, wait_for_file
 from trainops.lab import layout
@@ -48,6 +49,8 @@ def test_an_eviction_is_explained(cluster):
     cluster("logs", run, "--env", "lab", "--follow")
     ended = cluster.json("status", run, "--env", "lab")
     assert (ended["reason_code"], ended["failed_in"]) == ("evicted", "worker-0")
+    # Its replacement may come after the verdict, and then has to leave by itself.
+    wait_for(lambda: not active_pods(cluster))
 
 
 @pytest.mark.parametrize(
