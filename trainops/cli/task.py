@@ -13,7 +13,7 @@ from dataclasses import asdict
 from typing import Any
 
 from invoke.context import Context
-from invoke.parser import Argument
+from invoke.parser.argument import Argument
 from invoke.tasks import Task
 
 from trainops.errors import Finding, InputError, StageError, TrainopsError
