@@ -38,10 +38,13 @@ settings.load_profile("seeded")
 def wait_for(condition, seconds=300):
     """The condition's first true value. The limit is only there to end a hung test."""
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
+    while True:
+        asked = time.monotonic()
+        if value := condition():
+            return value
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
-    return value
+        # A condition that starts a program would otherwise take a core from what it waits for.
+        time.sleep(min(0.05 + 4 * (time.monotonic() - asked), 1))
 
 
 class Cli:

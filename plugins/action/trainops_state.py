@@ -4,11 +4,16 @@ from typing import Any
 
 from trainops.provision import site
 from trainops.provision.plugin import Action
+from trainops.provision.registry import trust_files
 
 
 class ActionModule(Action):
     def act(self) -> dict[str, Any]:
         host = self.args["host"]
-        address = self.cluster.address_of(host)
-        state = self.module("trainops_state", address=address, is_node=host in self.cluster.nodes)
+        state = self.module(
+            "trainops_state",
+            address=self.cluster.address_of(host),
+            is_node=host in self.cluster.nodes,
+            files=list(trust_files(self.cluster, for_containerd=True)),
+        )
         return {"ansible_facts": {"this": site.host_variables(self.cluster, host, state)}}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import hashlib
 import json
 import os
 import platform
@@ -11,6 +12,7 @@ import re
 import socket
 from contextlib import suppress
 from pathlib import Path
+from stat import S_IMODE
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
@@ -67,8 +69,20 @@ def kubernetes(module: Any) -> dict[str, Any]:
     }
 
 
+def checksum(path: Path) -> str | None:
+    """None unless the file is there, and anybody may read it."""
+    with suppress(OSError):
+        if (S_IMODE(path.parent.stat().st_mode), S_IMODE(path.stat().st_mode)) == (0o755, 0o644):
+            return hashlib.sha256(path.read_bytes()).hexdigest()
+    return None
+
+
 def main() -> None:
-    arguments = {"address": {"type": "str", "required": True}, "is_node": {"type": "bool"}}
+    arguments = {
+        "address": {"type": "str", "required": True},
+        "is_node": {"type": "bool"},
+        "files": {"type": "list", "elements": "str", "default": []},
+    }
     module = AnsibleModule(argument_spec=arguments, supports_check_mode=True)
     release = dict(re.findall(r'(?m)^(\w+)="?([^"\n]*)', Path("/etc/os-release").read_text()))
     module.exit_json(
@@ -81,6 +95,7 @@ def main() -> None:
         packages=" ".join(packages(module)),
         has_swap=len(Path("/proc/swaps").read_text().splitlines()) > 1,
         has_docker=module.get_bin_path("docker") is not None,
+        files={path: checksum(Path(path)) for path in module.params["files"]},
         kubernetes=kubernetes(module) if module.params["is_node"] else None,
     )
 

@@ -6,11 +6,13 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.conftest import ROOT, Cli
+from tests.conftest import ROOT, SLOW_IMPORTS, Cli
+from tests.warm import Warm
 from trainops.lab import credentials, layout, services
 
 BIN = Path(sys.executable).parent
@@ -117,9 +119,17 @@ def before(tmp_path_factory):
     cli("lab.down")
 
 
+@pytest.fixture(scope="session")
+def warm(tmp_path_factory):
+    env = Lab(tmp_path_factory.mktemp("warm")).env
+    with closing(Warm(sys.executable, SLOW_IMPORTS, ROOT, env)) as server:
+        yield server
+
+
 @pytest.fixture
-def lab(before, tmp_path, tmp_path_factory):
+def lab(before, warm, tmp_path, tmp_path_factory):
     lab = Lab(tmp_path)
+    lab.warm = warm
     # One user for all the tests, who remembers what has been checked.
     lab.env["TRAINOPS_HOME"] = str(tmp_path_factory.getbasetemp() / "home")
     return lab

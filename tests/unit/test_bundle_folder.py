@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.conftest import wait_for
+from trainops.config import checksums
 from trainops.config.bundle import Bundle, Need
 from trainops.errors import InputError
+from trainops_store.journal import settled_stamp
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/format-1/bundle"
 
@@ -53,6 +56,27 @@ def test_every_kind_of_damage_is_listed_at_once(folder):
         "short": "has 1 bytes, and should have 3",
         "flipped": "does not match its checksum",
     }
+
+
+def test_a_large_file_is_read_again_once_it_changes_or_a_day_has_passed(folder, monkeypatch):
+    monkeypatch.setenv("TRAINOPS_CACHE", str(folder.parent / "cache"))
+    Bundle(folder).add(need("large", "1" * 2**20))
+    read, real = [], checksums.sha256
+    monkeypatch.setattr(checksums, "sha256", lambda path: read.append(path) or real(path))
+
+    def verify():
+        wait_for(lambda: settled_stamp((folder / "large").stat()))
+        return problems(Bundle(folder, is_thorough=False).verify()), len(read)
+
+    assert (verify(), verify()) == (({}, 1), ({}, 1))
+    (note,) = (folder.parent / "cache/checksums").iterdir()
+    os.utime(note, (0, 0))
+    assert verify() == ({}, 2)
+
+    before = (folder / "large").stat()
+    (folder / "large").write_text("2" * 2**20)
+    os.utime(folder / "large", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert verify() == ({"large": "does not match its checksum"}, 3)
 
 
 def test_more_packages_meet_a_need_for_fewer_and_not_the_reverse(folder):

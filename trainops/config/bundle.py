@@ -1,6 +1,5 @@
 """The offline bundle: a folder, and an index of its files with their checksums."""
 
-import hashlib
 import os
 import shutil
 import tempfile
@@ -16,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from trainops import paths
 from trainops.config.bundle_index import INDEX, Entry, Index, read_index
+from trainops.config.checksums import recent_sha256, sha256
 from trainops.config.cluster import Cluster
 from trainops.errors import Finding, InputError
 from trainops.paths import shown
@@ -40,13 +40,16 @@ class Need:
 
 
 class Bundle:
-    def __init__(self, folder: Path) -> None:
+    """Unless it `is_thorough`, a large file that was checked lately is not read again."""
+
+    def __init__(self, folder: Path, is_thorough: bool = True) -> None:
         self.folder = folder
+        self._checksum = sha256 if is_thorough else recent_sha256
 
     @classmethod
-    def of(cls, cluster: Cluster) -> Self | None:
+    def of(cls, cluster: Cluster, is_thorough: bool = True) -> Self | None:
         setting = cluster.settings.trainops_bundle
-        return cls(cluster.environment.path(setting)) if setting else None
+        return cls(cluster.environment.path(setting), is_thorough) if setting else None
 
     @cached_property
     def index(self) -> Index:
@@ -77,7 +80,7 @@ class Bundle:
             return "is missing from the bundle"
         if file.stat().st_size != entry.size:
             return f"has {file.stat().st_size:,} bytes, and should have {entry.size:,}"
-        return None if sha256(file) == entry.sha256 else "does not match its checksum"
+        return None if self._checksum(file) == entry.sha256 else "does not match its checksum"
 
     def lacks(self, needs: Iterable[Need]) -> list[Finding]:
         gaps = ((need, self._gap(need)) for need in needs)
@@ -188,8 +191,3 @@ def drafting(target: Path, scratch: Path) -> Iterator[Path]:
         yield Path(folder, target.name)
         target.parent.mkdir(parents=True, exist_ok=True)
         Path(folder, target.name).replace(target)
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -12,7 +12,7 @@ from rattler.exceptions import SolverError
 from rattler.package_streaming import download_to_path
 
 from trainops import paths
-from trainops.config.bundle import sha256
+from trainops.config.checksums import sha256
 from trainops.errors import InputError, StageError
 from trainops.images.lock import CondaPackage
 from trainops.images.mirrors import channel, without_logins

@@ -15,7 +15,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from trainops import paths
-from trainops.config.bundle import drafting, sha256
+from trainops.config.bundle import drafting
+from trainops.config.checksums import sha256
 from trainops.errors import StageError
 from trainops.images import depot, packages, python_env, wheel_files
 from trainops.images.lock import PLATFORMS, Lock, Pins, PythonPackage

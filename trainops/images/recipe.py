@@ -22,6 +22,7 @@ from uaitrain.contract import DATA_DIR, OUTPUT_DIR, WORK_DIR
 
 PYTHON_PREFIX = "/opt/trainops/python"
 RUNTIME_DIR = "/opt/trainops/runtime"
+LARGE_FILE = 16 * 2**20
 LOCK_PLATFORMS = {"linux/amd64": "linux-64", "linux/arm64": "linux-aarch64"}
 PACKED_VARIABLES = {
     "PYTHONPATH": RUNTIME_DIR,
@@ -120,6 +121,12 @@ def packed(base: str) -> Recipe:
 
 def _fill_python(lock: Lock, platform: str, depot: Depot | None, context: Path) -> None:
     python_env.install_for_image(lock, platform, context, PYTHON_PREFIX, depot)
+    (context / "large").mkdir()
+    for file in list((context / "packages").rglob("*.so*")):
+        if file.lstat().st_size >= LARGE_FILE:
+            target = context / "large" / file.relative_to(context / "packages")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            file.rename(target)
 
 
 def _hash(*parts: str) -> str:

@@ -93,6 +93,7 @@ def _write_ssh_config() -> None:
         f"  User {layout.USER}",
         f"  IdentityFile {credentials.FOLDER}/ssh.key",
         "  IdentitiesOnly yes",
+        "  Ciphers aes128-gcm@openssh.com",  # The cheapest, and both ends share this machine.
         f"  UserKnownHostsFile {layout.LIVE}/known_hosts",
         "  StrictHostKeyChecking yes",
     ]

@@ -9,7 +9,7 @@ from pathlib import Path
 from platform import freedesktop_os_release
 
 from trainops import paths, tools
-from trainops.config.bundle import sha256
+from trainops.config.checksums import sha256
 from trainops.errors import StageError
 from trainops.images.mirrors import trust, without_logins
 from trainops.provision import apt_sources

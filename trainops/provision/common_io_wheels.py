@@ -9,7 +9,7 @@ from urllib.parse import quote
 from packaging import tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from trainops.config.bundle import sha256
+from trainops.config.checksums import sha256
 from trainops.config.cluster import Cluster
 from trainops.config.document import read_yaml
 from trainops.config.settings import PinnedFile

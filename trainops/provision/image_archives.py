@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from trainops.config.bundle import sha256
+from trainops.config.checksums import sha256
 from trainops.config.cluster import Cluster, Image
 from trainops.errors import InputError
 from trainops.paths import shown

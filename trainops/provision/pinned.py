@@ -9,7 +9,8 @@ from urllib.parse import quote, unquote, urlsplit
 from urllib.request import urlopen
 
 from trainops import paths
-from trainops.config.bundle import Bundle, Need, drafting, sha256
+from trainops.config.bundle import Bundle, Need, drafting
+from trainops.config.checksums import sha256
 from trainops.config.cluster import Cluster
 from trainops.config.settings import PinnedFile
 from trainops.errors import InputError, StageError

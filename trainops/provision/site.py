@@ -1,5 +1,6 @@
 """What the roles are told: `trainops` for all hosts, and `this` for one. No secrets."""
 
+import hashlib
 from dataclasses import asdict
 from typing import Any
 
@@ -15,7 +16,7 @@ from trainops.provision.registry import trust_files
 
 def refuse_mistakes(cluster: Cluster) -> None:
     refuse_errors(check_cluster(cluster))
-    if bundle := Bundle.of(cluster):
+    if bundle := Bundle.of(cluster, is_thorough=False):
         refuse_errors(bundle.verify())
 
 
@@ -59,7 +60,11 @@ def host_variables(cluster: Cluster, host: str, state: dict[str, Any]) -> dict[s
     this = {
         "host": host,
         **{key: state[key] for key in ("address", "has_swap", "has_docker")},
-        "registry_files": [{"path": path, "content": text} for path, text in files.items()],
+        "missing_registry_files": [
+            {"path": path, "content": text}
+            for path, text in files.items()
+            if state["files"][path] != hashlib.sha256(text.encode()).hexdigest()
+        ],
     }
     if host not in with_packages(cluster):
         return this

@@ -12,7 +12,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from trainops import paths
-from trainops.config.bundle import Need, sha256
+from trainops.config.bundle import Need
+from trainops.config.checksums import sha256
 from trainops.errors import InputError, StageError
 from trainops.images import gathering, packages, python_env, wheel_files
 from trainops.images.depot import TOOLKIT

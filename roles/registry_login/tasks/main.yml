@@ -4,7 +4,7 @@
     path: "{{ item.path | dirname }}"
     state: directory
     mode: "0755"
-  loop: "{{ this.registry_files }}"
+  loop: "{{ this.missing_registry_files }}"
   loop_control: {label: "{{ item.path | dirname }}"}
   become: true
 
@@ -13,7 +13,7 @@
     dest: "{{ item.path }}"
     content: "{{ item.content }}"
     mode: "0644"
-  loop: "{{ this.registry_files }}"
+  loop: "{{ this.missing_registry_files }}"
   loop_control: {label: "{{ item.path }}"}
   become: true
 

@@ -6,8 +6,9 @@ mpi_bin_dir: /usr/bin
 clock: {service: chrony, config: /etc/chrony/chrony.conf}
 registry: {service: docker-registry, config: /etc/docker/registry/config.yml, user: docker-registry}
 packages:
-  node: [ca-certificates, conntrack, iproute2, iptables, kmod, procps, containerd, containernetworking-plugins]
-  docker: [docker.io]
+  # With pigz, containerd and Docker unpack an image faster.
+  node: [ca-certificates, conntrack, iproute2, iptables, kmod, procps, containerd, containernetworking-plugins, pigz]
+  docker: [docker.io, pigz]
   clock: [chrony]
   nfs: [nfs-common]
   registry: [docker-registry]
@@ -18,7 +19,7 @@ packages:
               libsqlite3-dev, libssl-dev, libffi-dev, libblas-dev, libopenblas-dev]
 differences:
   debian-13:
-    docker: [docker.io, docker-cli]
+    docker: [docker.io, docker-cli, pigz]
 codenames:
   debian-12: bookworm
   debian-13: trixie
