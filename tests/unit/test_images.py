@@ -13,6 +13,7 @@ from trainops.config.cluster import Cluster
 from trainops.config.environment import load_environment
 from trainops.config.job import load_job
 from trainops.errors import InputError, StageError
+from trainops.images import python_env, recipe
 from trainops.images.builder import Builder
 from trainops.images.engine import Engine
 from trainops.images.registry import Registry, RegistryUnreachable
@@ -90,6 +91,23 @@ def test_ignored_files_and_secrets_reach_neither_tag_nor_context(job, cluster_wi
     sent = {path.name for path in (tmp_path / "context/root/data").iterdir()}
     assert {"vocabulary.csv", "easyrec_model.config"} <= sent
     assert not sent & left_out
+
+
+def test_large_libraries_move_to_a_layer_of_their_own(job, cluster_with, tmp_path, monkeypatch):
+    large = recipe.LARGE_FILE
+    sizes = {"tf/core.so.1": large, "tf/small.so": large - 1, "tf/words.txt": large}
+
+    def install(_lock, _platform, context, *_):
+        (context / "packages/tf").mkdir(parents=True)
+        for name, size in sizes.items():
+            (context / "packages" / name).write_bytes(bytes(size))
+
+    monkeypatch.setattr(python_env, "install_for_image", install)
+    dependencies, context = builder(job, cluster_with()).dependencies, tmp_path / "context"
+    dependencies.fill(context)
+    found = {str(path.relative_to(context)) for path in context.glob("*/tf/*")}
+    assert found == {"large/tf/core.so.1", "packages/tf/small.so", "packages/tf/words.txt"}
+    assert f"COPY large/ {recipe.PYTHON_PREFIX}/" in dependencies.dockerfile
 
 
 def engine_that_says(cluster, *messages):
