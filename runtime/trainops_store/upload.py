@@ -89,7 +89,11 @@ class Upload:
         entry = self._journal.get(UPLOADS, self._name)
         if entry and entry["id"] and entry["checksum"] == str(checksum):
             with suppress(NotFound):
-                return self._still_there(entry["id"], md5s)
+                # One with no parts is given up. If a client hangs up while MinIO joins them, it
+                # can lose them all, and then refuses to finish that upload ever after.
+                parts = self._still_there(entry["id"], md5s)
+                if parts:
+                    return parts
         self.abandon()
         self._journal.set(UPLOADS, self._name, {"id": "", "checksum": str(checksum)})
         upload, tries = self._bucket.begin(self._address, checksum)

@@ -21,6 +21,7 @@ from trainops.lab.local_store import relay
 from trainops.remote.ports import free_ports
 from trainops_store import errors, wire
 from trainops_store.address import parse
+from trainops_store.bucket import Bucket
 from trainops_store.transfer import listing, pull, push
 
 PART = 8 * 2**20
@@ -125,8 +126,10 @@ def test_a_transfer_killed_at_random_points_resumes_and_leaves_nothing_behind(
     server, tmp_path, way
 ):
     dice, bucket = random.Random(way), server.bucket()
-    files = {"large": b"".join(NOISE[n : n + PART] for n in range(20)), "a": b"1", "b": NOISE}
-    source, url, total = write(tmp_path / "source", files), f"s3://{bucket}/x", 22 * PART + 2
+    # Both are too large to be finished before a kill. The next test has a kill at that moment.
+    large = b"".join(NOISE[n : n + PART] for n in range(20))
+    files = {"large": large, "a": b"1", "b": b"2" + large}
+    source, url, total = write(tmp_path / "source", files), f"s3://{bucket}/x", 40 * PART + 2
     path = source if way == "push" else tmp_path / "target"
     if way == "pull":
         push(server.account, source, parse(url), tmp_path / "first")
@@ -144,6 +147,27 @@ def test_a_transfer_killed_at_random_points_resumes_and_leaves_nothing_behind(
     assert server.unfinished() == []
     assert server.objects(bucket) == {f"x/{name}": data for name, data in files.items()}
     assert read(path) == files
+
+
+def test_a_push_killed_while_the_store_joins_its_parts_starts_again(server, tmp_path, monkeypatch):
+    bucket, source = server.bucket(), write(tmp_path / "source", {"model": NOISE})
+    places = (server.account, source, parse(f"s3://{bucket}/x"), tmp_path / "state")
+
+    def leave_it_half_joined(*_):
+        """As MinIO does when the client hangs up: the parts have moved, and there is no object."""
+        (parts,) = {path.parent for path in server.unfinished()[0].glob("*/part.*")}
+        for receipt in parts.glob("*.meta"):
+            receipt.unlink()
+        target = server.folder / "data" / bucket / "x/model"
+        target.mkdir(parents=True)
+        parts.rename(target / parts.name)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Bucket, "finish", leave_it_half_joined)
+        push(*places)
+    assert push(*places).sent == len(NOISE)
+    assert (server.objects(bucket), server.unfinished()) == ({"x/model": NOISE}, [])
 
 
 def test_a_file_size_limit_loses_neither_the_old_file_nor_the_ranges_that_fitted(server, tmp_path):
