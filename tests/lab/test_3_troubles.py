@@ -34,6 +34,12 @@ def test_a_failed_replica_is_explained(cluster, script, keys, code, said):
     assert active_pods(cluster) == []
 
 
+def has_ended(job):
+    return any(
+        each["type"] in ("Complete", "Failed") for each in job["status"].get("conditions", [])
+    )
+
+
 def test_an_eviction_is_explained(cluster):
     run = detach(
         cluster,
@@ -49,8 +55,10 @@ def test_an_eviction_is_explained(cluster):
     cluster("logs", run, "--env", "lab", "--follow")
     ended = cluster.json("status", run, "--env", "lab")
     assert (ended["reason_code"], ended["failed_in"]) == ("evicted", "worker-0")
-    # Its replacement may come after the verdict, and then has to leave by itself.
-    wait_for(lambda: not active_pods(cluster))
+    # Its replacement may come ten seconds later, after the verdict, and has to leave by itself.
+    jobs = ("get", "jobs", "-ntrainops", f"--selector=trainops/run={run}", "-ojson")
+    wait_for(lambda: all(map(has_ended, json.loads(cluster.kubectl(*jobs))["items"])))
+    assert active_pods(cluster) == []
 
 
 @pytest.mark.parametrize(
