@@ -163,9 +163,10 @@ def test_a_push_killed_while_the_store_joins_its_parts_starts_again(server, tmp_
         parts.rename(target / parts.name)
         raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Bucket, "finish", leave_it_half_joined)
+    monkeypatch.setattr(Bucket, "finish", leave_it_half_joined)
+    with pytest.raises(KeyboardInterrupt):
         push(*places)
+    monkeypatch.undo()
     assert push(*places).sent == len(NOISE)
     assert (server.objects(bucket), server.unfinished()) == ({"x/model": NOISE}, [])
 
