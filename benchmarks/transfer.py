@@ -28,7 +28,7 @@ from trainops_store.checksums import PART_SIZE
 from trainops_store.crew import WIDTH
 
 SIZE = 1024 * MIB
-ROUNDS = 3
+ROUNDS = 5
 URL = "s3://scratch/model.bin"
 BOTO = """
 import sys, boto3
@@ -50,6 +50,7 @@ def measure() -> Iterator[Figure]:
         for _ in range(ROUNDS):
             for tool, commands in _commands(account, model, copy).items():
                 for way, command in zip(("push", "pull"), commands, strict=True):
+                    os.sync()  # Or a command pays for what was written before it.
                     results[tool, way].append(cost(*command, env=env))
                 if not filecmp.cmp(model, copy, shallow=False):
                     sys.exit(f"{tool} did not bring {model} back bit for bit")
