@@ -27,8 +27,8 @@ def apply(
 
     from trainops.checks.tfjob import read_tfjob
     from trainops.cli.terminal import Terminal
+    from trainops.config.environment import open_environment
     from trainops.operations.apply import Application
-    from trainops.operations.target import open_environment
 
     tfjob, terminal = read_tfjob(Path(file).expanduser()), Terminal()
     application = Application(tfjob, open_environment(env), terminal)

@@ -46,10 +46,10 @@ def benchmark(
     from pathlib import Path
 
     from trainops.config.benchmark import load_benchmark, parse_hardware
+    from trainops.config.environment import open_environment
     from trainops.config.settings import PREFIX
     from trainops.operations.benchmark.program import Program
     from trainops.operations.benchmark.setup import Setup
-    from trainops.operations.target import open_environment
 
     sizes = parse_hardware(hardware)
     loaded = load_benchmark(Path(yaml), [item for item in set if not item.startswith(PREFIX)])

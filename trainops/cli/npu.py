@@ -30,8 +30,8 @@ def status(
     if from_ is not None:
         _show_saved(Path(from_).expanduser(), json)
         return 0
+    from trainops.config.environment import open_environment
     from trainops.operations.npu import host_names
-    from trainops.operations.target import open_environment
     from trainops.remote.npu import survey_each
 
     environment = open_environment(env)
@@ -110,8 +110,8 @@ def _refuse_clashes(given: set[str]) -> None:
 
 
 def _survey(env: str, hosts: str | None) -> "list[NpuHost]":
+    from trainops.config.environment import open_environment
     from trainops.operations.npu import host_names
-    from trainops.operations.target import open_environment
     from trainops.remote.npu import survey
 
     environment = open_environment(env)

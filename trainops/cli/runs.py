@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 
 def _found(env: str, run: str) -> "AbstractContextManager[tuple[Runner, Record]]":
+    from trainops.config.environment import open_environment
     from trainops.operations.finding import open_run
-    from trainops.operations.target import open_environment
 
     return open_run(open_environment(env), run)
 
@@ -29,8 +29,8 @@ def runs(env: str = "local", job: str | None = None, limit: int = 0, json: bool 
     from pathlib import Path
 
     from trainops.cli import show
+    from trainops.config.environment import open_environment
     from trainops.operations.finding import list_runs
-    from trainops.operations.target import open_environment
 
     records, findings = list_runs(open_environment(env), job and Path(job).name, limit)
     for finding in findings:
@@ -145,10 +145,10 @@ def prune(
 
     Example: invoke prune --env lab --older-than 1d
     """
+    from trainops.config.environment import open_environment
     from trainops.config.schema import Mistake
     from trainops.config.values import duration
     from trainops.operations.prune import prune
-    from trainops.operations.target import open_environment
 
     try:
         seconds = 0 if older_than == "0" else duration(older_than)

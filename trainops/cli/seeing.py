@@ -23,7 +23,7 @@ def tensorboard(run: str, env: str = "local", port: int = 0, json: bool = False)
 
     Example: invoke tensorboard last --env lab
     """
-    from trainops.operations.target import open_environment
+    from trainops.config.environment import open_environment
     from trainops.operations.tensorboard.session import serve
 
     is_announced = False
@@ -63,8 +63,8 @@ def report(
 
     Example: invoke report last --compare baseline --out report.html
     """
+    from trainops.config.environment import open_environment
     from trainops.operations.report.writing import write_report
-    from trainops.operations.target import open_environment
     from trainops.paths import shown
 
     path, ids = write_report(open_environment(env), [run, *compare], out, _notes())

@@ -100,7 +100,7 @@ def _address(url: str) -> "TableAddress":
 
 @contextmanager
 def _account(env: str) -> Iterator["Account"]:
-    from trainops.operations.target import open_environment
+    from trainops.config.environment import open_environment
     from trainops.runners.serving import running
 
     with running(open_environment(env)) as environment:

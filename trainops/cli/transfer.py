@@ -36,8 +36,8 @@ def push(source: str, url: str, env: str = "local", json: bool = False) -> None:
         address = address.join(path.name.encode(errors="replace").decode())
     # Importing Ansible and reading the inventory keep only one processor busy.
     with transfer.HeadStart(str(path)) as early:
+        from trainops.config.environment import open_environment
         from trainops.data.store import open_store
-        from trainops.operations.target import open_environment
 
         environment = open_environment(env)
         state = _state(environment.name)
@@ -58,8 +58,8 @@ def pull(url: str, out: str, env: str = "local", json: bool = False) -> None:
 
     Example: invoke artifact.pull s3://samples/mnist data/mnist
     """
+    from trainops.config.environment import open_environment
     from trainops.data.store import open_store
-    from trainops.operations.target import open_environment
     from trainops_store import transfer
 
     address, path = _address(url), Path(out).expanduser()

@@ -11,6 +11,7 @@ from trainops.config.inventory import Inventory
 from trainops.config.schema import PLACEHOLDER, report_placeholder, texts, validate
 from trainops.config.settings import PREFIX, SECRETS, Settings
 from trainops.errors import Finding, refuse_errors
+from trainops.paths import locate
 from trainops_store import account as store_account
 
 
@@ -41,6 +42,12 @@ class Environment:
         for secret in sorted(self.secrets, key=len, reverse=True):
             text = text.replace(secret, "[hidden]")
         return text
+
+
+def open_environment(env: str, sets: Iterable[str] = ()) -> Environment:
+    """What `--env` names. Of `sets`, only the settings are its own."""
+    source = locate(env, "inventory", "environment", "--env")
+    return load_environment(source, [item for item in sets if item.startswith(PREFIX)])
 
 
 def load_environment(source: Path, sets: Iterable[str] = ()) -> Environment:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from trainops.config.environment import open_environment
 from trainops.errors import InputError
 from trainops.operations.deploy import Options, deployment_of
 from trainops.operations.finding import open_run
 from trainops.operations.follow import log_reader, see_out
 from trainops.operations.stages import Progress
-from trainops.operations.target import open_environment, open_target
+from trainops.operations.target import open_target
 from trainops.runs.record import Record
 
 

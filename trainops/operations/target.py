@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trainops.config.environment import Environment, load_environment
+from trainops.config.environment import Environment, open_environment
 from trainops.config.job import Job, load_job
 from trainops.config.settings import PREFIX
 from trainops.errors import Finding, InputError
@@ -57,11 +57,6 @@ class Target:
             inputs={name: item.source for name, item in job.inputs.items()},
             fingerprint=hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest(),
         )
-
-
-def open_environment(env: str, sets: Sequence[str] = ()) -> Environment:
-    source = locate(env, "inventory", "environment", "--env")
-    return load_environment(source, [item for item in sets if item.startswith(PREFIX)])
 
 
 def target_in(

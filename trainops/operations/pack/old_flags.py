@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trainops.config.document import Document
+from trainops.config.environment import open_environment
 from trainops.config.job import FILE_NAMES, Job, load_job
 from trainops.config.jobfile import JobFile
 from trainops.config.schema import validate
@@ -21,7 +22,7 @@ from trainops.images.python_env import cached_lock
 from trainops.images.recipe import LOCK_PLATFORMS
 from trainops.operations import trial
 from trainops.operations.pack.packing import NAME, Options
-from trainops.operations.target import Target, open_environment
+from trainops.operations.target import Target
 
 PASSWORD_VARIABLE = "REGISTRY_PASSWORD"
 REQUIREMENTS = "uaitrain-requirements.txt"
