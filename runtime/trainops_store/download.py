@@ -1,6 +1,7 @@
 """One object, fetched in ranges into a partial file that gets its name only once it is checked."""
 
 import os
+import threading
 from contextlib import suppress
 from typing import Dict, Iterator
 
@@ -30,6 +31,8 @@ class Download:
         self._headers: Headers = {}
         self._sums: Dict[Span, str] = {}
         """Of each range: a CRC-32 if the object has those to compare with, or else an MD5."""
+        self._pen = threading.Lock()
+        """The kernel writes a file for one thread at a time, and has the others spin."""
 
     def run(self, tally: Tally) -> os.stat_result:
         partial = partial_of(self._path)
@@ -57,7 +60,8 @@ class Download:
         spans = checksums.spans(self._item.size, PART_SIZE)
         if self._journal.get(PARTIALS, self._path) != [self._item.etag, self._item.size]:
             self._journal.clear(_ranges(self._path))
-            os.ftruncate(descriptor, 0)
+            if os.fstat(descriptor).st_size:  # ext4 flushes a truncated file when it is closed.
+                os.ftruncate(descriptor, 0)
             self._journal.set(PARTIALS, self._path, [self._item.etag, self._item.size])
 
         def fetch(span: Span) -> None:
@@ -81,7 +85,7 @@ class Download:
         def written(chunks: Iterator[bytes]) -> Iterator[bytes]:
             position = span.start
             for chunk in chunks:
-                with on_disk(self._path):
+                with self._pen, on_disk(self._path):
                     write_all(descriptor, chunk, position)
                 position += len(chunk)
                 yield chunk
