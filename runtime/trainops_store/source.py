@@ -1,6 +1,9 @@
-"""A file that is being pushed. No byte of it goes out unless it is still as it was opened."""
+"""A file that is being pushed. The push ends unless it is still as it was opened."""
 
 import os
+import select
+import socket
+import ssl
 from typing import Iterable, Iterator, List, Optional
 
 from trainops_store import checksums
@@ -52,6 +55,31 @@ class Source:
                 yield chunk
         if count != span.size:
             raise changed(self.path)
+
+    def send(self, span: Span, peer: socket.socket) -> None:
+        """Only with its MD5: the kernel may read the file after this has returned."""
+        sent = 0 if isinstance(peer, ssl.SSLSocket) else self._send_uncopied(span, peer)
+        for chunk in self.read(Span(span.number, span.start + sent, span.size - sent)):
+            peer.sendall(chunk)
+
+    def _send_uncopied(self, span: Span, peer: socket.socket) -> int:
+        """How far it got. Copying the rest tells the disk's troubles from the network's."""
+        sent, room, patience = 0, select.poll(), peer.gettimeout()
+        room.register(peer, select.POLLOUT)
+        while sent < span.size:
+            if not room.poll(patience and patience * 1000):
+                raise socket.timeout("timed out")
+            self.check()
+            try:
+                count = os.sendfile(
+                    peer.fileno(), self.descriptor, span.start + sent, span.size - sent
+                )
+            except OSError:
+                break
+            if not count:
+                break
+            sent += count
+        return sent
 
     def check(self) -> None:
         self._crew.check()

@@ -1,6 +1,7 @@
 """One file, sent in parts. The journal holds the upload's id and each part's receipt."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Dict, Sequence, Union
 
 from trainops_store import checksums
@@ -69,7 +70,7 @@ class Upload:
                     self._bucket.abort(self._address, upload)
 
     def _put(self, upload: str, source: Source, span: Span) -> str:
-        body: Union[bytes, Stream] = Stream(span.size, lambda: source.read(span))
+        body: Union[bytes, Stream] = Stream(span.size, partial(source.send, span))
         if not self._bucket.rules.checks_md5:
             body = b"".join(source.read(span))  # So that its SHA-256 is signed.
             source.check_part(span, [body])

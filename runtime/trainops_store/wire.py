@@ -4,11 +4,12 @@ import base64
 import hashlib
 import http.client
 import random
+import socket
 import ssl
 import time
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
-from typing import Callable, Dict, Iterable, Iterator, List, NamedTuple, Optional, Union
+from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Union
 from urllib.parse import quote, unquote
 
 from trainops_store import signature
@@ -35,7 +36,7 @@ class Stream(NamedTuple):
     """A body that is read while it is sent. The signature covers it through Content-MD5."""
 
     size: int
-    chunks: Callable[[], Iterable[bytes]]
+    send: Callable[[socket.socket], None]
 
 
 class Answer(NamedTuple):
@@ -110,8 +111,11 @@ class Wire:
             connection = self._connection()
             # A store may refuse and hang up before the body is all sent. Its answer says why.
             with suppress(BrokenPipeError, ConnectionResetError):
-                content = (body or None) if isinstance(body, bytes) else body.chunks()
-                connection.request(method, target, content, headers)
+                if isinstance(body, bytes):
+                    connection.request(method, target, body or None, headers)
+                else:
+                    connection.request(method, target, None, headers)
+                    body.send(connection.sock)
             with connection.getresponse() as response:
                 answer = self._read(address, response, sink)
             if connection.sock is not None:

@@ -1,5 +1,6 @@
 """What goes over the wire, seen by a stand-in store: each store's rules, faults and live pushes."""
 
+import errno
 import hashlib
 import mmap
 import os
@@ -199,6 +200,22 @@ def test_every_request_is_tried_again_after_a_passing_fault(bench, fault):
     bench.pull()
     assert bench.pulled() == {"large": LARGE, "small": b"small"}
     assert store.uploads == {}
+
+
+def test_a_part_is_copied_from_where_the_kernel_stopped_sending_it(bench, monkeypatch):
+    sendfile, sent = os.sendfile, []
+
+    def briefly(peer, file, start, size):
+        if start % PART:
+            raise OSError(errno.EINVAL, "as on a file system that cannot splice")
+        sent.append(sendfile(peer, file, start, min(size, 1000)))
+        return sent[-1]
+
+    monkeypatch.setattr(os, "sendfile", briefly)
+    bench.write({"large": LARGE})
+    bench.push()
+    assert sorted(sent) == [5, 1000, 1000]
+    assert bench.store.contents() == {"run/large": LARGE}
 
 
 def test_a_wrong_clock_is_corrected_from_the_stores(bench):
