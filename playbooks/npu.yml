@@ -1,5 +1,5 @@
 ---
-# Bare hosts with Ascend cards, to hosts that train. docs/npu-hosts.md is the manual.
+# Bare hosts with Ascend cards, to hosts that train. docs/operate/ascend-setup.md is the manual.
 - name: Preflight
   ansible.builtin.import_playbook: preflight.yml
 

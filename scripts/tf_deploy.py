@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-KEYS = "Pack needs no key. For data in UFile, export {} and see docs/uai-train.md."
+KEYS = "Pack needs no key. For data in UFile, export {} and see docs/frameworks/tensorflow.md."
 SECRETS = {
     "--uhub_password": "Export REGISTRY_PASSWORD, and leave the flag out.",
     "--public_key": KEYS.format("STORE_ACCESS_KEY"),

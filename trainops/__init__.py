@@ -1,1 +1,1 @@
-"""The library behind tasks.py. docs/architecture.md is its map."""
+"""The library behind tasks.py. docs/develop/architecture.md is its map."""

@@ -1,8 +1,9 @@
 ---
 # Fill in every <placeholder> here and in group_vars/all/. Until then, commands list what is
-# missing and contact nothing. docs/runbook.md walks through it.
+# missing and contact nothing. docs/operate/runbook.md walks through it.
 #
-# For a cluster that already exists, delete control_plane and workers: docs/existing-cluster.md.
+# For a cluster that already exists, delete control_plane and workers:
+# docs/operate/existing-cluster.md.
 all:
   children:
     control_plane:  # One host, or three.
@@ -12,7 +13,7 @@ all:
       hosts:
         node2: {ansible_host: <address of node2>}
         node3: {ansible_host: <address of node3>}
-    # npu:  # Ascend hosts: docs/npu-hosts.md. They may be workers too, or the only group.
+    # npu:  # Ascend hosts: docs/operate/ascend-setup.md. They may be workers too, or alone.
     #   hosts:
     #     atlas1: {ansible_host: ADDRESS}
     #   vars:

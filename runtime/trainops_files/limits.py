@@ -1,4 +1,4 @@
-"""Every limit on input, each far above real use. docs/files.md lists them."""
+"""Every limit on input, each far above real use. docs/reference/files.md lists them."""
 
 FILE_BYTES = 4 * 2**20
 LIST_BYTES = 64 * 2**20

@@ -36,7 +36,7 @@ def test_up_mends_a_half_built_lab(lab):
 
 
 def test_check_mode_on_bare_hosts_shows_the_work_and_does_none(lab):
-    lab.follow("runbook.md", "bundle")
+    lab.follow("operate/runbook.md", "bundle")
     state = lab.on("node1", EVERYTHING)
     said = lab.shell("ansible-playbook -i inventory/lab playbooks/site.yml --check --diff")
     assert "install " in said

@@ -67,10 +67,13 @@ def deployed(before, tmp_path_factory):
     lab.on("node2", f"mkdir -p /etc/docker; {theirs}")
     # The hosts' part is what lab.up has just made.
     bundle = shutil.copytree(layout.cache() / "bundle", lab.folder / "bundle")
-    lab.follow("bundle.md", "pack", JOB=JOB, BUNDLE=bundle)
+    lab.follow("operate/offline.md", "pack", JOB=JOB, BUNDLE=bundle)
     hosts.close_connections()
 
-    site, script = Site(lab.folder / "stranger", bundle), commands_of("bundle.md", "unpack")
+    site, script = (
+        Site(lab.folder / "stranger", bundle),
+        commands_of("operate/offline.md", "unpack"),
+    )
     first = site.start(script)
 
     def is_half_way():

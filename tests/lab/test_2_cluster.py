@@ -9,12 +9,12 @@ from trainops.lab import credentials, services
 def test_verify_passes(cluster):
     pods = ("get", "pods", "--namespace=trainops", "-oname")
     earlier = set(cluster.kubectl(*pods).split())
-    assert "checks of inventory/lab passed" in cluster.follow("runbook.md", "verify")
+    assert "checks of inventory/lab passed" in cluster.follow("operate/runbook.md", "verify")
     assert set(cluster.kubectl(*pods).split()) <= earlier
 
 
 def test_a_second_run_changes_nothing_in_check_mode_or_for_real(cluster):
-    said = cluster.follow("runbook.md", "bootstrap")
+    said = cluster.follow("operate/runbook.md", "bootstrap")
     assert re.findall(r"node\d +: ok=\d+ +changed=(\d+)", said) == ["0"] * 6
 
 

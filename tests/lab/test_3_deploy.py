@@ -14,7 +14,7 @@ from trainops.lab import layout, services
 
 def test_the_runbooks_deploy_trains_the_environments_own_job(cluster):
     env = cluster.variant(trainops_job=str(script_job(cluster, "save()", "first")))
-    cluster.follow("runbook.md", "deploy", ENV=env)
+    cluster.follow("operate/runbook.md", "deploy", ENV=env)
     run = cluster.json("status", "last", "--env", env)
     assert (run["job"], Path(run["output_dir"], "model").read_text()) == ("first", "weights")
 

@@ -10,7 +10,7 @@ from trainops.lab import layout
 def guest(cluster):
     """Somebody with rights to one namespace, who reaches the API server only through node2."""
     cluster.follow(
-        "existing-cluster.md",
+        "operate/existing-cluster.md",
         "grant",
         NAMESPACE="trainops",
         YOU="guest",
@@ -32,7 +32,7 @@ def test_one_namespace_behind_a_bastion_is_enough(cluster, guest):
     cluster.kubectl("delete", "secret", "trainops-registry", "--namespace=trainops")
     cluster.on("node2", f"docker logout {layout.REGISTRY}")
     env = cluster.variant({"header": ["node2"]}, **guest)
-    said = cluster.follow("existing-cluster.md", "use", ENV=env)
+    said = cluster.follow("operate/existing-cluster.md", "use", ENV=env)
     assert "TASK [registry_login" in said
     for role in ("base", "containerd", "docker", "kubernetes"):
         assert f"TASK [{role} :" not in said

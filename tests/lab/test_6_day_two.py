@@ -2,7 +2,7 @@ from tests.conftest import wait_for
 from tests.lab.conftest import KUBECONFIG
 from trainops.lab import credentials, sandbox, services
 
-RUNBOOK = "runbook.md"
+RUNBOOK = "operate/runbook.md"
 
 
 def test_a_node_is_retired_and_added_again(cluster):

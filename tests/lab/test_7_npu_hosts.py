@@ -9,7 +9,7 @@ import re
 from tests.lab.conftest import KUBECONFIG
 from trainops.lab import hosts, layout, services
 
-MANUAL = "npu-hosts.md"
+MANUAL = "operate/ascend-setup.md"
 EVERYTHING = (
     "dpkg-query --show | md5sum; find /etc /home/ops/.ssh /usr/local -type f | xargs md5sum"
 )

@@ -222,6 +222,6 @@ def test_our_ssd_trains_across_hosts_in_docker_and_its_result_is_evaluated(npu):
 
 
 def test_the_manuals_benchmark_runs_as_written(npu):
-    said = npu.follow("benchmark.md", "lab", OUT=npu.folder)
+    said = npu.follow("frameworks/ssd-benchmark.md", "lab", OUT=npu.folder)
 
     assert re.search(r"^cluster +succeeded +\d", said, re.MULTILINE)

@@ -158,5 +158,5 @@ def test_a_log_that_is_cut_off_is_opened_again_and_no_line_comes_twice():
 
 
 def test_the_on_call_page_has_every_reason_code():
-    rows = re.findall(r"(?m)^\| `(\w+)` \|", (ROOT / "docs/on-call.md").read_text())
+    rows = re.findall(r"(?m)^\| `(\w+)` \|", (ROOT / "docs/operate/troubleshooting.md").read_text())
     assert {*REMEDIES, *apply.REMEDIES, "stopped", "not_started"} <= set(rows)

@@ -179,7 +179,7 @@ def _job_file(path: Path) -> Path:
             return path / name
     # Windows ignores letter case, and Notepad adds .txt.
     near = min(path.glob("[Jj][Oo][Bb].[Yy]*[Ll]*"), default=None)
-    remedy = f"Rename {near.name}." if near else "docs/jobs.md shows how to write one."
+    remedy = f"Rename {near.name}." if near else "docs/train/jobs.md shows how to write one."
     raise InputError.at(shown(path), "has no job.yml", remedy)
 
 

@@ -105,7 +105,7 @@ def describe(changes: Sequence[Change]) -> str:
 def refuse_no_trainers(cluster: Cluster) -> None:
     if not cluster.trainers:
         problem = "has no hosts in the groups npu and trainers"
-        remedy = "List them, as docs/npu-hosts.md shows, or leave out --npu."
+        remedy = "List them, as docs/operate/ascend-setup.md shows, or leave out --npu."
         raise InputError.at(f"environment {cluster.environment.name}", problem, remedy)
 
 

@@ -1,4 +1,4 @@
-"""The next step for each `reason_code`. docs/on-call.md says more."""
+"""The next step for each `reason_code`. docs/operate/troubleshooting.md says more."""
 
 REMEDIES = {
     "missing_output": "Have the job write it under $TRAINOPS_OUTPUT_DIR, or correct `outputs`.",

@@ -31,7 +31,7 @@ NAMES = (
 )
 KEEP_THE_NAME = (
     "Keep the vendor's own file name, such as Ascend-hdk-910-npu-driver_23.0.7_linux-aarch64.run. "
-    "docs/npu-hosts.md lists them."
+    "docs/operate/ascend-setup.md lists them."
 )
 
 

@@ -1,6 +1,6 @@
 ---
-# docs/environments.md lists every setting. Keep secrets in environment variables, as here, or in
-# a Vault file beside this one.
+# docs/operate/environments.md lists every setting. Keep secrets in environment variables, as
+# here, or in a Vault file beside this one.
 ansible_user: <ssh user with sudo>
 # ansible_become_password: "{{ lookup('env', 'SUDO_PASSWORD') }}"
 # ansible_ssh_common_args: -o ProxyJump=USER@BASTION
@@ -31,7 +31,7 @@ trainops_base_images:
 trainops_storage_source: <nas host:/export>
 # base_time_servers: [HOST]
 
-# An object store, for s3:// inputs and a copy of each run's outputs: docs/storage.md.
+# An object store, for s3:// inputs and a copy of each run's outputs: docs/data/object-storage.md.
 # trainops_store_endpoint: https://oss-REGION.aliyuncs.com  # Or that of S3, OBS, US3 or MinIO.
 # trainops_store_access_key: "{{ lookup('env', 'STORE_ACCESS_KEY') }}"
 # trainops_store_secret_key: "{{ lookup('env', 'STORE_SECRET_KEY') }}"
