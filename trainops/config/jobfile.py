@@ -174,48 +174,61 @@ class JobFile(Section):
     entry: Annotated[list[str], PlainValidator(_entry), LIST_OF_SCALARS]
     """A config for easyrec and paddle-v1, an argument list for command, or else a script."""
     python: PythonVersion | None = None
-    """Any version from 3.6 on. Each framework has a default."""
+    """Any version on conda-forge, from 3.6 on. Default: 3.7 for easyrec, else 3.11."""
     requirements: PathText | None = None
-    """A pip requirements file in the job's folder."""
+    """A pip requirements file in the job's folder. It may hold packages and `-r`, but no URLs or
+    other options. Default: the framework's packages."""
     base_image: Text | None = None
-    """What the job's image is built on. The environment has a default."""
+    """What the job's image is built on: any Linux with glibc 2.28 or later, with CUDA or CANN if
+    the job needs them. Default: from `trainops_base_images`."""
     dockerfile: PathText | None = None
-    """A Dockerfile of your own, which brings Python and all packages."""
+    """A Dockerfile of your own, which must put `python` (3.6 or later) on PATH and install all
+    packages."""
     args: Annotated[Args, PlainValidator(_args), written_as("object", "array", "string")] = {}
-    """Keys with values, passed as --key=value, or a list of words passed as written."""
+    """Keys with values, passed as `--key=value` (`--key` if there is no value), or a list of words
+    passed as written."""
     inputs: dict[
         Annotated[str, AfterValidator(_input_name)], Annotated[Text, AfterValidator(_source)]
     ] = {}
-    """Names with an odps:// table, an s3:// address or a path each, as in {train: data/}."""
+    """The job's data by name, as in `{train: data/}`. Each is `odps://` tables joined by commas, an
+    `s3://` address, or a path from the job's folder."""
     min_rows: Annotated[
         int | dict[str, int], PlainValidator(_min_rows), written_as("integer", "object")
     ] = 1
     """The fewest rows that an input table may have: one number, or one for each input."""
     params: dict[str, Annotated[str | None, written_as(*SCALAR, "null")]] = {}
-    """Defaults for ${name} in args and inputs, as in {ds: 20250101}. --param overrides them."""
+    """Defaults for `${name}` in args and inputs, as in `{ds: 20250101}`. `--param` overrides
+    them."""
     replicas: Annotated[Replicas, AfterValidator(_some_replicas)] = Replicas(chief=1)
-    """How many processes of each role, as in {chief: 1, worker: 2}."""
+    """How many processes of each role, as in `{chief: 1, worker: 2}`. The roles are chief (or
+    master), worker, ps and evaluator."""
     resources: ResourcesByRole = ResourcesByRole()
-    """For each replica, as in {cpu: 1, memory: 2Gi}. A role's own, under its name, win."""
+    """What each replica gets, as in `{cpu: 1, memory: 2Gi}`; also `gpu`, `npu` and `shm`. Values
+    under a role's name override these. Only Kubernetes enforces them all; the hosts runner reserves
+    only NPUs."""
     max_time: Duration | None = None
-    """The run fails when it has taken this long, retries included."""
+    """The run fails when it has taken this long, such as `45m` or `1h30m`. Retries count, and
+    `resume` starts the clock again."""
     max_stall: Duration | None = None
     """The run fails when it has made no progress for this long."""
     stop_on_nan: bool = True
     """Whether the run fails as soon as it logs a loss that is NaN or infinite."""
     retries: Annotated[Count, at_most(limits.RETRIES)] = 0
-    """How many times the whole group is restarted after a failure."""
+    """How many times the whole group is restarted after a process fails. Running out of memory, a
+    missing output and a missed `expect` rule are not retried."""
     outputs: Annotated[
         list[Annotated[str, AfterValidator(_output)]], BeforeValidator(as_list), LIST_OF_SCALARS
     ] = []
-    """Patterns that must exist in the output folder, as in [model/*.pb]."""
+    """Patterns that must each match something not empty in the output folder, as in `[model/*.pb]`.
+    Default: the framework's."""
     expect: dict[str, Rule] = {}
-    """Rules on the final metrics, as in {auc: ">= 0.91"}."""
+    """Rules on the final metrics, as in `{auc: ">= 0.91"}`, with `>=`, `<=`, `>`, `<`, `==` or
+    `!=`."""
     # Not dumped: they change nothing of a run, so they are no part of its identity.
     max_code_size: Memory = Field(default=limits.CODE_BYTES, exclude=True)
     """How much the job's folder may hold, apart from its inputs and what is ignored."""
     max_code_files: Count = Field(default=limits.CODE_FILES, exclude=True)
-    """How many files it may hold, apart from those."""
+    """How many files the job's folder may hold, apart from its inputs and what is ignored."""
 
 
 def json_schema() -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The trainops_* variables of an inventory."""
+"""The trainops_* variables of an inventory. `make docs` publishes their docstrings."""
 
 import re
 from collections.abc import Callable
@@ -137,123 +137,177 @@ class Settings(Section):
     trainops_runner: Annotated[str, BeforeValidator(one_of("runner", "hosts", "kubernetes"))] = (
         "hosts"
     )
-    """What starts a job's processes."""
+    """What starts a job's processes: `hosts` (this machine, or the inventory's hosts over SSH) or
+    `kubernetes`."""
     trainops_job: Text = ""
-    """The job that is used when --job is left out."""
+    """The job that is used when `--job` is left out."""
     trainops_grace: Duration = 30
     """How long a process has to save its work between SIGTERM and SIGKILL."""
     trainops_services: dict[str, Service] = {}
-    """Commands that are kept alive for the life of a task or run, as NAME: {command: [...]}."""
+    """Commands that run for as long as a task or run needs them, as in `{NAME: {command: [...],
+    env: {...}}}`."""
 
     trainops_work_dir: Text = ""
-    """Where the hosts runner keeps runs and Pythons on other hosts. By default, ~/trainops."""
+    """The folder for runs and Python environments, at the same path on all hosts. It may be shared
+    storage. Default: `~/trainops`."""
     trainops_docker: bool = False
-    """Whether the hosts runner starts jobs in containers."""
+    """Whether the `hosts` runner starts jobs in containers."""
     trainops_docker_mounts: list[Folder] = []
-    """Folders of the hosts that those containers see, read-only, at the same path."""
+    """Folders of the hosts that containers can read, at the same path."""
 
     trainops_maxcompute_endpoint: Url = ""
+    """The service's URL, which usually ends in `/api`."""
     trainops_maxcompute_tunnel_endpoint: Url = ""
+    """The tunnel's URL. Set it when a table's schema can be read and its rows cannot, as in some
+    private clouds."""
     trainops_maxcompute_access_id: Secret = ""
+    """The AccessKey ID."""
     trainops_maxcompute_access_key: Secret = ""
+    """The AccessKey secret."""
     trainops_maxcompute_config: Text = ""
-    """An odps_config.ini of your own, relative to the inventory. The settings above win over it."""
+    """An `odps_config.ini` of your own. The other MaxCompute settings override it."""
 
     trainops_store: Annotated[Text, AfterValidator(_store)] = ""
-    """The address under which runs' outputs go. Without one, they stay in the run's folder."""
+    """Where runs' outputs and logs are copied to, such as `s3://BUCKET/runs`. Without it, they stay
+    in the run's folder."""
     trainops_store_endpoint: Annotated[Text, AfterValidator(_store_endpoint)] = ""
+    """The object store's address: `https://HOST[:PORT]`, with no bucket."""
     trainops_store_access_key: Secret = ""
+    """The access key of the store's account."""
     trainops_store_secret_key: Secret = ""
+    """The secret key of the store's account."""
     trainops_store_region: Text = ""
+    """The region that requests are signed for. Default: from the endpoint, else `us-east-1`."""
     trainops_store_kind: Annotated[str, _or_empty(one_of("kind", *RULES))] = ""
+    """The provider: `s3`, `oss`, `obs` or `us3`. Default: from the endpoint, else `s3`."""
     trainops_store_addressing: Annotated[str, _or_empty(one_of("style", "path", "virtual"))] = ""
-    """Like the region and the kind, it is guessed from the endpoint."""
+    """`path` for `HOST/BUCKET`, or `virtual` for `BUCKET.HOST`. Default: the provider's style, or
+    `path` for an S3 server of your own."""
     trainops_store_ca: Text = ""
+    """The PEM file of the store's private CA."""
     trainops_store_interval: Duration = 60
-    """How often a run's outputs are pushed while it goes on."""
+    """How often a running job's outputs are copied to the store."""
     trainops_log_limit: Annotated[int, BeforeValidator(size)] = 2**30
+    """The most that a run's logs may hold, divided among its replicas."""
 
     trainops_bundle: Text = ""
     """The offline bundle's folder. Without one, hosts install from their own mirrors."""
     trainops_bundle_extra: list[PinnedFile] = []
     """Files of your own to carry in the bundle, such as vendor installers."""
     trainops_bundle_sources: dict[str, list[Text]] = {}
-    """Package repositories by platform, as in {ubuntu-22.04: [deb URL jammy main]}."""
+    """Package repositories by platform, as in `{ubuntu-22.04: [deb URL jammy main]}`."""
     trainops_images: dict[str, Text] = {}
-    """Where the bundle gets an image: NAME: a registry reference, or an archive ending in .tar."""
+    """Images to carry in the bundle, by name. Each is a registry reference or a `docker save`
+    archive."""
 
     trainops_kubernetes_version: Version = "1.34.3"
+    """The version that kubeadm installs."""
     trainops_kubernetes_image_repository: Text = ""
+    """The registry that Kubernetes' own images are named after. Required to build a cluster."""
     trainops_etcd_tag: Text = "3.6.5-0"
+    """The tag of etcd's image. Change it with the version: see `kubeadm config images list`."""
     trainops_coredns_tag: Text = "v1.12.1"
+    """The tag of CoreDNS's image. Change it with the version."""
     trainops_pause_tag: Text = "3.10.1"
+    """The tag of the pause image. Change it with the version."""
     trainops_control_plane_endpoint: Text = ""
     """HOST or HOST:PORT of your load balancer, in front of three control-plane nodes."""
     trainops_pod_cidr: Network = IPv4Network("10.244.0.0/16")
+    """The address range of pods."""
     trainops_service_cidr: Network = IPv4Network("10.96.0.0/12")
+    """The address range of Services."""
     trainops_cni_manifest: PinnedFile | None = None
-    """Your own pod network, in place of the built-in bridge and routes."""
+    """The manifest of your own pod network, in place of the built-in bridge and routes."""
     trainops_addon_manifests: list[PinnedFile] = []
-    """Such as the training operator and device plugins."""
+    """More manifests to apply, such as the training operator and device plugins."""
 
     trainops_kube_context: Text = ""
-    """The kubeconfig context of an existing cluster."""
+    """The kubeconfig context of an existing cluster. Your current context is never used."""
     trainops_kubeconfig: Text = ""
+    """The kubeconfig file of an existing cluster. Default: `KUBECONFIG`, else `~/.kube/config`."""
     trainops_kube_via: Text = ""
     """An inventory host through which kubectl reaches the API server."""
     trainops_namespace: Label = "trainops"
+    """The Kubernetes namespace that jobs run in."""
 
     trainops_registry: Registry = ""
-    """HOST[:PORT]/NAMESPACE, where job images go."""
+    """Where job images go: `HOST[:PORT]/NAMESPACE`."""
     trainops_registry_username: Text = ""
+    """The registry's user, for Docker, containerd and the pull secret."""
     trainops_registry_password: Secret = ""
+    """The registry's password."""
     trainops_probe_image: Text = ""
-    """A BusyBox image in your registry, for `verify`."""
+    """The BusyBox image that `verify` pulls. Default: `busybox:stable` in `trainops_registry`."""
     trainops_registry_ca: Text = ""
+    """The PEM file of the registry's private CA."""
     trainops_registry_mirrors: dict[str, Url] = {}
-    """A mirror for each registry, as in {docker.io: https://HOST}."""
+    """A mirror for each registry, as in `{docker.io: https://HOST}`."""
 
     trainops_base_images: dict[Accelerator, Text] = {}
+    """What job images are built on, as in `{cpu: IMAGE, gpu: IMAGE, npu: IMAGE}`. The job's
+    `resources` choose one."""
     trainops_platform: Annotated[
         str, BeforeValidator(one_of("platform", "linux/amd64", "linux/arm64"))
     ] = "linux/amd64"
+    """The platform of job images: `linux/amd64` or `linux/arm64`."""
     trainops_builder: Text = ""
-    """The inventory host whose Docker builds images. By default, this machine's does."""
+    """The inventory host whose Docker builds images, over SSH. Default: this machine."""
     trainops_docker_host: Text = ""
+    """The address of this machine's Docker engine. Default: `DOCKER_HOST`, else Docker's socket."""
 
     trainops_manifests: Annotated[str, BeforeValidator(one_of("form", "auto", "jobs", "tfjob"))] = (
         "auto"
     )
+    """The kind of workload: `jobs` (Indexed Jobs), `tfjob`, or `auto`, which is a TFJob where the
+    cluster has that resource."""
     trainops_node_selector: dict[str, Text] = {}
+    """The pods' `nodeSelector`."""
     trainops_tolerations: list[dict[str, Any]] = []
+    """The pods' `tolerations`."""
     trainops_pod_patch: dict[str, Any] = {}
+    """A partial pod template that is merged into every pod of a run."""
     trainops_queue: Text = ""
+    """A Kueue queue, or a Volcano queue if that is the scheduler. Kueue admits Indexed Jobs one
+    role at a time."""
     trainops_scheduler: Text = ""
+    """The pods' `schedulerName`. `volcano` schedules all replicas as one gang."""
     trainops_autoscaled: bool = False
+    """Whether a run waits when the cluster has no room for it. Otherwise it fails."""
     trainops_npu_resource: Text = "huawei.com/Ascend910"
+    """The resource that a job's `npu` asks for. `gpu` always asks for `nvidia.com/gpu`."""
     trainops_start_timeout: Duration = 3600
+    """How long the first replica, once it runs, waits for the others."""
     trainops_maxcompute_cluster_only: bool = False
+    """Whether only pods can reach MaxCompute. If so, tables are checked only from a pod."""
     trainops_webhook: Annotated[Url, Field(repr=False)] = ""
+    """A URL that gets a POST request when a run ends."""
     trainops_collect: bool = True
+    """Whether `deploy` copies a successful run's output to this machine."""
     trainops_ask: bool = True
-    """Whether deploy asks before it changes hosts or the cluster."""
+    """Whether `deploy` asks before it changes hosts or the cluster."""
 
     trainops_storage_path: Folder = "/mnt/trainops"
     """The shared folder, at the same path on every node."""
     trainops_storage_source: Text = ""
-    """What to mount there, such as HOST:/export. Leave it out if it is mounted already."""
+    """What to mount on the shared folder, such as `HOST:/export`. Leave it out if the folder is
+    mounted already."""
     trainops_storage_claim: Label = "trainops"
+    """The ReadWriteMany PersistentVolumeClaim that jobs use."""
     trainops_storage_class: Text = ""
+    """The StorageClass to make the claim from. Without it, the claim is bound to the shared
+    folder."""
     trainops_storage_size: Memory = 100 * 2**30
+    """The size that a new claim asks for."""
 
     trainops_common_io: Annotated[str, BeforeValidator(one_of("source", "trainops", "vendor"))] = (
         "trainops"
     )
-    """Whose common_io is installed: ours, or Alibaba's."""
+    """Whose `common_io` is installed on hosts: `trainops` (ours, for Python 3.6 or later) or
+    `vendor` (Alibaba's)."""
     trainops_common_io_wheels: dict[str, PinnedFile] = {}
     """The vendor's wheels, by Python version or `default`."""
     trainops_probe_table: Annotated[Text, AfterValidator(_table)] = ""
-    """The table that `verify` reads a row of. Without one, the default job's first."""
+    """The table that `verify` reads a row of. Default: the default job's first table."""
 
 
 SECRETS = (
