@@ -9,8 +9,8 @@ from benchmarks.timing import INVOKE, medians, run
 from trainops.frameworks import make_plan
 from trainops.operations.target import Target, open_target
 from trainops.plan import Layout
-from trainops.runners import serving
-from trainops.runners.secrets import secret_files, secret_variables
+from trainops.runs import serving
+from trainops.runs.secrets import secret_files, secret_variables
 
 
 def measure() -> list[Figure]:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from trainops.operations.deploy import Options, deployment_of
-from trainops.operations.stages import Progress
 from trainops.operations.target import target_in
+from trainops.progress import Progress
 from trainops.provision.plugin import Action
 
 

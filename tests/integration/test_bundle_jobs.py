@@ -21,7 +21,7 @@ from trainops.images import depot, wheel_files
 from trainops.images.builder import Builder
 from trainops.images.lock import this_platform
 from trainops.operations.bundling import Request, build_bundle, check_bundle
-from trainops.operations.stages import Progress
+from trainops.progress import Progress
 from trainops.provision import facts, job_needs
 
 # This release of termcolor has no wheel, so one is built.

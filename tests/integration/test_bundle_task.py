@@ -16,7 +16,7 @@ from trainops.config.environment import load_environment
 from trainops.config.settings import PinnedFile
 from trainops.errors import InputError, StageError
 from trainops.operations.bundling import Request, build_bundle, check_bundle
-from trainops.operations.stages import Progress
+from trainops.progress import Progress
 from trainops.provision import facts, needs, pinned
 from trainops.provision.platforms import Platform
 

@@ -13,8 +13,8 @@ from trainops.images import code, tensorflow_versions
 from trainops.images.lock import read_lock
 from trainops.operations.pack import commands, packing
 from trainops.operations.pack.old_flags import OldFlags, target_for
-from trainops.operations.stages import Progress
 from trainops.operations.target import open_target
+from trainops.progress import Progress
 
 parse = runpy.run_path(str(ROOT / "scripts/tf_deploy.py"))["parse"]
 REQUIRED = ["pack", "--code_path=c", "--mainfile_path=m", "--uhub_imagename=n"]

@@ -8,7 +8,6 @@ import pytest
 from common_io import config as odps_config
 from common_io.exception import ConfigError
 from trainops.checks.files import check_job
-from trainops.checks.tfjob import read_tfjob
 from trainops.config.benchmark import load_benchmark
 from trainops.config.environment import load_environment
 from trainops.config.job import load_job
@@ -17,6 +16,7 @@ from trainops.data import table_file
 from trainops.errors import InputError
 from trainops.frameworks import prototext
 from trainops.images import code
+from trainops.runners.kubernetes.tfjob import read_tfjob
 from trainops_files import limits
 from trainops_paddle_v1.errors import Mistake
 from trainops_paddle_v1.file_list import listed_files

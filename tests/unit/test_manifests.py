@@ -7,12 +7,12 @@ from functools import partial
 import pytest
 import yaml
 
-from trainops.checks.cluster import amounts, place
 from trainops.config.cluster import Cluster
 from trainops.config.environment import load_environment
 from trainops.config.job import load_job
 from trainops.frameworks import make_plan
-from trainops.runners.kubernetes.manifests import Placement, as_yaml, merge, quantity
+from trainops.runners.kubernetes.checks import amounts, place
+from trainops.runners.kubernetes.manifests import Workload, as_yaml, merge, quantity
 from trainops.runs import names
 from trainops_supervisor.folder import Launch, write
 
@@ -29,10 +29,10 @@ def render(folder, form, settings=None, run_id="run", launch=1, **keys):
     spec = {"framework": "tensorflow", "entry": "train.py", **keys}
     (folder / "job.yml").write_text(yaml.safe_dump(spec))
     job, cluster = load_job(folder), Cluster(load_environment(folder / "site.yml"))
-    placement = Placement(cluster, run_id, launch, form)
-    plan = make_plan(job, placement.layout(job.replicas))
+    workload = Workload(cluster, run_id, launch, form)
+    plan = make_plan(job, workload.layout(job.replicas))
     resources = {role: job.resources(role) for role in job.replicas}
-    return list(yaml.safe_load_all(as_yaml(placement.objects(plan, job.name, IMAGE, resources))))
+    return list(yaml.safe_load_all(as_yaml(workload.objects(plan, job.name, IMAGE, resources))))
 
 
 @pytest.fixture(params=["jobs", "tfjob"])

@@ -12,7 +12,7 @@ from trainops.config.settings import ONLY_FOR_RUNS, Settings
 from trainops.data.store import open_store
 from trainops.errors import InputError
 from trainops.operations.target import open_environment
-from trainops.runners.services import apart_from_store, with_ports
+from trainops.runs.services import apart_from_store, with_ports
 from trainops_store.account import Account
 from trainops_store.address import is_address, parse
 from trainops_store.checksums import MOST_PARTS, part_size_for

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from trainops.checks.tfjob import check_file, read_tfjob, refusals, tables_of
 from trainops.errors import InputError
+from trainops.runners.kubernetes.tfjob import check_file, read_tfjob, refusals, tables_of
 
 SOUND = """\
 apiVersion: kubeflow.org/v1

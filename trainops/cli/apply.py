@@ -25,10 +25,10 @@ def apply(
     """
     from pathlib import Path
 
-    from trainops.checks.tfjob import read_tfjob
     from trainops.cli.terminal import Terminal
     from trainops.config.environment import open_environment
     from trainops.operations.apply import Application
+    from trainops.runners.kubernetes.tfjob import read_tfjob
 
     tfjob, terminal = read_tfjob(Path(file).expanduser()), Terminal()
     application = Application(tfjob, open_environment(env), terminal)

@@ -11,7 +11,7 @@ from trainops.cli.task import print_json, task
 if TYPE_CHECKING:
     from trainops.operations.pack.old_flags import OldFlags
     from trainops.operations.pack.packing import Options
-    from trainops.operations.target import Target
+    from trainops.target import Target
 
 
 @task(changes=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from trainops.cli.task import findings_json, print_json, task
 
 if TYPE_CHECKING:
-    from trainops.operations.stages import Progress
+    from trainops.progress import Progress
     from trainops.runs.record import Record
 
 

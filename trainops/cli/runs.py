@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def _found(env: str, run: str) -> "AbstractContextManager[tuple[Runner, Record]]":
     from trainops.config.environment import open_environment
-    from trainops.operations.finding import open_run
+    from trainops.operations.lookup import open_run
 
     return open_run(open_environment(env), run)
 
@@ -30,7 +30,7 @@ def runs(env: str = "local", job: str | None = None, limit: int = 0, json: bool 
 
     from trainops.cli import show
     from trainops.config.environment import open_environment
-    from trainops.operations.finding import list_runs
+    from trainops.operations.lookup import list_runs
 
     records, findings = list_runs(open_environment(env), job and Path(job).name, limit)
     for finding in findings:
@@ -128,7 +128,7 @@ def fetch(run: str, env: str = "local", json: bool = False) -> None:
     Example: invoke fetch last --env lab
     """
     from trainops.cli import show
-    from trainops.operations.collecting import collect
+    from trainops.operations.collect import collect
 
     with _found(env, run) as (runner, record):
         record = runner.observe(record)

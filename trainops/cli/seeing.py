@@ -8,7 +8,7 @@ from trainops.cli.task import INTERRUPTED, print_json, task
 from trainops.errors import TrainopsError
 
 if TYPE_CHECKING:
-    from trainops.operations.stages import Progress
+    from trainops.progress import Progress
 
 
 def _notes() -> "Progress":

@@ -101,7 +101,7 @@ def _address(url: str) -> "TableAddress":
 @contextmanager
 def _account(env: str) -> Iterator["Account"]:
     from trainops.config.environment import open_environment
-    from trainops.runners.serving import running
+    from trainops.runs.serving import running
 
     with running(open_environment(env)) as environment:
         if environment.maxcompute is None:

@@ -14,7 +14,7 @@ from rich.text import Text
 from trainops.cli import show
 from trainops.cli.task import INTERRUPTED, print_json
 from trainops.errors import Finding, InputError
-from trainops.operations.stages import Progress, Stage
+from trainops.progress import Progress, Stage
 from trainops.runs.logs import Lines
 from trainops.runs.record import Record
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from trainops.config.environment import Environment
 from trainops.errors import InputError, StageError
-from trainops.runners import serving
-from trainops.runners.services import behind_store
+from trainops.runs import serving
+from trainops.runs.services import behind_store
 from trainops_store.account import Account
 from trainops_store.errors import Denied, NotFound, StoreError, Unsuitable
 

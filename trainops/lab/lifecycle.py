@@ -16,7 +16,7 @@ from trainops.lab import archives, credentials, hosts, layout, minio, parts, san
 from trainops.lab.ascend import installer_files
 from trainops.operations.bundling import build_bundle
 from trainops.operations.provisioning import open_cluster
-from trainops.operations.stages import Progress
+from trainops.progress import Progress
 
 
 def up(progress: Progress) -> None:

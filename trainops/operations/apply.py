@@ -8,20 +8,25 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
-from trainops.checks import tfjob as checks
-from trainops.checks.tfjob import RESOURCE, TFJobFile
 from trainops.config.cluster import Cluster
 from trainops.config.environment import Environment
 from trainops.errors import Finding, InputError, TrainopsError, refuse_errors
 from trainops.operations.follow import PATIENCE_SECONDS
-from trainops.operations.stages import Progress
+from trainops.progress import Progress
 from trainops.remote.kubectl import Kubectl, KubectlError
-from trainops.runners import serving
-from trainops.runners.kubernetes import troubles
-from trainops.runners.kubernetes.pod_logs import PodLogs
-from trainops.runners.kubernetes.sight import endings
-from trainops.runners.kubernetes.tfjob_sight import failures_of, hold_ups, pods_of, why_failed
-from trainops.runners.kubernetes.troubles import Trouble
+from trainops.runners.kubernetes import diagnosis
+from trainops.runners.kubernetes import tfjob as checks
+from trainops.runners.kubernetes.diagnosis import PodProblem
+from trainops.runners.kubernetes.status import endings
+from trainops.runners.kubernetes.tfjob import RESOURCE, TFJobFile
+from trainops.runners.kubernetes.tfjob.logs import PodLogs
+from trainops.runners.kubernetes.tfjob.status import (
+    failures_of,
+    pods_of,
+    waiting_problems,
+    why_failed,
+)
+from trainops.runs import serving
 
 POLL_SECONDS = 1
 
@@ -62,7 +67,7 @@ class Application(ExitStack):
         self.environment = environment
         self.progress = progress
         self.outcome = Outcome(file.name, environment.name, environment.settings.trainops_namespace)
-        self._failure: Trouble | None = None
+        self._failure: PodProblem | None = None
         self._warned: set[Finding] = set()
 
     def run(self, detach: bool, dry_run: bool) -> None:
@@ -128,13 +133,13 @@ class Application(ExitStack):
         name = self.file.name
         tfjob = kubectl.get(RESOURCE, name)
         if tfjob is None or tfjob["metadata"].get("deletionTimestamp"):
-            return self._end("failed", Trouble("lost", name, "it was deleted", True))
+            return self._end("failed", PodProblem("lost", name, "it was deleted", True))
         pods = pods_of(kubectl, tfjob)
         logs.attach(pods)
         self.outcome.left_running = [
-            troubles.replica_of(pod)
+            diagnosis.replica_of(pod)
             for pod in pods
-            if troubles.is_active(pod) and not pod["metadata"].get("deletionTimestamp")
+            if diagnosis.is_active(pod) and not pod["metadata"].get("deletionTimestamp")
         ]
         # Kept, since a pod that the operator replaces takes its story with it.
         failures = list(failures_of(pods))
@@ -143,14 +148,14 @@ class Application(ExitStack):
             return self._end("failed", why_failed(tfjob, self._failure))
         if "Succeeded" in endings(tfjob):
             return self._end("succeeded")
-        held = hold_ups(kubectl, tfjob, pods, age)
-        if lasting := next((trouble for trouble in held if trouble.is_lasting), None):
+        held = waiting_problems(kubectl, tfjob, pods, age)
+        if lasting := next((trouble for trouble in held if trouble.is_fatal), None):
             return self._end("stuck", lasting)
         for trouble in (*held, *failures):
             self._warn(Finding(name, trouble.reason, REMEDIES[trouble.code]))
         return None
 
-    def _end(self, state: str, trouble: Trouble | None = None) -> None:
+    def _end(self, state: str, trouble: PodProblem | None = None) -> None:
         outcome = self.outcome
         outcome.state = state
         if trouble:

@@ -10,9 +10,9 @@ from trainops.config.cluster import Cluster
 from trainops.config.job import Job, load_job
 from trainops.errors import Finding, InputError, StageError, TrainopsError, refuse_errors
 from trainops.images.depot import Depot
-from trainops.operations.stages import Progress
 from trainops.operations.tensorboard import pins as tensorboard
 from trainops.paths import locate, shown
+from trainops.progress import Progress
 from trainops.provision import facts, job_needs, needs, toolkit
 
 

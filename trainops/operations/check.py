@@ -13,9 +13,9 @@ from trainops.config.environment import Environment
 from trainops.config.job import Job
 from trainops.config.pool import Pool
 from trainops.errors import Finding, InputError, TrainopsError
-from trainops.operations.stages import Progress
-from trainops.operations.target import Target
-from trainops.runners import serving
+from trainops.progress import Progress
+from trainops.runs import serving
+from trainops.target import Target
 
 
 def preflight(target: Target, offline: bool = False, has_image: bool = False) -> list[Finding]:
@@ -50,8 +50,8 @@ def check_cluster(target: Target) -> list[Finding]:
     cluster = Cluster(target.environment)
     if cluster.settings.trainops_runner != "kubernetes":
         return [] if is_plain_process(target.job, target.environment) else _check_hosts(target)
-    from trainops.checks.cluster import check_all
     from trainops.remote.kubectl import Kubectl
+    from trainops.runners.kubernetes.checks import check_all
 
     try:
         with Kubectl(cluster) as kubectl:
@@ -64,12 +64,12 @@ def check_cluster(target: Target) -> list[Finding]:
 
 
 def _check_hosts(target: Target) -> list[Finding]:
-    from trainops.operations import placing
+    from trainops.runners.ssh import allocation
     from trainops.runners.ssh.runner import SshRunner
 
     with SshRunner(target.environment) as runner:
-        choose = partial(placing.place, runner, target.job, progress=Progress())
-        return placing.seat(runner, choose, None, None)[1]
+        choose = partial(allocation.place, runner, target.job, progress=Progress())
+        return allocation.seat(runner, choose, None, None)[1]
 
 
 def _check_tables(target: Target) -> list[Finding]:

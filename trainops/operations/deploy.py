@@ -10,17 +10,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from trainops.errors import refuse_errors
-from trainops.operations import run_folder
 from trainops.operations.check import is_plain_process, preflight
-from trainops.operations.follow import see_out
-from trainops.operations.stages import Progress
-from trainops.operations.target import Target
+from trainops.operations.follow import wait_and_collect
 from trainops.plan import Layout, Plan
+from trainops.progress import Progress
 from trainops.provision.playbook import Change
-from trainops.runners import Runner
+from trainops.runners import Runner, run_folder
 from trainops.runs import names
 from trainops.runs.logs import LogReader
 from trainops.runs.record import Record, now
+from trainops.target import Target
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,11 @@ class Deployment(ABC):
                 self.progress.warn(warning)
 
     def finish(self, record: Record, logs: LogReader | None = None) -> Record:
-        return record if self.options.detach else see_out(self.runner, record, self.progress, logs)
+        return (
+            record
+            if self.options.detach
+            else wait_and_collect(self.runner, record, self.progress, logs)
+        )
 
     def existing(self) -> Record | None:
         """The run of this name, or an identical one that is still going."""

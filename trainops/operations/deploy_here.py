@@ -8,23 +8,23 @@ from trainops.errors import InputError
 from trainops.images.depot import Depot
 from trainops.images.lock import Lock, this_platform
 from trainops.images.python_env import is_built, lock_for, python_for
-from trainops.operations import run_folder, staging
 from trainops.operations.deploy import Deployment, Options
-from trainops.operations.stages import Progress
-from trainops.operations.target import Target
 from trainops.plan import Layout
-from trainops.runners.hosts import HostsRunner
+from trainops.progress import Progress
+from trainops.runners import run_folder, staging
+from trainops.runners.local.runner import LocalRunner
 from trainops.runs.record import Record
+from trainops.target import Target
 
 
 class LocalDeployment(Deployment):
-    runner: HostsRunner
+    runner: LocalRunner
 
     def __init__(self, target: Target, progress: Progress, options: Options) -> None:
         super().__init__(target, progress, options)
         if options.image:
             raise InputError.at("--image", "this environment runs no images", "Leave it out.")
-        self.runner = HostsRunner(target.environment)
+        self.runner = LocalRunner(target.environment)
         self.store = self.runner.store
 
     def launch(self, earlier: Record | None = None) -> Record:

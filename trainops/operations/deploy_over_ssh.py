@@ -13,19 +13,21 @@ from trainops.ascend.host import NpuHost
 from trainops.config.cluster import Cluster
 from trainops.errors import InputError, refuse_errors
 from trainops.images import recipe
-from trainops.operations import equipping, placing, provisioning, run_folder, staging
+from trainops.operations import provisioning
 from trainops.operations.deploy import Deployment, Options
-from trainops.operations.equipping import HostImage, HostPython
-from trainops.operations.finding import remember_hosts
-from trainops.operations.stages import Progress, Stage
-from trainops.operations.target import Target
+from trainops.operations.lookup import remember_hosts
 from trainops.plan import Layout, Plan
+from trainops.progress import Progress, Stage
 from trainops.provision.playbook import Change
+from trainops.runners import run_folder, staging
+from trainops.runners.ssh import allocation, toolchain
 from trainops.runners.ssh.commands import Container, Mount, Toolchain
-from trainops.runners.ssh.link import Link
+from trainops.runners.ssh.connection import Connection
+from trainops.runners.ssh.placement import Placement
 from trainops.runners.ssh.runner import SshRunner
-from trainops.runners.ssh.seating import Seating
+from trainops.runners.ssh.toolchain import HostImage, HostPython
 from trainops.runs.record import Record
+from trainops.target import Target
 from trainops_supervisor import folder
 
 CODE_IN_CONTAINER = "/data"
@@ -33,7 +35,7 @@ CODE_IN_CONTAINER = "/data"
 
 class SshDeployment(Deployment, ExitStack):
     runner: SshRunner
-    seating: Seating
+    seating: Placement
     python: HostPython | None = None
     """None where the image brings Python."""
 
@@ -63,11 +65,11 @@ class SshDeployment(Deployment, ExitStack):
         record = self.record_for(earlier)
         with self.progress.stage("cluster", "hosts and cards") as stage:
             self.seat(earlier, record.id)
-            stage.detail = placing.describe(self.seating)
+            stage.detail = allocation.describe(self.seating)
         with self.progress.stage("image") as stage:
             record.image = self.equip(stage)
             toolchains = {host: self.toolchain(host, record.id) for host in self.seating.hosts}
-            refuse_errors(placing.check_toolchains(self.runner, self.seating, toolchains))
+            refuse_errors(allocation.check_toolchains(self.runner, self.seating, toolchains))
         with self.store.locked():
             if rival := self.rival(earlier):
                 return rival
@@ -87,14 +89,14 @@ class SshDeployment(Deployment, ExitStack):
 
     def seat(self, earlier: Record | None, run_id: str | None) -> None:
         """With a run's id, its cards are taken too."""
-        self.seating, findings = placing.seat(self.runner, self.choose_seats, earlier, run_id)
+        self.seating, findings = allocation.seat(self.runner, self.choose_seats, earlier, run_id)
         for warning in refuse_errors(findings):
             self.progress.warn(warning)
         if self.brings_python:
-            self.python = equipping.python_on(self.runner, self.seating.hosts, self.job)
+            self.python = toolchain.python_on(self.runner, self.seating.hosts, self.job)
 
-    def choose_seats(self, earlier: Record | None) -> Seating:
-        return placing.place(self.runner, self.job, earlier, self.progress)
+    def choose_seats(self, earlier: Record | None) -> Placement:
+        return allocation.place(self.runner, self.job, earlier, self.progress)
 
     @property
     def brings_python(self) -> bool:
@@ -103,7 +105,7 @@ class SshDeployment(Deployment, ExitStack):
 
     def image(self, stage: Stage) -> tuple[str, str]:
         """Its name, and where that is written."""
-        from trainops.operations import imaging
+        from trainops.runners import imaging
 
         environment = self.target.environment
         if self.brings_python:
@@ -117,10 +119,10 @@ class SshDeployment(Deployment, ExitStack):
         if self.in_docker:
             (name, where), registry = self.image(stage), self.settings.trainops_registry
             self.images = self.runner.on_each(
-                hosts, lambda link: equipping.pull_image(link, name, registry, where)
+                hosts, lambda link: toolchain.pull_image(link, name, registry, where)
             )
         if self.python:
-            stage.skipped &= not equipping.install_python(
+            stage.skipped &= not toolchain.install_python(
                 self.runner, hosts, self.python, stage.tell
             )
         own = f"Python {self.python.lock.wanted.python}" if self.python else "the hosts' Python"
@@ -179,7 +181,7 @@ class SshDeployment(Deployment, ExitStack):
     def send(self, record: Record, earlier: Record | None) -> None:
         root, own = self.store.remote_root, f"runs/{record.id}"
 
-        def send_to(link: Link) -> None:
+        def send_to(link: Connection) -> None:
             if earlier and earlier.id != record.id:
                 source = f"{self.store.remote_folder(earlier.id)}/output"
                 if any(link.find(glob.escape(source)).values()):
@@ -226,7 +228,9 @@ class SshDeployment(Deployment, ExitStack):
     def going(self) -> list[Record]:
         return self.store.going(self.request.fingerprint)
 
-    def _stage_on(self, record: Record, earlier: Record | None, stage: Stage, link: Link) -> None:
+    def _stage_on(
+        self, record: Record, earlier: Record | None, stage: Stage, link: Connection
+    ) -> None:
         run_dir, cache = self.store.remote_folder(record.id), f"{link.facts.work_dir}/inputs"
         start = partial(link.python, f"{run_dir}/runtime", *staging.PROGRAM)
         site = staging.Site(link.host, run_dir, cache, start, link.upload)
@@ -246,7 +250,7 @@ class SshDeployment(Deployment, ExitStack):
         self.store.save(record)
 
     @staticmethod
-    def _ascend_mounts(link: Link, survey: NpuHost, image: HostImage) -> Iterable[Mount]:
+    def _ascend_mounts(link: Connection, survey: NpuHost, image: HostImage) -> Iterable[Mount]:
         """The driver always, and the host's CANN for an image that has none."""
         cann = [] if image.has_cann else [str(PurePosixPath(s).parent) for s in survey.env_scripts]
         real = (p for found in link.find(*map(glob.escape, cann)).values() for p in found.values())

@@ -3,21 +3,21 @@
 from contextlib import ExitStack, nullcontext, suppress
 from functools import cached_property, partial
 
-from trainops.checks import cluster as checks
-from trainops.checks.from_pod import check_from_pod, memo
 from trainops.config.cluster import Cluster
 from trainops.errors import refuse_errors
-from trainops.operations import imaging, provisioning, staging
+from trainops.operations import provisioning
 from trainops.operations.deploy import Deployment, Options
-from trainops.operations.stages import Progress
-from trainops.operations.target import Target
 from trainops.plan import Layout
+from trainops.progress import Progress
 from trainops.provision.playbook import Change
-from trainops.runners.kubernetes import manifests
-from trainops.runners.kubernetes.manifests import SHARED_DIR, Placement
+from trainops.runners import imaging, staging
+from trainops.runners.kubernetes import checks, manifests
+from trainops.runners.kubernetes.manifests import SHARED_DIR, Workload
+from trainops.runners.kubernetes.pod_checks import check_from_pod, memo
 from trainops.runners.kubernetes.runner import KubernetesRunner
-from trainops.runners.kubernetes.window import AgentError
+from trainops.runners.kubernetes.storage_pod import AgentError
 from trainops.runs.record import Record
+from trainops.target import Target
 
 
 class ClusterDeployment(Deployment, ExitStack):
@@ -49,10 +49,10 @@ class ClusterDeployment(Deployment, ExitStack):
             image, python = imaging.publish(self.target, stage, self.options.image)
         self.data(record, earlier, image, python)
 
-        placement = Placement(self.cluster, record.id, record.launch, form)
-        plan = self.target.plan(placement.layout(self.job.replicas))
+        workload = Workload(self.cluster, record.id, record.launch, form)
+        plan = self.target.plan(workload.layout(self.job.replicas))
         resources = {role: self.job.resources(role) for role in self.job.replicas}
-        objects = placement.objects(plan, self.job.name, image, resources)
+        objects = workload.objects(plan, self.job.name, image, resources)
         record.image, record.form, record.replicas = image, form, len(plan.replicas)
         record.output_uri = runner.output_uri(record)
         self.stamp(record)
@@ -98,7 +98,7 @@ class ClusterDeployment(Deployment, ExitStack):
         return provisioning.pending_changes(self.cluster, self.job)
 
     def layout(self, run_id: str) -> Layout:
-        return Placement(self.cluster, run_id, 1, "jobs").layout(self.job.replicas)
+        return Workload(self.cluster, run_id, 1, "jobs").layout(self.job.replicas)
 
     def going(self) -> list[Record]:
         return self.runner.store.going(self.request.fingerprint)

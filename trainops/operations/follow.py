@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from trainops.errors import ConnectionLost, Finding, InputError, listing
-from trainops.operations.collecting import collect
-from trainops.operations.stages import Progress
+from trainops.operations.collect import collect
+from trainops.progress import Progress
 from trainops.remote.kubectl import KubectlError
 from trainops.runners import Runner
 from trainops.runs.logs import Lines, LogReader, belongs_to
@@ -90,7 +90,7 @@ def follow(
     return record
 
 
-def see_out(
+def wait_and_collect(
     runner: Runner, record: Record, progress: Progress, logs: LogReader | None = None
 ) -> Record:
     """The run and collect stages, as far as they are still to do."""

@@ -13,8 +13,8 @@ from trainops.config.cluster_checks import check_cluster
 from trainops.config.environment import load_environment
 from trainops.config.job import Job
 from trainops.errors import InputError, StageError, refuse_errors
-from trainops.operations.stages import Progress
 from trainops.paths import locate, shown
+from trainops.progress import Progress
 from trainops.provision.playbook import Change, run_playbook
 from trainops.provision.readiness import NPU, SITE, is_ready, remember_ready
 

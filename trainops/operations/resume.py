@@ -6,10 +6,10 @@ from pathlib import Path
 from trainops.config.environment import open_environment
 from trainops.errors import InputError
 from trainops.operations.deploy import Options, deployment_of
-from trainops.operations.finding import open_run
-from trainops.operations.follow import log_reader, see_out
-from trainops.operations.stages import Progress
+from trainops.operations.follow import log_reader, wait_and_collect
+from trainops.operations.lookup import open_run
 from trainops.operations.target import open_target
+from trainops.progress import Progress
 from trainops.runs.record import Record
 
 
@@ -23,10 +23,10 @@ def resume(
                 remedy = f"Stop it first: invoke stop {record.id} --env {env}"
                 raise InputError.at(record.id, "is still going, so it cannot be changed", remedy)
             progress.run = record = runner.mend(record)
-            return record if detach else see_out(runner, record, progress)
+            return record if detach else wait_and_collect(runner, record, progress)
         if record.state == "succeeded" and not sets:
             progress.note(f"Run {record.id} has succeeded. To train it further, pass --set.")
-            return record if detach else see_out(runner, record, progress)
+            return record if detach else wait_and_collect(runner, record, progress)
         if record.is_benchmark:
             remedy = "Run the benchmark again. With an absolute model_dir, it goes on from there."
             raise InputError.at(record.id, "is a benchmark, which cannot be resumed", remedy)

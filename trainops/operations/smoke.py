@@ -15,13 +15,13 @@ from trainops.operations.check import preflight
 from trainops.operations.deploy import Options
 from trainops.operations.deploy_here import LocalDeployment
 from trainops.operations.follow import follow
-from trainops.operations.stages import Progress, Stage
-from trainops.operations.target import Target
 from trainops.plan import Plan
-from trainops.runners.hosts import HostsRunner
+from trainops.progress import Progress, Stage
+from trainops.runners.local.runner import LocalRunner
 from trainops.runs.logs import Lines
 from trainops.runs.record import Record
 from trainops.runs.store import Store
+from trainops.target import Target
 
 DEFAULT_SECONDS = 60.0
 GRACE_SECONDS = 5.0
@@ -99,7 +99,7 @@ def _fault(record: Record, is_cut_short: bool, has_output: bool) -> str | None:
     return trial.not_finite(record.metrics)
 
 
-class _WithoutCards(HostsRunner):
+class _WithoutCards(LocalRunner):
     def start(self, record: Record, plan: Plan, python: Path, claim: IO[bytes]) -> None:
         hidden = replace(plan, env=plan.env | {"CUDA_VISIBLE_DEVICES": ""})
         super().start(record, hidden, python, claim)

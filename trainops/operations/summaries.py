@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from trainops.errors import Finding, StageError, TrainopsError
-from trainops.operations.stages import Progress
+from trainops.progress import Progress
 from trainops.runners import Runner
-from trainops.runners.kubernetes.window import AgentError
+from trainops.runners.kubernetes.storage_pod import AgentError
 from trainops.runs.event_mirror import mirror_events
 from trainops.runs.events import event_files
 from trainops.runs.record import Record

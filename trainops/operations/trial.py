@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from trainops.config.job import Job
 from trainops.config.jobfile import Replicas, Resources, ResourcesByRole
-from trainops.operations.target import Target
+from trainops.target import Target
 
 
 def changed(job: Job, **keys: object) -> Job:

@@ -11,7 +11,7 @@ from trainops.errors import InputError
 from trainops.provision.pinned import obtain
 from trainops.provision.registry import docker_config
 from trainops.remote.kubectl import OURS, PULL_SECRET, RUN_SECRET, Kubectl, KubectlError
-from trainops.runners.secrets import secret_files
+from trainops.runs.secrets import secret_files
 
 Object = dict[str, Any]
 

@@ -17,7 +17,7 @@ from trainops.images.code import digest
 from trainops.provision.access import PARALLEL
 from trainops.remote.kubectl import PULL_SECRET, RUN_SECRET, Kubectl
 from trainops.remote.ssh import Ssh, write_private
-from trainops.runners.secrets import secret_files
+from trainops.runs.secrets import secret_files
 
 # Needs no root. Its output only has to be the same each time.
 VITAL_SIGNS = """

@@ -52,6 +52,6 @@ def open_runner(environment: Environment, kind: str | None = None) -> Iterator[R
         with SshRunner(environment) as over_ssh:
             yield over_ssh
     else:
-        from trainops.runners.hosts import HostsRunner
+        from trainops.runners.local.runner import LocalRunner
 
-        yield HostsRunner(environment)
+        yield LocalRunner(environment)

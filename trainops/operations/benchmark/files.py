@@ -8,13 +8,13 @@ from pathlib import Path, PurePosixPath
 
 from trainops.config.benchmark import DATA_KEYS, PATH_KEYS, Benchmark
 from trainops.errors import Finding, InputError
-from trainops.runners.ssh.link import Link
+from trainops.runners.ssh.connection import Connection
 
 Matches = Mapping[str, str]
 """Each path that a pattern matches, with where it really is."""
 
 
-def look(link: Link, benchmark: Benchmark) -> dict[str, Matches]:
+def look(link: Connection, benchmark: Benchmark) -> dict[str, Matches]:
     """By key. A checkpoint to evaluate is looked for apart."""
     values = benchmark.values
     patterns = {key: text for key in DATA_KEYS if (text := getattr(values, key))}
@@ -64,7 +64,7 @@ class Checkpoint:
         return f"{glob.escape(self.prefix)}.*"
 
 
-def to_evaluate(lead: Link, benchmark: Benchmark) -> Checkpoint:
+def to_evaluate(lead: Connection, benchmark: Benchmark) -> Checkpoint:
     """The runbook points resnet_checkpoint at a training's results. The old tool read model_dir."""
     named, model_dir = benchmark.values.resnet_checkpoint, benchmark.values.model_dir
     places = [named] if named else []

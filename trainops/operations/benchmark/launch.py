@@ -10,18 +10,18 @@ from pathlib import Path
 from trainops.checks.files import check_job
 from trainops.config.benchmark import MODEL
 from trainops.errors import Finding, InputError, listing, refuse_errors
-from trainops.operations import placing
 from trainops.operations.benchmark import files
 from trainops.operations.benchmark.setup import Setup
 from trainops.operations.deploy import Options
 from trainops.operations.deploy_over_ssh import SshDeployment
-from trainops.operations.stages import Progress, Stage
-from trainops.operations.target import Target
 from trainops.plan import Expectation, MetricPattern, Plan
+from trainops.progress import Progress, Stage
 from trainops.remote.npu import survey
+from trainops.runners.ssh import allocation
 from trainops.runners.ssh.commands import Mount
-from trainops.runners.ssh.seating import Seat, Seating
+from trainops.runners.ssh.placement import Assignment, Placement
 from trainops.runs.record import Record
+from trainops.target import Target
 
 HW_LOG = f"hw_{MODEL}.log"
 METRICS = [
@@ -48,7 +48,7 @@ class BenchmarkRun(SshDeployment):
         self.request.fingerprint = hashlib.sha256(repr((*whole, setup.python)).encode()).hexdigest()
         self.found: dict[str, dict[str, files.Matches]] = {}
 
-    def folder_of(self, seat: Seat) -> str:
+    def folder_of(self, seat: Assignment) -> str:
         """The old tool named it by device. On several hosts only the rank is unique."""
         return str(seat.index if self.hardware == "cluster" else seat.cards[0])
 
@@ -64,10 +64,10 @@ class BenchmarkRun(SshDeployment):
     def record_for(self, earlier: Record | None) -> Record:
         return super().record_for(earlier).model_copy(update={"is_benchmark": True})
 
-    def choose_seats(self, earlier: Record | None) -> Seating:
-        hosts = Seating(self.seats).hosts
-        with_cards = placing.with_cards(self.runner, hosts)
-        seating = Seating(self.seats, survey(self.target.environment, with_cards))
+    def choose_seats(self, earlier: Record | None) -> Placement:
+        hosts = Placement(self.seats).hosts
+        with_cards = allocation.with_cards(self.runner, hosts)
+        seating = Placement(self.seats, survey(self.target.environment, with_cards))
         for warning in refuse_errors([*self._check_cards(seating), *self._check_files(hosts)]):
             self.progress.warn(warning)
         return seating
@@ -168,14 +168,14 @@ class BenchmarkRun(SshDeployment):
         values = self.benchmark.values
         return values.model_dir if values.model_dir[0] == "/" and values.runmode != "eval" else ""
 
-    def _check_cards(self, seating: Seating) -> Iterator[Finding]:
+    def _check_cards(self, seating: Placement) -> Iterator[Finding]:
         plain = [host for host in seating.hosts if host not in seating.surveys]
         if plain:
             remedy = "Its ranks use the CPU or GPU. Ascend hosts belong in the group npu."
             finding = Finding(listing(plain), "has no Ascend cards", remedy)
             yield finding if seating.surveys else replace(finding, severity="warning")
         key = "mpirun_ip" if self.hardware == "cluster" else f"device_group_{self.hardware}"
-        for host, taken in placing.holders(self.runner, seating.surveys).items():
+        for host, taken in allocation.holders(self.runner, seating.surveys).items():
             present = seating.surveys[host].cards
             if absent := [str(card) for card in seating.cards_on(host) if card not in present]:
                 problem = f"{key}: {host} has no card {listing(absent, 'or')}"

@@ -8,7 +8,7 @@ from trainops.config.environment import Environment
 from trainops.config.pool import Pool
 from trainops.errors import InputError, did_you_mean
 from trainops.operations.benchmark.program import Program
-from trainops.runners.ssh.seating import Seat
+from trainops.runners.ssh.placement import Assignment
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Setup:
     python: str | None = None
     arguments: Sequence[str] = ()
 
-    def seats(self, hardware: str) -> list[Seat]:
+    def seats(self, hardware: str) -> list[Assignment]:
         """From the files alone."""
         if hardware == "cluster":
             where, counts = self.benchmark.where("mpirun_ip"), self.benchmark.cluster()
@@ -32,7 +32,9 @@ class Setup:
             cards = [(self._single_host(), card) for card in self.benchmark.group(hardware)]
         if len(set(cards)) < len(cards):
             raise InputError.at(where, "mpirun_ip names one host twice", "Name each once.")
-        return [Seat("worker", rank, host, (card,)) for rank, (host, card) in enumerate(cards)]
+        return [
+            Assignment("worker", rank, host, (card,)) for rank, (host, card) in enumerate(cards)
+        ]
 
     def _single_host(self) -> str:
         pool, text = Pool(self.environment), self.benchmark.values.mpirun_ip

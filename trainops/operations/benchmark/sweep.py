@@ -7,9 +7,9 @@ from pathlib import Path
 from trainops.operations.benchmark import results, scaling
 from trainops.operations.benchmark.launch import BenchmarkRun
 from trainops.operations.benchmark.setup import Setup
-from trainops.operations.stages import Progress
 from trainops.plan import Plan
-from trainops.runners.ssh.seating import Seat
+from trainops.progress import Progress
+from trainops.runners.ssh.placement import Assignment
 from trainops.runs.record import Record
 
 FOLDER = "tf_ssd_resnet34"
@@ -48,7 +48,7 @@ def sweep(setup: Setup, sizes: Sequence[str], out: Path, progress: Progress) -> 
     return Sweep(done, rows, plot)
 
 
-def rehearse(setup: Setup, size: str, progress: Progress) -> tuple[list[Seat], Plan]:
+def rehearse(setup: Setup, size: str, progress: Progress) -> tuple[list[Assignment], Plan]:
     with BenchmarkRun(setup, size, progress, is_dry=True) as run:
         run.check()
         return run.seats, run.rehearse()

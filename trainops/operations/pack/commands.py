@@ -11,8 +11,8 @@ from trainops.frameworks import framework_of, make_plan
 from trainops.images.container import SHARED_MEMORY, Container
 from trainops.images.recipe import PACKED_VARIABLES
 from trainops.operations import trial
-from trainops.operations.target import Target
 from trainops.plan import Layout, Plan
+from trainops.target import Target
 from uaitrain.contract import DATA_DIR, OUTPUT_DIR, WORK_DIR
 
 FILE_NAME = "uaitrain_cmd.txt"

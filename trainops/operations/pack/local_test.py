@@ -12,8 +12,8 @@ from trainops.errors import StageError
 from trainops.images import container
 from trainops.operations import trial
 from trainops.operations.pack import commands
-from trainops.operations.stages import Progress
 from trainops.paths import shown
+from trainops.progress import Progress
 from trainops.runs.logs import LogReader
 from trainops_supervisor import folder
 from uaitrain.contract import OUTPUT_DIR

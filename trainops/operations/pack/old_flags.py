@@ -22,7 +22,7 @@ from trainops.images.python_env import cached_lock
 from trainops.images.recipe import LOCK_PLATFORMS
 from trainops.operations import trial
 from trainops.operations.pack.packing import NAME, Options
-from trainops.operations.target import Target
+from trainops.target import Target
 
 PASSWORD_VARIABLE = "REGISTRY_PASSWORD"
 REQUIREMENTS = "uaitrain-requirements.txt"

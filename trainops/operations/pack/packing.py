@@ -16,12 +16,13 @@ from trainops.images import container, recipe
 from trainops.images.builder import Builder
 from trainops.images.depot import Depot
 from trainops.images.python_env import lock_for
-from trainops.operations import staging, trial
-from trainops.operations.imaging import builder_for
+from trainops.operations import trial
 from trainops.operations.pack import commands, local_test
-from trainops.operations.stages import Progress, Stage
-from trainops.operations.target import Target
+from trainops.progress import Progress, Stage
+from trainops.runners import staging
+from trainops.runners.imaging import builder_for
 from trainops.runs.names import slug
+from trainops.target import Target
 from trainops_parts.join import is_split
 from uaitrain.contract import DATA_DIR, OUTPUT_DIR
 

@@ -7,10 +7,10 @@ from trainops.config.job import load_job
 from trainops.errors import TrainopsError
 from trainops.operations.follow import with_logs
 from trainops.operations.report import settings
-from trainops.operations.stages import Progress
 from trainops.operations.summaries import Summaries, warning
+from trainops.progress import Progress
 from trainops.runners import Runner
-from trainops.runners.kubernetes.window import AgentError
+from trainops.runners.kubernetes.storage_pod import AgentError
 from trainops.runs import curves
 from trainops.runs.curves import Curves
 from trainops.runs.record import Record

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from trainops.config.environment import Environment
 from trainops.errors import InputError
-from trainops.operations.finding import open_run
+from trainops.operations.lookup import open_run
 from trainops.operations.report.gathering import Subject, gather
 from trainops.operations.report.page import render
-from trainops.operations.stages import Progress
+from trainops.progress import Progress
 
 
 def write_report(

@@ -9,11 +9,11 @@ from trainops.config.environment import Environment
 from trainops.errors import Finding, TrainopsError
 from trainops.images.depot import Depot
 from trainops.images.python_env import is_built, python_for
-from trainops.operations.finding import open_run
-from trainops.operations.stages import Progress
+from trainops.operations.lookup import open_run
 from trainops.operations.summaries import Summaries, copy_in, warning
 from trainops.operations.tensorboard.pins import pins
 from trainops.operations.tensorboard.server import Server, check_port, serving
+from trainops.progress import Progress
 from trainops.runs.events import event_files
 from trainops.runs.names import id_for_name
 

@@ -30,7 +30,7 @@ INDEX_LABELS = {
 
 
 @dataclass(frozen=True)
-class Placement:
+class Workload:
     """One launch of a run in a cluster."""
 
     cluster: Cluster

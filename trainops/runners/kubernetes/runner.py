@@ -11,7 +11,8 @@ from typing import Any
 from trainops.config.cluster import Cluster
 from trainops.config.environment import Environment
 from trainops.remote.kubectl import Kubectl
-from trainops.runners.kubernetes import troubles
+from trainops.runners.kubernetes import diagnosis
+from trainops.runners.kubernetes.diagnosis import PodProblem
 from trainops.runners.kubernetes.manifests import (
     LAUNCH_LABEL,
     RUN_LABEL,
@@ -20,12 +21,11 @@ from trainops.runners.kubernetes.manifests import (
     has_operator,
 )
 from trainops.runners.kubernetes.records import ClusterStore
-from trainops.runners.kubernetes.sight import Sight, look
-from trainops.runners.kubernetes.troubles import Trouble
-from trainops.runners.kubernetes.window import WINDOW_LABEL, Window
+from trainops.runners.kubernetes.status import LaunchStatus, look
+from trainops.runners.kubernetes.storage_pod import STORAGE_POD_LABEL, StoragePod
 from trainops.runs.mirror import mirror
-from trainops.runs.progress import apply_progress, apply_verdict
 from trainops.runs.record import Record, now
+from trainops.runs.refresh import apply_progress, apply_verdict
 from trainops_supervisor import folder
 
 LINGER_SECONDS = 20
@@ -39,12 +39,12 @@ class KubernetesRunner(ExitStack):
         self.cluster = Cluster(environment)
         self.kubectl = self.enter_context(Kubectl(self.cluster))
         self.store = ClusterStore(self.kubectl)
-        self._windows: dict[str, Window] = {}
-        self._sights: dict[tuple[str, int], Sight] = {}
+        self._windows: dict[str, StoragePod] = {}
+        self._sights: dict[tuple[str, int], LaunchStatus] = {}
 
-    def window(self, image: str | None) -> Window:
+    def window(self, image: str | None) -> StoragePod:
         if str(image) not in self._windows:
-            self._windows[str(image)] = Window(self.kubectl, str(image))
+            self._windows[str(image)] = StoragePod(self.kubectl, str(image))
             self.callback(self._windows[str(image)].close)
         return self._windows[str(image)]
 
@@ -74,20 +74,20 @@ class KubernetesRunner(ExitStack):
             (trouble.code, trouble.reason) if trouble else (None, None)
         )
         has_run = any(pod["status"]["phase"] != "Pending" for pod in pods)
-        if (has_run or is_gone) and not (trouble and trouble.is_lasting):
+        if (has_run or is_gone) and not (trouble and trouble.is_fatal):
             if self._mirror(record, with_logs):
                 record.reason_code, record.reason = "disk_full", "shared storage is full"
             apply_progress(record, self.store.launch(record))
         verdict = folder.read(self.store.launch(record).verdict)
         if verdict:
-            is_clear = not any(map(troubles.is_active, pods))
+            is_clear = not any(map(diagnosis.is_active, pods))
             if is_clear or now().timestamp() > verdict["ended"] + LINGER_SECONDS:
                 return self._conclude(record, pods)
-        elif trouble and trouble.is_lasting:
+        elif trouble and trouble.is_fatal:
             return self._fail(record, trouble)
         elif is_gone:
-            lost = Trouble("lost", "supervisor", "its pods were removed before a verdict", True)
-            return self._fail(record, next(troubles.ended(pods), lost), pods)
+            lost = PodProblem("lost", "supervisor", "its pods were removed before a verdict", True)
+            return self._fail(record, next(diagnosis.ended(pods), lost), pods)
         return record
 
     def stop(self, record: Record) -> Record:
@@ -143,7 +143,7 @@ class KubernetesRunner(ExitStack):
     def clear(self, record: Record) -> None:
         """Before a run starts again. A pod on a node that was away may still be training."""
         pods = self.kubectl.items("pods", f"--selector={RUN_LABEL}={record.id}")
-        launches = {p["metadata"]["labels"][LAUNCH_LABEL] for p in pods if troubles.is_active(p)}
+        launches = {p["metadata"]["labels"][LAUNCH_LABEL] for p in pods if diagnosis.is_active(p)}
         if any(int(launch) <= record.launch for launch in launches):
             self.remove(record)
 
@@ -155,7 +155,7 @@ class KubernetesRunner(ExitStack):
     def remove_closed_windows(self) -> None:
         """Those of commands that were killed."""
         ended = "--field-selector=status.phase!=Running,status.phase!=Pending"
-        self.kubectl.run("delete", "pods", f"--selector={WINDOW_LABEL}", ended)
+        self.kubectl.run("delete", "pods", f"--selector={STORAGE_POD_LABEL}", ended)
 
     def _download(self, record: Record, source: str, name: str) -> Path:
         target = self.store.folder(record.id) / name
@@ -171,7 +171,7 @@ class KubernetesRunner(ExitStack):
     def _save(self, record: Record) -> Record:
         return record if self.store.save(record) else self.store.load(record.id)
 
-    def _sight(self, record: Record) -> Sight:
+    def _sight(self, record: Record) -> LaunchStatus:
         """While all is well, the API server is asked less often than the logs are."""
         last = self._sights.get((record.id, record.launch))
         is_ending = Path(self.store.launch(record).verdict).exists()
@@ -187,18 +187,20 @@ class KubernetesRunner(ExitStack):
         apply_verdict(record, self.store.launch(record))
         if record.reason_code in ("replica_lost", "evicted"):
             # A supervisor that died with its pod could not say why. The cluster can.
-            causes = (t for t in troubles.ended(pods) if t.source == record.failed_in)
+            causes = (t for t in diagnosis.ended(pods) if t.source == record.failed_in)
             if cause := next((t for t in causes if t.code != "replica_failed"), None):
                 record.reason_code, record.reason = cause.code, cause.reason
         record = self._save(record)
-        if any(map(troubles.is_active, pods)):
+        if any(map(diagnosis.is_active, pods)):
             self.remove(record)
         return record
 
-    def _fail(self, record: Record, trouble: Trouble, pods: list[Object] | None = None) -> Record:
+    def _fail(
+        self, record: Record, trouble: PodProblem, pods: list[Object] | None = None
+    ) -> Record:
         record.end("failed", trouble.code, trouble.reason, now())
         record.failed_in = trouble.source
-        for pod in (pod for pod in pods or [] if troubles.replica_of(pod) == trouble.source):
+        for pod in (pod for pod in pods or [] if diagnosis.replica_of(pod) == trouble.source):
             said = self.kubectl.attempt("logs", pod["metadata"]["name"], "--tail=15").stdout
             record.last_lines = said.splitlines() or record.last_lines
         if not self.store.save(record):  # Somebody has stopped or resumed it meanwhile.

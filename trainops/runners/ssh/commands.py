@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from trainops.runners.ssh.link import Facts
+from trainops.runners.ssh.connection import Facts
 
 SECRETS_IN_CONTAINER = "/run/trainops"
 

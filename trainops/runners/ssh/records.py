@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from trainops.errors import InputError
-from trainops.runners.ssh.link import Link
+from trainops.runners.ssh.connection import Connection
 from trainops.runs.record import Record
 from trainops.runs.store import Store, parse
 
 
 class HostStore(Store):
-    def __init__(self, copy: Path, link: Link) -> None:
+    def __init__(self, copy: Path, link: Connection) -> None:
         super().__init__(copy)
         self.link = link
         self._listed: dict[str, str] = {}

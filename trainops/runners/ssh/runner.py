@@ -21,20 +21,20 @@ from trainops.config.environment import Environment
 from trainops.config.pool import Pool
 from trainops.errors import InputError, TrainopsError
 from trainops.plan import Plan
-from trainops.runners.secrets import secret_files, secret_variables
-from trainops.runners.services import with_ports
 from trainops.runners.ssh import commands
 from trainops.runners.ssh.commands import SECRETS_IN_CONTAINER, Toolchain
-from trainops.runners.ssh.link import Link
+from trainops.runners.ssh.connection import Connection
 from trainops.runners.ssh.records import HostStore
 from trainops.runs.mirror import mirror
-from trainops.runs.progress import apply_progress, apply_verdict, end_without_verdict
 from trainops.runs.record import Record, now
+from trainops.runs.refresh import apply_progress, apply_verdict, end_without_verdict
+from trainops.runs.secrets import secret_files, secret_variables
+from trainops.runs.services import with_ports
 from trainops_supervisor import folder
 from trainops_supervisor.folder import Json
 
 if TYPE_CHECKING:
-    from trainops.runners.ssh.seating import Seating
+    from trainops.runners.ssh.placement import Placement
 
 PARALLEL = 32
 START_SECONDS = 120
@@ -48,20 +48,20 @@ class SshRunner(ExitStack):
         super().__init__()
         self.environment = environment
         self.pool = Pool(environment)
-        self._links: dict[str, Link] = {}
+        self._links: dict[str, Connection] = {}
         self.store = HostStore(paths.home() / environment.name, self.link(self.pool.hosts[0]))
 
-    def link(self, host: str) -> Link:
+    def link(self, host: str) -> Connection:
         if host not in self._links:
             if host not in (*self.pool.hosts, *self.environment.inventory.hosts):
                 raise InputError.at(host, "is no longer in the inventory", "List it again.")
             usual = str(paths.home()) if self.pool.is_this_machine else "~/trainops"
             work_dir = self.environment.settings.trainops_work_dir or usual
-            self._links[host] = Link(self.pool, host, work_dir)
+            self._links[host] = Connection(self.pool, host, work_dir)
             self.callback(self._links[host].close)
         return self._links[host]
 
-    def on_each(self, hosts: Iterable[str], work: Callable[[Link], T]) -> dict[str, T]:
+    def on_each(self, hosts: Iterable[str], work: Callable[[Connection], T]) -> dict[str, T]:
         """All at once."""
         links = {host: self.link(host) for host in hosts}
         with ThreadPoolExecutor(PARALLEL) as threads:
@@ -82,7 +82,7 @@ class SshRunner(ExitStack):
         self._lead(record).ask("hold", path=self._alive(record))
 
     def start(
-        self, record: Record, plan: Plan, seating: "Seating", toolchains: Mapping[str, Toolchain]
+        self, record: Record, plan: Plan, seating: "Placement", toolchains: Mapping[str, Toolchain]
     ) -> None:
         """Returns once the run's own processes hold its cards, or have failed to."""
         run_dir, lead = self.store.remote_folder(record.id), self._lead(record)
@@ -151,7 +151,7 @@ class SshRunner(ExitStack):
         return record
 
     def _requests(
-        self, record: Record, plan: Plan, seating: "Seating", toolchains: Mapping[str, Toolchain]
+        self, record: Record, plan: Plan, seating: "Placement", toolchains: Mapping[str, Toolchain]
     ) -> dict[str, Json]:
         """What trainops_supervisor.host reads, for each host."""
         environment, services = with_ports(self.environment)
@@ -198,7 +198,7 @@ class SshRunner(ExitStack):
             }
         return requests
 
-    def _lead(self, record: Record) -> Link:
+    def _lead(self, record: Record) -> Connection:
         return self.link(record.hosts[0]) if record.hosts else self.store.link
 
     def _alive(self, record: Record) -> str:
@@ -231,7 +231,7 @@ class SshRunner(ExitStack):
             "private": _private(record),
         }
 
-        def sweep(link: Link) -> None:
+        def sweep(link: Connection) -> None:
             with suppress(TrainopsError):  # A host that is cut off ends its own part.
                 link.ask("sweep", **request)
 

@@ -20,10 +20,10 @@ from typing import Any
 from trainops.errors import ConnectionLost, Finding, StageError
 from trainops.remote import archives
 from trainops.remote.kubectl import Kubectl
-from trainops.runners.kubernetes import manifests, troubles
+from trainops.runners.kubernetes import diagnosis, manifests
 from trainops.runs.reasons import REMEDIES
 
-WINDOW_LABEL = "trainops/window"
+STORAGE_POD_LABEL = "trainops/window"
 AGENT = ["python", "-c", (resources.files("trainops_supervisor") / "agent.py").read_text()]
 START_SECONDS = 15 * 60
 REPLY_SECONDS = 60
@@ -34,7 +34,7 @@ class AgentError(Exception):
     """The agent was reached, and could not do it."""
 
 
-class Window:
+class StoragePod:
     def __init__(self, kubectl: Kubectl, image: str) -> None:
         self.kubectl = kubectl
         self.image = image
@@ -52,7 +52,7 @@ class Window:
             "limits": {"cpu": "1", "memory": "1Gi"},
         }
         pod = manifests.pod(
-            cluster, self.image, [*AGENT, "wait"], {WINDOW_LABEL: "open"}, resources=size
+            cluster, self.image, [*AGENT, "wait"], {STORAGE_POD_LABEL: "open"}, resources=size
         )
         pod = manifests.merge(pod, cluster.settings.trainops_pod_patch)
         pod["metadata"]["name"] = self._pod
@@ -156,7 +156,7 @@ class Window:
         began = time.monotonic()
         while not self._is_running:
             pod = self.kubectl.get("pod", str(self._pod))
-            if pod is None or not troubles.is_active(pod):
+            if pod is None or not diagnosis.is_active(pod):
                 self.close()
                 raise _lost()
             self._is_running = pod["status"]["phase"] == "Running"
@@ -164,8 +164,8 @@ class Window:
             about = f"--field-selector=involvedObject.name={self._pod}"
             events = self.kubectl.items("events", about) if waited > 3 else []
             may_wait = self.kubectl.cluster.may_wait_for_room
-            for trouble in troubles.stuck([pod], events, may_wait):
-                if trouble.is_lasting:
+            for trouble in diagnosis.stuck([pod], events, may_wait):
+                if trouble.is_fatal:
                     raise Stuck(trouble)
             if waited > START_SECONDS:
                 raise _lost()
@@ -175,7 +175,7 @@ class Window:
 class Stuck(StageError):
     """The window's pod cannot start, so a replica's could not either."""
 
-    def __init__(self, trouble: troubles.Trouble) -> None:
+    def __init__(self, trouble: diagnosis.PodProblem) -> None:
         problem = trouble.reason.removeprefix(f"{trouble.source} ")
         super().__init__(Finding("a pod of the job's image", problem, REMEDIES[trouble.code]))
 

@@ -11,7 +11,7 @@ RANKED = ("chief", "worker")
 
 
 @dataclass(frozen=True)
-class Seat:
+class Assignment:
     role: str
     index: int
     host: str
@@ -23,8 +23,8 @@ class Seat:
 
 
 @dataclass(frozen=True)
-class Seating:
-    seats: list[Seat]
+class Placement:
+    seats: list[Assignment]
     """In the order of the plan's replicas. The first one's host leads."""
     surveys: Mapping[str, NpuHost] = field(default_factory=dict)
 
@@ -68,7 +68,7 @@ class Seating:
             replicas.append(replace(replica, env=env | replica.env, cpus=sorted(cpus)))
         return replace(plan, replicas=replicas)
 
-    def _devices(self, seat: Seat, in_container: bool) -> dict[str, str]:
+    def _devices(self, seat: Assignment, in_container: bool) -> dict[str, str]:
         if not seat.cards:
             return {}
         if seat.host not in self.surveys:
@@ -84,10 +84,12 @@ class Seating:
         return env
 
 
-def spread(slots: Sequence[tuple[str, int]], hosts: Sequence[str]) -> Seating:
+def spread(slots: Sequence[tuple[str, int]], hosts: Sequence[str]) -> Placement:
     """Evenly, with neighbouring ranks together."""
     count = min(len(slots), len(hosts))
-    return Seating([Seat(*slot, hosts[n * count // len(slots)]) for n, slot in enumerate(slots)])
+    return Placement(
+        [Assignment(*slot, hosts[n * count // len(slots)]) for n, slot in enumerate(slots)]
+    )
 
 
 def on_cards(
@@ -95,7 +97,7 @@ def on_cards(
     surveys: Mapping[str, NpuHost],
     taken: Mapping[str, Collection[int]],
     most_hosts: int,
-) -> Seating | None:
+) -> Placement | None:
     """On as few hosts as will do, with the same number of ranks on each. None if none will."""
     ranked = [slot for slot, count in needs.items() if count and slot[0] in RANKED]
     for count in range(1, min(most_hosts, len(surveys), len(ranked) or 1) + 1):
@@ -110,7 +112,7 @@ def on_cards(
             }
             free = dict([(n, cards) for n, cards in offers.items() if cards is not None][:count])
             if len(free) == count and (seats := _deal(needs, ranked, free, surveys, taken)):
-                return Seating(seats, {seat.host: surveys[seat.host] for seat in seats})
+                return Placement(seats, {seat.host: surveys[seat.host] for seat in seats})
     return None
 
 
@@ -120,7 +122,7 @@ def _deal(
     free: Mapping[str, list[int]],
     surveys: Mapping[str, NpuHost],
     taken: Mapping[str, Collection[int]],
-) -> list[Seat] | None:
+) -> list[Assignment] | None:
     hosts, left = list(free), {name: list(cards) for name, cards in free.items()}
     used = {name: {*taken[name], *cards} for name, cards in free.items()}
     seats = []
@@ -134,5 +136,5 @@ def _deal(
             used[host].update(cards)
         if len(cards) < count:
             return None
-        seats.append(Seat(*slot, host, tuple(cards)))
+        seats.append(Assignment(*slot, host, tuple(cards)))
     return seats

@@ -16,7 +16,7 @@ from trainops.errors import InputError, StageError, listing
 from trainops.images import python_env
 from trainops.images.depot import Depot
 from trainops.images.lock import PLATFORMS, Lock
-from trainops.runners.ssh.link import Link
+from trainops.runners.ssh.connection import Connection
 from trainops.runners.ssh.runner import SshRunner
 
 # Whoever renames first wins, so two deploys may race.
@@ -90,7 +90,7 @@ def install_python(
     return True
 
 
-def _send(link: Link, built: Path, prefix: str) -> None:
+def _send(link: Connection, built: Path, prefix: str) -> None:
     draft = f"{prefix}.{secrets.token_hex(4)}"
     pack = ["tar", "-cf", "-", "-C", f"{built}/python", ".", "-C", f"{built}/packages", "."]
     try:
@@ -106,7 +106,7 @@ def _send(link: Link, built: Path, prefix: str) -> None:
     link.ssh.run("sh", "-c", PUT_IN_PLACE, draft, prefix)
 
 
-def pull_image(link: Link, name: str, registry: str, where: str) -> HostImage:
+def pull_image(link: Connection, name: str, registry: str, where: str) -> HostImage:
     """A name with no registry is looked for on the host and in ours, and never on the internet."""
     first, slash, _ = name.partition("/")
     has_registry = slash and ("." in first or ":" in first or first == "localhost")
@@ -124,7 +124,7 @@ def pull_image(link: Link, name: str, registry: str, where: str) -> HostImage:
     raise InputError.at(where, problem, "Check the name, or bring it there with `docker load`.")
 
 
-def _look_inside(link: Link, reference: str) -> HostImage | None:
+def _look_inside(link: Connection, reference: str) -> HostImage | None:
     """None if the host does not have it."""
     run = ("docker", "run", "--rm", "--pull=never", "--network=none", "--entrypoint=sh", "--")
     try:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from trainops.checks.tfjob.file import API_VERSION, NAME, TFJobFile
-from trainops.checks.tfjob.rules import check_name
 from trainops.errors import Finding
 from trainops.remote.kubectl import Kubectl
-from trainops.runners.kubernetes.sight import endings
+from trainops.runners.kubernetes.status import endings
+from trainops.runners.kubernetes.tfjob.file import API_VERSION, NAME, TFJobFile
+from trainops.runners.kubernetes.tfjob.rules import check_name
 
 RESOURCE = "tfjobs.kubeflow.org"
 FIELD = r"[a-z]\w*(?:\.[\w-]+|\[\d+\])*"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from trainops.ascend.host import Card, NpuHost
 from trainops.plan import Plan, Replica
 from trainops.runners.ssh.commands import Mount
-from trainops.runners.ssh.seating import Seat, Seating, on_cards, spread
+from trainops.runners.ssh.placement import Assignment, Placement, on_cards, spread
 
 
 def host(number, chip="910", ids=range(8)):
@@ -84,8 +84,8 @@ def test_an_evaluator_gets_a_card_and_no_rank():
 
 
 def test_the_logical_id_counts_the_cards_that_the_process_can_see():
-    seats = [Seat("worker", 0, "h1", (6,)), Seat("worker", 1, "h1", (5,))]
-    seating = Seating(seats, {"h1": host(1, ids=[1, 4, 5, 6])})
+    seats = [Assignment("worker", 0, "h1", (6,)), Assignment("worker", 1, "h1", (5,))]
+    seating = Placement(seats, {"h1": host(1, ids=[1, 4, 5, 6])})
 
     assert [r.env["ASCEND_DEVICE_ID"] for r in replicas(seating)] == ["3", "2"]
     assert [r.env["ASCEND_DEVICE_ID"] for r in replicas(seating, True)] == ["1", "0"]

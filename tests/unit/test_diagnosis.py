@@ -5,10 +5,10 @@ import pytest
 
 from tests.conftest import ROOT
 from trainops.operations import apply
-from trainops.runners.kubernetes.pod_logs import PodLogs
-from trainops.runners.kubernetes.sight import endings
-from trainops.runners.kubernetes.tfjob_sight import why_failed
-from trainops.runners.kubernetes.troubles import ended, replica_of, stuck
+from trainops.runners.kubernetes.diagnosis import ended, replica_of, stuck
+from trainops.runners.kubernetes.status import endings
+from trainops.runners.kubernetes.tfjob.logs import PodLogs
+from trainops.runners.kubernetes.tfjob.status import why_failed
 from trainops.runs.reasons import REMEDIES
 
 FULL = "0/3 nodes are available: 3 Insufficient memory."
@@ -45,7 +45,7 @@ def event(reason, message):
 
 
 def verdicts(pods, events=(), may_wait=False):
-    return [(trouble.code, trouble.is_lasting) for trouble in stuck(pods, events, may_wait)]
+    return [(trouble.code, trouble.is_fatal) for trouble in stuck(pods, events, may_wait)]
 
 
 def test_a_replica_is_named_alike_in_both_forms():
@@ -62,7 +62,7 @@ def test_a_pod_that_is_only_starting_is_no_trouble():
 
 
 @pytest.mark.parametrize(
-    ("said", "is_lasting"),
+    ("said", "is_fatal"),
     [
         ("failed to resolve reference: not found", True),
         ("401 Unauthorized", True),
@@ -71,13 +71,13 @@ def test_a_pod_that_is_only_starting_is_no_trouble():
         (f"pulling sha256:401{'a' * 61}: connection reset", False),
     ],
 )
-def test_a_failed_pull_lasts_unless_the_network_may_mend_it(said, is_lasting):
-    assert verdicts([waiting("ErrImagePull", said)]) == [("image_pull", is_lasting)]
+def test_a_failed_pull_lasts_unless_the_network_may_mend_it(said, is_fatal):
+    assert verdicts([waiting("ErrImagePull", said)]) == [("image_pull", is_fatal)]
 
 
 def test_no_room_is_told_in_the_schedulers_words_without_its_musings():
     (trouble,) = stuck([unscheduled(f"{FULL} preemption: 0/3 nodes")], [], False)
-    assert (trouble.reason, trouble.is_lasting) == (f"ps-0 has no node to run on: {FULL}", True)
+    assert (trouble.reason, trouble.is_fatal) == (f"ps-0 has no node to run on: {FULL}", True)
 
 
 def test_room_is_waited_for_under_an_autoscaler_or_while_a_node_restarts():

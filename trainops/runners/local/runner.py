@@ -23,17 +23,17 @@ from trainops import paths
 from trainops.config.environment import Environment
 from trainops.plan import Layout, Plan
 from trainops.remote.ports import free_ports
-from trainops.runners.secrets import secret_files, secret_variables
-from trainops.runners.services import with_ports
-from trainops.runs.progress import apply_progress, apply_verdict, end_without_verdict
 from trainops.runs.record import Record, now
+from trainops.runs.refresh import apply_progress, apply_verdict, end_without_verdict
+from trainops.runs.secrets import secret_files, secret_variables
+from trainops.runs.services import with_ports
 from trainops.runs.store import Store
 from trainops_supervisor import agent, folder, tree
 
 NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX", "TF_CONFIG")
 
 
-class HostsRunner:
+class LocalRunner:
     def __init__(self, environment: Environment) -> None:
         self.environment = environment
         self.store = Store(paths.home() / environment.name)

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from common_io.address import TableAddress, parse
 from common_io.config import Account
-from trainops.checks.tfjob.file import REPLICAS, TFJobFile
 from trainops.config.document import Keys
 from trainops.config.schema import texts
 from trainops.errors import Finding, InputError
+from trainops.runners.kubernetes.tfjob.file import REPLICAS, TFJobFile
 
 # Up to where a shell or a flag would end it. A comma may go on to a partition's next key.
 TABLE = re.compile(r"""(?i)odps://[^\s/]+/tables/(?:[^\s,;"'\\&|<>]|(?<==)'\w+'|,(?=\w+=))+""")

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from trainops.checks.tfjob.file import API_VERSION, NAME, REPLICAS, TFJobFile
 from trainops.config.document import Document, Keys, dotted
 from trainops.config.schema import PLACEHOLDER, texts
 from trainops.errors import Finding, did_you_mean, listing
+from trainops.runners.kubernetes.tfjob.file import API_VERSION, NAME, REPLICAS, TFJobFile
 from trainops_files import limits
 
 ROLES = ("Chief", "Master", "Worker", "PS", "Evaluator")

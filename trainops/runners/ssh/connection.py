@@ -45,7 +45,7 @@ class Facts:
     subnet: str | None
 
 
-class Link:
+class Connection:
     def __init__(self, pool: Pool, host: str, work_dir: str) -> None:
         self.host = host
         self.address = pool.address_of(host)

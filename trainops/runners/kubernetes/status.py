@@ -4,18 +4,18 @@ import time
 from dataclasses import dataclass, field
 
 from trainops.remote.kubectl import Kubectl
-from trainops.runners.kubernetes import troubles
+from trainops.runners.kubernetes import diagnosis
+from trainops.runners.kubernetes.diagnosis import PodProblem
 from trainops.runners.kubernetes.manifests import LAUNCH_LABEL, RUN_LABEL, Object
-from trainops.runners.kubernetes.troubles import Trouble
 from trainops.runs.record import Record, now
 
 STEADY_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Sight:
+class LaunchStatus:
     pods: list[Object]
-    trouble: Trouble | None
+    trouble: PodProblem | None
     is_gone: bool
     """Nothing is left that could still give a verdict."""
     keeps: float
@@ -25,28 +25,30 @@ class Sight:
         return time.monotonic() > self.taken + (0.5 if is_ending else self.keeps)
 
 
-def look(kubectl: Kubectl, record: Record) -> Sight:
+def look(kubectl: Kubectl, record: Record) -> LaunchStatus:
     selector = f"--selector={RUN_LABEL}={record.id},{LAUNCH_LABEL}={record.launch}"
     pods = kubectl.items("pods", selector)
     if sum(pod["status"]["phase"] == "Running" for pod in pods) >= record.replicas:
-        return Sight(pods, None, False, STEADY_SECONDS)
+        return LaunchStatus(pods, None, False, STEADY_SECONDS)
     age = (now() - (record.launched or record.created)).total_seconds()
     if 0 <= age < 4:  # Pods are only starting. Looking further would slow them down.
-        return Sight(pods, None, False, 0)
+        return LaunchStatus(pods, None, False, 0)
 
     owners = kubectl.items("tfjobs" if record.form == "tfjob" else "jobs", selector)
-    is_short = sum(map(troubles.is_active, pods)) < record.replicas
+    is_short = sum(map(diagnosis.is_active, pods)) < record.replicas
     subjects = {item["metadata"]["uid"] for item in (*pods, *(owners if is_short else ()))}
     warnings = kubectl.items("events", "--field-selector=type=Warning")
     events = [event for event in warnings if event["involvedObject"].get("uid") in subjects]
     # Well into a run, a pod with no room is a replacement. The lead decides how long to wait.
     is_under_way = age > 120 and any(pod["status"]["phase"] == "Running" for pod in pods)
-    found = list(troubles.stuck(pods, events, kubectl.cluster.may_wait_for_room or is_under_way))
+    found = list(diagnosis.stuck(pods, events, kubectl.cluster.may_wait_for_room or is_under_way))
     if owners and not (found or pods) and age > 10:
-        found = [Trouble("queued", "supervisor", "no pod has been made for it yet", False)]
-    trouble = max(found, key=lambda trouble: trouble.is_lasting, default=None)
+        found = [PodProblem("queued", "supervisor", "no pod has been made for it yet", False)]
+    trouble = max(found, key=lambda trouble: trouble.is_fatal, default=None)
     ends = [endings(owner) for owner in owners]
-    return Sight(pods, trouble, all(ends) or any("Failed" in end for end in ends), STEADY_SECONDS)
+    return LaunchStatus(
+        pods, trouble, all(ends) or any("Failed" in end for end in ends), STEADY_SECONDS
+    )
 
 
 def endings(owner: Object) -> set[str]:

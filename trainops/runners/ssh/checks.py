@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from trainops.errors import Finding
-from trainops.runners.ssh.link import Link
+from trainops.runners.ssh.connection import Connection
 
 
-def check_together(home: Link, links: Sequence[Link]) -> Iterator[Finding]:
+def check_together(home: Connection, links: Sequence[Connection]) -> Iterator[Finding]:
     """`home` keeps the records."""
     for link in links:
         if link.facts.work_dir != home.facts.work_dir:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from trainops.remote.kubectl import Kubectl
-from trainops.runners.kubernetes import troubles
-from trainops.runners.kubernetes.troubles import Object, Trouble
+from trainops.runners.kubernetes import diagnosis
+from trainops.runners.kubernetes.diagnosis import Object, PodProblem
 
 QUEUED_SECONDS = 10
 
@@ -20,16 +20,18 @@ def pods_of(kubectl: Kubectl, tfjob: Object) -> list[Object]:
     ]
 
 
-def why_failed(tfjob: Object, failure: Trouble | None) -> Trouble:
+def why_failed(tfjob: Object, failure: PodProblem | None) -> PodProblem:
     """The condition has no exit code and knows nothing of memory, so a pod's word comes first."""
     conditions = tfjob["status"]["conditions"]
     said = next(c.get("message", "") for c in conditions if c["type"] == "Failed")
     if failure and "deadline" not in said.lower():
         return failure
-    return Trouble("operator_failed", tfjob["metadata"]["name"], f"the operator says: {said}", True)
+    return PodProblem(
+        "operator_failed", tfjob["metadata"]["name"], f"the operator says: {said}", True
+    )
 
 
-def failures_of(pods: list[Object]) -> Iterator[Trouble]:
+def failures_of(pods: list[Object]) -> Iterator[PodProblem]:
     for pod in pods:
         # Under OnFailure a container is restarted in place, and only its last state tells why.
         statuses = [
@@ -39,20 +41,24 @@ def failures_of(pods: list[Object]) -> Iterator[Trouble]:
             for status in pod["status"].get("containerStatuses", [])
         ]
         status = pod["status"] | {"containerStatuses": statuses}
-        for trouble in troubles.ended([pod | {"status": status}]):
+        for trouble in diagnosis.ended([pod | {"status": status}]):
             # A pod that the operator is cleaning away is killed, and is not the cause.
             if trouble.code != "replica_failed" or not pod["metadata"].get("deletionTimestamp"):
                 yield trouble
 
 
-def hold_ups(kubectl: Kubectl, tfjob: Object, pods: list[Object], age: float) -> list[Trouble]:
+def waiting_problems(
+    kubectl: Kubectl, tfjob: Object, pods: list[Object], age: float
+) -> list[PodProblem]:
     specs = tfjob["spec"]["tfReplicaSpecs"].values()
     is_short = len(pods) < sum(spec.get("replicas", 1) for spec in specs)
     pending = [pod for pod in pods if pod["status"]["phase"] == "Pending"]
     subjects = {item["metadata"]["uid"] for item in (*pending, *([tfjob] if is_short else []))}
     warnings = kubectl.items("events", "--field-selector=type=Warning") if subjects else []
     events = [event for event in warnings if event["involvedObject"].get("uid") in subjects]
-    found = list(troubles.stuck(pods, events, kubectl.cluster.may_wait_for_room))
+    found = list(diagnosis.stuck(pods, events, kubectl.cluster.may_wait_for_room))
     if not (found or pods) and age > QUEUED_SECONDS:
-        return [Trouble("queued", tfjob["metadata"]["name"], "no pod has been made for it", False)]
+        return [
+            PodProblem("queued", tfjob["metadata"]["name"], "no pod has been made for it", False)
+        ]
     return found

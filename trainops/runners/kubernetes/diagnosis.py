@@ -14,11 +14,11 @@ NEVER_PULLS = re.compile(r"(?i)not found|manifest unknown|denied|unauthorized|in
 
 
 @dataclass(frozen=True)
-class Trouble:
+class PodProblem:
     code: str
     source: str
     reason: str
-    is_lasting: bool
+    is_fatal: bool
     """Waiting will not mend it."""
 
 
@@ -34,7 +34,7 @@ def is_active(pod: Object) -> bool:
     return pod["status"]["phase"] not in ("Succeeded", "Failed")
 
 
-def stuck(pods: list[Object], events: list[Object], may_wait: bool) -> Iterator[Trouble]:
+def stuck(pods: list[Object], events: list[Object], may_wait: bool) -> Iterator[PodProblem]:
     """`may_wait` says that room may yet be made, by a queue or an autoscaler."""
     pending = {p["metadata"]["uid"]: p for p in pods if p["status"]["phase"] == "Pending"}
     for pod in pending.values():
@@ -45,40 +45,40 @@ def stuck(pods: list[Object], events: list[Object], may_wait: bool) -> Iterator[
             if reason in PULL_FAILURES:
                 problem = f"{name} cannot pull its image: {said}"
                 # The digest itself may hold 401 or 403.
-                is_lasting = NEVER_PULLS.search(re.sub(r"[0-9a-f]{64}", "", said)) is not None
-                yield Trouble("image_pull", name, problem, is_lasting)
+                is_fatal = NEVER_PULLS.search(re.sub(r"[0-9a-f]{64}", "", said)) is not None
+                yield PodProblem("image_pull", name, problem, is_fatal)
             elif reason == "CreateContainerConfigError":
-                yield Trouble(
+                yield PodProblem(
                     _missing(said), name, f"{name} cannot start: {said}", "not found" in said
                 )
         for condition in pod["status"].get("conditions", []):
             if (condition["type"], condition["status"]) == ("PodScheduled", "False"):
                 said = condition.get("message", "").partition(" preemption:")[0]
                 # A node that is restarting comes back, and a claim may be about to be bound.
-                is_lasting = not (may_wait or re.search("not-ready|unreachable|unbound", said))
-                yield Trouble("no_room", name, f"{name} has no node to run on: {said}", is_lasting)
+                is_fatal = not (may_wait or re.search("not-ready|unreachable|unbound", said))
+                yield PodProblem("no_room", name, f"{name} has no node to run on: {said}", is_fatal)
     for event in events:
         said, subject = event.get("message", ""), event["involvedObject"]
         # A Secret that is missing from a volume shows nowhere else.
         if event["reason"] == "FailedMount" and subject.get("uid") in pending:
             name = replica_of(pending[subject["uid"]])
             if "timed out waiting" not in said:
-                yield Trouble(
+                yield PodProblem(
                     _missing(said), name, f"{name} cannot start: {said}", "not found" in said
                 )
         elif event["reason"] in ("FailedCreate", "FailedCreatePod"):
-            is_lasting = not (may_wait and "quota" in said)
-            yield Trouble("refused", subject["name"], f"no pod can be made: {said}", is_lasting)
+            is_fatal = not (may_wait and "quota" in said)
+            yield PodProblem("refused", subject["name"], f"no pod can be made: {said}", is_fatal)
 
 
-def ended(pods: list[Object]) -> Iterator[Trouble]:
+def ended(pods: list[Object]) -> Iterator[PodProblem]:
     """Newest first: how each pod that failed came to its end."""
     for pod in sorted(pods, key=lambda p: p["metadata"]["creationTimestamp"], reverse=True):
         name, status = replica_of(pod), pod["status"]
         disruptions = [c for c in status.get("conditions", []) if c["type"] == "DisruptionTarget"]
         if disruptions or status.get("reason") == "Evicted":
             said = (disruptions or [status])[0].get("message", "")
-            yield Trouble("evicted", name, f"{name} was evicted: {said}", True)
+            yield PodProblem("evicted", name, f"{name} was evicted: {said}", True)
             continue
         asked = {c.get("name"): c.get("resources", {}) for c in pod["spec"]["containers"]}
         for container in _containers(pod):
@@ -87,10 +87,10 @@ def ended(pods: list[Object]) -> Iterator[Trouble]:
             if end.get("reason") == "OOMKilled":
                 limit = asked.get(container.get("name"), {}).get("limits", {}).get("memory")
                 size = f"limit {limit}" if limit else "its node's, since it has no limit"
-                yield Trouble("out_of_memory", name, f"{name} ran out of memory ({size})", True)
+                yield PodProblem("out_of_memory", name, f"{name} ran out of memory ({size})", True)
             elif end.get("exitCode"):
                 said = f"{name} exited with status {end['exitCode']} {end.get('message', '')}"
-                yield Trouble("replica_failed", name, said.strip(), True)
+                yield PodProblem("replica_failed", name, said.strip(), True)
 
 
 def _containers(pod: Object) -> list[Object]:

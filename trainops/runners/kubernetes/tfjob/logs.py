@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from trainops.remote.kubectl import Kubectl
-from trainops.runners.kubernetes import troubles
-from trainops.runners.kubernetes.troubles import Object
+from trainops.runners.kubernetes import diagnosis
+from trainops.runners.kubernetes.diagnosis import Object
 from trainops.runs.logs import Lines
 
 LAST_LINES_SECONDS = 30
@@ -62,7 +62,7 @@ class PodLogs(ExitStack):
 
     def rest(self) -> Iterator[Lines]:
         """To the end for pods that have ended. A parameter server's log has no end."""
-        ended = [pod for pod in self._pods if not troubles.is_active(pod)]
+        ended = [pod for pod in self._pods if not diagnosis.is_active(pod)]
         streams = [self._streams[pod["metadata"]["uid"]] for pod in ended]
         self.attach(ended)
         deadline = time.monotonic() + LAST_LINES_SECONDS
@@ -90,7 +90,7 @@ class PodLogs(ExitStack):
         stream.reader.start()
 
     def _pump(self, stream: _Stream, pod: Object) -> None:
-        process, seen, source = stream.process, stream.stamp, troubles.replica_of(pod)
+        process, seen, source = stream.process, stream.stamp, diagnosis.replica_of(pod)
         assert process is not None
         with process:
             for raw in process.stdout or ():
@@ -101,7 +101,7 @@ class PodLogs(ExitStack):
                         self._lines.put(Lines(source, [match[2]]))
                 elif "Forbidden" in line:
                     self.refusal = line.strip()
-        stream.is_complete = process.returncode == 0 and not troubles.is_active(pod)
+        stream.is_complete = process.returncode == 0 and not diagnosis.is_active(pod)
 
     def _end_all(self) -> None:
         for stream in self._streams.values():

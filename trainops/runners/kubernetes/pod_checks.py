@@ -10,10 +10,10 @@ from trainops.config.environment import Environment
 from trainops.config.job import Job
 from trainops.errors import Finding
 from trainops.runners.kubernetes.manifests import SHARED_DIR
-from trainops.runners.kubernetes.window import AgentError, Window
+from trainops.runners.kubernetes.storage_pod import AgentError, StoragePod
 
 
-def check_from_pod(window: Window, job: Job, environment: Environment) -> list[Finding]:
+def check_from_pod(window: StoragePod, job: Job, environment: Environment) -> list[Finding]:
     findings = []
     try:
         window.ask("write", path=f"{SHARED_DIR}/.probe-{secrets.token_hex(4)}", keep=False)

@@ -18,9 +18,9 @@ from trainops import paths
 from trainops.data.digests import content_digest
 from trainops.data.store import open_store
 from trainops.errors import Finding, StageError, listing
-from trainops.operations.stages import Progress, Stage
-from trainops.operations.target import Target
+from trainops.progress import Progress, Stage
 from trainops.runs.record import Record
+from trainops.target import Target
 from trainops_parts.join import is_split
 
 PROGRAM = ("-m", "trainops_staging")

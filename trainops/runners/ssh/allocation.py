@@ -4,17 +4,17 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from trainops.ascend.host import NpuHost
-from trainops.checks.hosts import check_together
 from trainops.checks.npu import check_cann, check_cards
 from trainops.config.job import Job
 from trainops.errors import Finding, InputError, listing
-from trainops.operations.stages import Progress
+from trainops.progress import Progress
 from trainops.remote.npu import survey
-from trainops.runners.ssh import seating as seats
+from trainops.runners.ssh import placement as seats
+from trainops.runners.ssh.checks import check_together
 from trainops.runners.ssh.commands import Toolchain
-from trainops.runners.ssh.link import Link
+from trainops.runners.ssh.connection import Connection
+from trainops.runners.ssh.placement import RANKED, Placement
 from trainops.runners.ssh.runner import SshRunner
-from trainops.runners.ssh.seating import RANKED, Seating
 from trainops.runs.record import Record
 
 TRIES = 5
@@ -22,10 +22,10 @@ TRIES = 5
 
 def seat(
     runner: SshRunner,
-    choose: Callable[[Record | None], Seating],
+    choose: Callable[[Record | None], Placement],
     earlier: Record | None,
     run_id: str | None,
-) -> tuple[Seating, list[Finding]]:
+) -> tuple[Placement, list[Finding]]:
     """With a run's id, the cards are held until the runner closes or starts that run."""
     for _ in range(TRIES):
         seating = choose(earlier)
@@ -42,7 +42,7 @@ def seat(
     )
 
 
-def place(runner: SshRunner, job: Job, earlier: Record | None, progress: Progress) -> Seating:
+def place(runner: SshRunner, job: Job, earlier: Record | None, progress: Progress) -> Placement:
     """A run that is resumed stays where its checkpoints are."""
     hosts = earlier.hosts if earlier and earlier.hosts else runner.pool.hosts
     needs = {(role, index): job.resources(role).npu or 0 for role, index in job.slots()}
@@ -76,7 +76,7 @@ def with_cards(runner: SshRunner, hosts: Sequence[str]) -> list[str]:
 def holders(runner: SshRunner, surveys: Mapping[str, NpuHost]) -> dict[str, dict[int, str]]:
     """For each host, the run that has each card that is taken."""
 
-    def ask(link: Link) -> dict[int, str]:
+    def ask(link: Connection) -> dict[int, str]:
         found = link.ask("holders", cards=list(surveys[link.host].cards))["holders"]
         return {int(card): run for card, run in found.items()}
 
@@ -84,9 +84,9 @@ def holders(runner: SshRunner, surveys: Mapping[str, NpuHost]) -> dict[str, dict
 
 
 def check_toolchains(
-    runner: SshRunner, seating: Seating, toolchains: Mapping[str, Toolchain]
+    runner: SshRunner, seating: Placement, toolchains: Mapping[str, Toolchain]
 ) -> list[Finding]:
-    def check(link: Link) -> list[Finding]:
+    def check(link: Connection) -> list[Finding]:
         toolchain = toolchains[link.host]
         host = replace(seating.surveys[link.host], env_scripts=list(toolchain.scripts))
         return check_cann(runner.environment, host, toolchain.trial(link.facts))
@@ -96,14 +96,14 @@ def check_toolchains(
     ]
 
 
-def describe(seating: Seating) -> str:
+def describe(seating: Placement) -> str:
     def cards(host: str) -> str:
         return f" cards {_numbers(own)}" if (own := seating.cards_on(host)) else ""
 
     return "; ".join(host + cards(host) for host in seating.hosts)
 
 
-def _take(runner: SshRunner, seating: Seating, run_id: str) -> bool:
+def _take(runner: SshRunner, seating: Placement, run_id: str) -> bool:
     """In one order of hosts, so that of two rivals one gets all."""
     for host in sorted(seating.surveys):
         if not runner.link(host).ask("take", cards=seating.cards_on(host), run=run_id)["is_ours"]:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from trainops.config.environment import Environment
 from trainops.errors import InputError
-from trainops.runners.services import apart_from_store, with_ports
+from trainops.runs.services import apart_from_store, with_ports
 from trainops_supervisor.services import Service, ServiceError
 
 
