@@ -29,6 +29,7 @@ HELP = {
     "run": "A run's id, name or unique prefix, or `last`.",
     "json": "Print one JSON document on standard output.",
     "detach": "Start the run and return at once.",
+    "quiet": "Print stages and progress, without the job's log. A failure shows its last lines.",
     "dry_run": "Check, and show what would be done. Change nothing.",
     "yes": "Do not ask before changing hosts.",
 }
@@ -62,12 +63,12 @@ def task(
         body.__doc__ = worded(function.__doc__ or "")
         texts = {name: worded((HELP | helps)[name]) for name in parameters}
         # Without short flags of its own, a task cannot shadow Invoke's -d or -R.
-        return _Task(body, help=texts, iterable=repeated, auto_shortflags=False)
+        return TrainopsTask(body, help=texts, iterable=repeated, auto_shortflags=False)
 
     return decorate
 
 
-class _Task(Task[Callable[..., None]]):
+class TrainopsTask(Task[Callable[..., None]]):
     def __eq__(self, other: object) -> bool:
         """Invoke compares tasks by their code object, which ours all share."""
         return self is other
@@ -108,7 +109,9 @@ def _guarded(call: Callable[[], int | None], as_json: bool) -> int:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        return call() or 0
+        status = call() or 0
+        sys.stdout.flush()  # A closed pipe is noticed here, and not with a traceback at exit.
+        return status
     except KeyboardInterrupt:
         print("Interrupted. Running the command again is safe.", file=sys.stderr)
         return INTERRUPTED
@@ -135,7 +138,7 @@ def _explained(error: Exception) -> TrainopsError:
     if absent := not_started(error):
         return absent
     if isinstance(error, OSError) and error.strerror:
-        remedy = "Mend that and run the command again."
+        remedy = "Fix that and run the command again."
         return StageError.at(error.filename or "this machine", error.strerror, remedy)
     problem = f"unexpected {type(error).__name__}: {error}"
     return StageError.at("trainops", problem, "This is a bug. --debug shows where it happened.")
