@@ -13,7 +13,7 @@ $(READY): requirements.lock pyproject.toml scripts/make_venv.py
 	@touch $@
 
 demo: setup
-	$(BIN)/invoke deploy
+	$(BIN)/invoke deploy --quiet
 
 lab-demo: setup
 	$(BIN)/invoke lab.up deploy --env lab

@@ -32,6 +32,7 @@ def deploy(
     detach: bool = False,
     yes: bool = False,
     json: bool = False,
+    quiet: bool = False,
 ) -> int:
     """Train a job and return its model.
 
@@ -53,7 +54,7 @@ def deploy(
         return deploy(target, progress, options)
 
     if not dry_run:
-        return reporting(operation, env, json)
+        return reporting(operation, env, json, quiet)
     if trial_seconds is not None:
         print("A dry run starts nothing, so it skips the trial.", file=sys.stderr)
     with Terminal() as terminal, deployment_of(target, terminal, options) as deployment:

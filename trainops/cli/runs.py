@@ -109,7 +109,12 @@ def stop(run: str, env: str = "local", json: bool = False) -> None:
 
 @task(changes=True)
 def resume(
-    run: str, env: str = "local", set: Sequence[str] = (), detach: bool = False, json: bool = False
+    run: str,
+    env: str = "local",
+    set: Sequence[str] = (),
+    detach: bool = False,
+    json: bool = False,
+    quiet: bool = False,
 ) -> int:
     """Go on with a run from its last checkpoint.
 
@@ -118,7 +123,7 @@ def resume(
     from trainops.cli.terminal import reporting
     from trainops.operations.resume import resume
 
-    return reporting(lambda shown: resume(env, run, set, shown, detach), env, json)
+    return reporting(lambda shown: resume(env, run, set, shown, detach), env, json, quiet)
 
 
 @task()

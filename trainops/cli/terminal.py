@@ -1,6 +1,7 @@
 """Live progress, on standard error. A terminal gets a moving display, and a CI log plain lines."""
 
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -18,10 +19,20 @@ from trainops.progress import Progress, Stage
 from trainops.runs.logs import Lines
 from trainops.runs.record import Record
 
+# A quiet CI log gets a line of progress after this long, then at intervals that double.
+FIRST_REPORT_SECONDS = 10.0
+LONGEST_SILENCE_SECONDS = 300.0
+LAST_LINES = 15
+
 
 class Terminal(Progress):
-    def __init__(self) -> None:
+    """Shows stages, warnings and the job's log. With `quiet`, the log is left out."""
+
+    def __init__(self, quiet: bool = False) -> None:
         super().__init__()
+        self._quiet = quiet
+        self._hidden: deque[str] = deque(maxlen=LAST_LINES)
+        self._stage_ended = threading.Event()
         self._console = Console(stderr=True, highlight=False, soft_wrap=True)
         self._current: Stage | None = None
         self._tail: deque[str] = deque(maxlen=6)
@@ -42,8 +53,13 @@ class Terminal(Progress):
         self._current = stage
         if not self._console.is_interactive:
             self.note(f"> {stage.name:<8} {stage.detail}".rstrip())
+            if self._quiet:
+                self._stage_ended.set()
+                self._stage_ended = ended = threading.Event()
+                threading.Thread(target=self._report, args=(stage, ended), daemon=True).start()
 
     def ended(self, stage: Stage) -> None:
+        self._stage_ended.set()
         self._current = None
         self._tail.clear()
         mark = ("✗", "red") if stage.failed else ("-", "dim") if stage.skipped else ("✓", "green")
@@ -51,8 +67,11 @@ class Terminal(Progress):
 
     def confirm(self, what: str) -> None:
         self._live.stop()
+        self._stage_ended.set()
         confirm(what)
         self.__enter__()
+        if self._quiet and self._current:
+            self.began(self._current)
 
     def note(self, text: str) -> None:
         self._console.print(Text(text))
@@ -61,10 +80,24 @@ class Terminal(Progress):
         self._console.print(Text(str(finding), "yellow"))
 
     def log(self, lines: Lines) -> None:
-        if self._console.is_interactive:
-            self._tail.extend(f"  {lines.source} | {line}" for line in lines.lines[-6:])
+        if self._quiet or self._console.is_interactive:
+            kept = self._hidden if self._quiet else self._tail
+            kept.extend(f"  {lines.source} | {line}" for line in lines.lines[-LAST_LINES:])
         else:
             show.lines(lines, sys.stderr)
+
+    def show_hidden_lines(self, record: Record) -> None:
+        """Print the end of the log that `quiet` left out: the failed replica's, if it is known."""
+        own = [f"  {record.failed_in} | {line}" for line in record.last_lines]
+        for line in own or self._hidden:
+            self.note(line)
+
+    def _report(self, stage: Stage, ended: threading.Event) -> None:
+        """Print the stage's progress, less and less often, until it ends."""
+        interval = FIRST_REPORT_SECONDS
+        while not ended.wait(interval):
+            self._console.print(Text.assemble("  ", _line(stage, time.monotonic() - stage.started)))
+            interval = min(2 * interval, LONGEST_SILENCE_SECONDS)
 
     def _frame(self) -> Group:
         stage = self._current
@@ -96,9 +129,11 @@ def confirm(what: str) -> None:
         raise InputError.at("trainops", "nothing was changed", "To go on, answer yes.")
 
 
-def reporting(operation: Callable[[Progress], Record], env: str, as_json: bool) -> int:
+def reporting(
+    operation: Callable[[Progress], Record], env: str, as_json: bool, quiet: bool = False
+) -> int:
     """Show an operation on a run as it goes, then its result. Returns the exit status."""
-    terminal = Terminal()
+    terminal = Terminal(quiet)
     try:
         with terminal:
             record = operation(terminal)
@@ -109,5 +144,8 @@ def reporting(operation: Callable[[Progress], Record], env: str, as_json: bool) 
         if as_json:
             print_json(terminal.run.as_json())
         return INTERRUPTED
+    summary_has_lines = record.last_lines and not as_json
+    if quiet and record.state == "failed" and not summary_has_lines:
+        terminal.show_hidden_lines(record)
     show.run(record, env, as_json)
     return 1 if record.state in ("failed", "stopped") else 0
