@@ -12,6 +12,7 @@ from tests.surface import surface
 
 SAMPLES = ROOT / "tests/fixtures/released"
 RELEASED = json.loads((SAMPLES / "surface.json").read_text())
+CHECKED_APART = {"python", "rights", "kubeadm variables"}
 SITE = """
 all:
   vars:
