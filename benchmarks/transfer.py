@@ -25,7 +25,7 @@ from trainops_store.account import Account
 from trainops_store.address import parse
 from trainops_store.bucket import Bucket
 from trainops_store.checksums import PART_SIZE
-from trainops_store.crew import WIDTH
+from trainops_store.workers import CONCURRENCY
 
 SIZE = 1024 * MIB
 ROUNDS = 5
@@ -68,7 +68,7 @@ def measure() -> Iterator[Figure]:
         yield Figure(
             "sent twice by a push killed half way, against the parts in flight",
             _sent_twice(account, model, env) / MIB,
-            WIDTH * PART_SIZE / MIB,
+            CONCURRENCY * PART_SIZE / MIB,
             "MiB",
             "1x or less",
         )

@@ -15,7 +15,7 @@ from odps.rest import RestClient
 from common_io.address import TableAddress
 from common_io.config import Account
 from common_io.exception import Reason, TableError
-from common_io.patience import PassingError
+from common_io.retry import TransientError
 
 _BLAME = (
     (r"SignatureNotMatch|AccessKeyId|Unauthorized|ODPS-04100[345]", Reason.ACCOUNT),
@@ -85,14 +85,14 @@ def _explain(error: Exception, address: TableAddress, account: Account, tunnel: 
     unreachable = Reason.TUNNEL if tunnel else Reason.ENDPOINT
     status, code = status_of(error), code_of(error)
     if status is None and not code:
-        return PassingError(address, f"{server} {_symptom(error)}", unreachable)
+        return TransientError(address, f"{server} {_symptom(error)}", unreachable)
 
     said = " ".join(str(error.args[0]).split())
     for secret in filter(None, (account.access_key, account.access_id)):
         said = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", said)
     said = (said if said.startswith(code) else f"{code}: {said}")[:300]
     if status and (status in (408, 429) or status >= 500):
-        return PassingError(address, f"{server} answered {status}, {said}", Reason.SERVICE)
+        return TransientError(address, f"{server} answered {status}, {said}", Reason.SERVICE)
     for pattern, reason in _BLAME:
         if re.search(pattern, said):
             return TableError(address, _headline(reason, address, server) + f" ({said})", reason)

@@ -9,9 +9,9 @@ from typing import Any, Dict, Iterator, List, Sequence
 from common_io import columns
 from common_io.client import RequestFailed, code_of, status_of
 from common_io.exception import Reason, TableError
-from common_io.patience import PassingError
 from common_io.prefetch import Piece
 from common_io.remote import RemoteTable
+from common_io.retry import TransientError
 
 log = logging.getLogger("common_io")
 
@@ -35,7 +35,7 @@ class Download:
         self.row_count: int = self._session.count
 
     def fetch(self, names: Sequence[str], start: int, count: int, stop: threading.Event) -> Piece:
-        return self.table.patience.retry(
+        return self.table.retry.run(
             lambda: self.table.on_tunnel(lambda: self._attempt(names, start, count, stop)), stop
         )
 
@@ -52,7 +52,7 @@ class Download:
         except RequestFailed as error:
             if code_of(error) in _EXPIRED:
                 self._renew(session)
-                raise self._passing("let the download expire") from None
+                raise self._transient("let the download expire") from None
             raise
         weight = sum(array.nbytes for chunks in arrays.values() for array in chunks)
         weight += sum(map(columns.weight, values.values()))
@@ -106,11 +106,11 @@ class Download:
     def _check_count(self, received: int, start: int, count: int) -> None:
         # pyodps takes a well-formed stream for a complete one.
         if received != count:
-            raise self._passing(f"sent {received} of the {count} rows from row {start}")
+            raise self._transient(f"sent {received} of the {count} rows from row {start}")
 
-    def _passing(self, symptom: str) -> PassingError:
+    def _transient(self, symptom: str) -> TransientError:
         problem = f"the tunnel {self.table.tunnel.endpoint} {symptom}"
-        return PassingError(self.table.address, problem, Reason.SERVICE)
+        return TransientError(self.table.address, problem, Reason.SERVICE)
 
     def _renew(self, expired: Any) -> None:
         with self._renewing:

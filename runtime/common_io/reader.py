@@ -6,8 +6,8 @@ from typing import Any, Callable, Iterator, List, Optional, Tuple
 
 from common_io import address, config, schema, slicing
 from common_io.exception import OutOfRangeException, Reason, TableError
-from common_io.patience import Patience, from_environment
 from common_io.prefetch import Prefetcher, Span
+from common_io.retry import RetryPolicy, from_environment
 
 Convert = Callable[[int, List[Any]], Any]
 
@@ -32,13 +32,13 @@ class TableReader:
         capacity: Optional[int] = None,
         *,
         account: Optional[config.Account] = None,
-        patience: Optional[Patience] = None,
+        retry: Optional[RetryPolicy] = None,
     ) -> None:
         from common_io.download import Download
         from common_io.remote import RemoteTable
 
-        account, patience = account or config.load(), patience or from_environment()
-        tables = [RemoteTable(each, account, patience).describe() for each in address.parse(table)]
+        account, retry = account or config.load(), retry or from_environment()
+        tables = [RemoteTable(each, account, retry).describe() for each in address.parse(table)]
         self._schema = schema.select(
             tables[0].address, tables[0].columns, selected_cols, excluded_cols
         )

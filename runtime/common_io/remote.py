@@ -11,19 +11,19 @@ from common_io.address import TableAddress
 from common_io.client import Client, explained
 from common_io.config import Account
 from common_io.exception import Reason, TableError
-from common_io.patience import Patience
+from common_io.retry import RetryPolicy
 
 T = TypeVar("T")
 
 
 class RemoteTable:
-    def __init__(self, address: TableAddress, account: Account, patience: Patience) -> None:
+    def __init__(self, address: TableAddress, account: Account, retry: RetryPolicy) -> None:
         if not (account.endpoint and account.access_id and account.access_key):
             # pyodps would fill the gap from the environment, or with Alibaba's public host.
             raise TableError(address, "the endpoint, access id or key is empty", Reason.ACCOUNT)
         self.address = address
         self.account = account
-        self.patience = patience
+        self.retry = retry
         self.columns: Dict[str, str] = {}  # name to type, once describe() has run
         self._partition = ""
         self._tunnel: Optional[Client] = None
@@ -35,7 +35,7 @@ class RemoteTable:
             logview_host=account.endpoint,  # unused, but looked up with a request if not given
             overwrite_global=False,
             rest_client_cls=Client,
-            rest_client_kwargs={"silence": patience.silence},
+            rest_client_kwargs={"silence": retry.silence},
         )
         self._table = self._odps.get_table(address.table)
 
@@ -75,7 +75,7 @@ class RemoteTable:
         self._ask(lambda: self._table.create_partition(self._partition, if_not_exists=True))
 
     def start_download(self) -> Any:
-        return self._start(TableDownloadSession, timeout=max(self.patience))
+        return self._start(TableDownloadSession, timeout=max(self.retry))
 
     def start_upload(self, overwrite: bool) -> Any:
         return self._start(TableUploadSession, overwrite=overwrite)
@@ -92,7 +92,7 @@ class RemoteTable:
                 self._odps.account,
                 self.account.tunnel_endpoint or self._ask(self._find_tunnel),
                 self.address.project,
-                silence=self.patience.silence,
+                silence=self.retry.silence,
             )
         return self._tunnel
 
@@ -107,7 +107,7 @@ class RemoteTable:
         project, name, _ = self.address
         url = f"{self.tunnel.endpoint}/projects/{project}/tables/{name}"
         table = SimpleNamespace(name=name, project=self._table.project, table_resource=lambda: url)
-        return self.patience.retry(
+        return self.retry.run(
             lambda: self.on_tunnel(
                 lambda: session(self.tunnel, table, self._partition or None, **options)
             )
@@ -118,4 +118,4 @@ class RemoteTable:
             with explained(self.address, self.account):
                 return question()
 
-        return self.patience.retry(attempt)
+        return self.retry.run(attempt)

@@ -5,7 +5,7 @@ from typing import Any, List, Optional, Sequence
 
 from common_io import address, config, schema
 from common_io.exception import Reason, TableError
-from common_io.patience import Patience, from_environment
+from common_io.retry import RetryPolicy, from_environment
 
 # An upload may have 20,000 blocks.
 BLOCK_BYTES = 8 * 2**20
@@ -25,7 +25,7 @@ class TableWriter:
         *,
         overwrite: bool = False,
         account: Optional[config.Account] = None,
-        patience: Optional[Patience] = None,
+        retry: Optional[RetryPolicy] = None,
     ) -> None:
         from common_io.remote import RemoteTable
 
@@ -33,7 +33,7 @@ class TableWriter:
         if others:
             raise ValueError(f"a writer takes one table, not {1 + len(others)}")
         self.slice_id = slice_id
-        self._table = RemoteTable(target, account or config.load(), patience or from_environment())
+        self._table = RemoteTable(target, account or config.load(), retry or from_environment())
         self._schema = [schema.column(*each) for each in self._table.describe().columns.items()]
         self._session = self._table.start_upload(overwrite)
         self._block: List[Any] = []
@@ -76,7 +76,7 @@ class TableWriter:
             return
         self._send_block()
         self._closed = True
-        self._table.patience.retry(lambda: self._table.on_tunnel(self._commit))
+        self._table.retry.run(lambda: self._table.on_tunnel(self._commit))
 
     def __enter__(self) -> "TableWriter":
         return self
@@ -121,7 +121,7 @@ class TableWriter:
             writer.close()
 
         try:
-            self._table.patience.retry(lambda: self._table.on_tunnel(send))
+            self._table.retry.run(lambda: self._table.on_tunnel(send))
         except BaseException:
             self._closed = True  # a `finally: close()` must not commit a part
             raise

@@ -5,7 +5,7 @@ import os
 from typing import Dict, List, NamedTuple
 
 
-class Place(NamedTuple):
+class ClusterTask(NamedTuple):
     cluster: Dict[str, List[str]]
     role: str
     number: int
@@ -14,7 +14,7 @@ class Place(NamedTuple):
     def leads(self) -> bool:
         return self.role in ("chief", "master")
 
-    def with_a_chief(self) -> "Place":
+    def with_a_chief(self) -> "ClusterTask":
         """An Estimator refuses a cluster with no chief, so the first worker becomes one."""
         if "worker" not in self.cluster or {"chief", "master"} & set(self.cluster):
             return self
@@ -24,16 +24,16 @@ class Place(NamedTuple):
         if self.role != "worker":
             return self._replace(cluster=cluster)
         if self.number == 0:
-            return Place(cluster, "chief", 0)
-        return Place(cluster, "worker", self.number - 1)
+            return ClusterTask(cluster, "chief", 0)
+        return ClusterTask(cluster, "worker", self.number - 1)
 
-    def with_a_master(self) -> "Place":
+    def with_a_master(self) -> "ClusterTask":
         """A chief only trains. A master also evaluates, which early stopping depends on."""
         cluster = {
             "master" if role == "chief" else role: addresses
             for role, addresses in self.cluster.items()
         }
-        return Place(cluster, "master" if self.role == "chief" else self.role, self.number)
+        return ClusterTask(cluster, "master" if self.role == "chief" else self.role, self.number)
 
     def announce(self) -> None:
         if self.cluster:
@@ -41,7 +41,7 @@ class Place(NamedTuple):
             os.environ["TF_CONFIG"] = json.dumps({"cluster": self.cluster, "task": task})
 
 
-def current_place() -> Place:
+def current_task() -> ClusterTask:
     config = json.loads(os.environ.get("TF_CONFIG") or "{}")
     task = config.get("task", {"type": "chief", "index": 0})
-    return Place(config.get("cluster", {}), task["type"], task["index"])
+    return ClusterTask(config.get("cluster", {}), task["type"], task["index"])

@@ -17,7 +17,7 @@ from easy_rec.python.protos.train_pb2 import DistributionStrategy
 from easy_rec.python.utils import estimator_utils
 
 from trainops_easyrec import tables
-from trainops_easyrec.cluster import Place
+from trainops_easyrec.cluster import ClusterTask
 from trainops_easyrec.folder import ModelFolder
 
 Function = Callable[..., Any]
@@ -83,14 +83,14 @@ def evaluate_promptly() -> None:
         return original(*args, **kwargs)._replace(start_delay_secs=0, throttle_secs=1)
 
 
-def evaluate_in_the_chief(place: Place) -> None:
+def evaluate_in_the_chief(task: ClusterTask) -> None:
     """With no evaluator, a chief's checkpoints would go unseen until training is over."""
 
     @around(main, "_train_and_evaluate_impl")
     def run(original: Function, config: Any, *args: Any, **kwargs: Any) -> Any:
         # Distribution strategies know no master.
         if config.train_config.train_distribute == DistributionStrategy.NoStrategy:
-            place.with_a_master().announce()
+            task.with_a_master().announce()
         return original(config, *args, **kwargs)
 
 

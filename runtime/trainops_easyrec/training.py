@@ -3,29 +3,29 @@
 import runpy
 import sys
 
-from trainops_easyrec.cluster import current_place
+from trainops_easyrec.cluster import current_task
 from trainops_easyrec.folder import ModelFolder
 
 
 def train(folder: ModelFolder, has_evaluator: bool) -> None:
-    place = current_place().with_a_chief()
+    task = current_task().with_a_chief()
     # EasyRec counts epochs from zero at every start, so it would train them all again.
-    if place.role != "ps" and folder.receipt("training"):
+    if task.role != "ps" and folder.receipt("training"):
         print("Training has already ended at", folder.latest_checkpoint())
         return
-    place.announce()
+    task.announce()
 
     from trainops_easyrec import patches
 
     patches.read_tables_by_column()
     patches.write_receipts(folder)
-    if place.role == "evaluator":
+    if task.role == "evaluator":
         patches.evaluate_promptly()
-    elif place.cluster:
+    elif task.cluster:
         patches.replace_exit_barrier(folder)
         patches.leave_synchronous_training_promptly()
         if not has_evaluator:
-            patches.evaluate_in_the_chief(place)
+            patches.evaluate_in_the_chief(task)
 
     sys.argv[1:] = [
         "--pipeline_config_path={}".format(folder.utf8_config),
@@ -36,7 +36,7 @@ def train(folder: ModelFolder, has_evaluator: bool) -> None:
     runpy.run_module("easy_rec.python.train_eval", run_name="__main__", alter_sys=True)
 
     checkpoint = folder.latest_checkpoint()
-    if place.role == "worker":
-        (folder.departures / str(place.number)).touch()
-    elif place.leads and checkpoint:
+    if task.role == "worker":
+        (folder.departures / str(task.number)).touch()
+    elif task.leads and checkpoint:
         folder.write_receipt("training", folder.stamp(checkpoint), True)

@@ -18,7 +18,7 @@ SIOCGIFADDR = 0x8915
 T = TypeVar("T")
 
 
-def patiently(attempt: Callable[[], T], deadline: float, failure: str) -> T:
+def retry_until(attempt: Callable[[], T], deadline: float, failure: str) -> T:
     while True:
         try:
             return attempt()
@@ -30,7 +30,7 @@ def patiently(attempt: Callable[[], T], deadline: float, failure: str) -> T:
 
 def resolved(endpoint: str, deadline: float) -> str:
     name, _, port = endpoint.rpartition(":")
-    address = patiently(lambda: socket.gethostbyname(name), deadline, name + " has no address")
+    address = retry_until(lambda: socket.gethostbyname(name), deadline, name + " has no address")
     return "{}:{}".format(address, port)
 
 
@@ -57,7 +57,7 @@ def main(seconds: float) -> None:
     if rank:
         host, _, port = endpoints[0].rpartition(":")
         failure = "rank 0 did not call init_parallel_env() at {} within {:g} s"
-        patiently(
+        retry_until(
             lambda: socket.create_connection((host, int(port)), 5).close(),
             deadline,
             failure.format(endpoints[0], seconds),

@@ -30,7 +30,7 @@ def log(message: str) -> None:
     print("I{} {:5d} training.py:{}] {}".format(stamp, os.getpid(), line, message), flush=True)
 
 
-class Tally:
+class Totals:
     def __init__(self) -> None:
         self.samples, self.total, self.hits = 0, 0.0, 0.0
 
@@ -89,8 +89,8 @@ class Trainer:
             metrics[EVALUATOR] = 1 - tested.accuracy
         return passes.folder_of(flags.save_dir, last), metrics
 
-    def train_pass(self, number: int) -> Tally:
-        flags, whole, current, count = self.flags, Tally(), Tally(), 0
+    def train_pass(self, number: int) -> Totals:
+        flags, whole, current, count = self.flags, Totals(), Totals(), 0
         for count, batch in enumerate(self.train.of_pass(number), 1):
             cost, hits = self.network.cost_and_hits(batch)
             cost.backward()
@@ -113,27 +113,27 @@ class Trainer:
                 rates = "Eval: {}  CurrentEval: {}".format(whole.evaluation, current.evaluation)
                 log(" Batch={} samples={} {} {}".format(count, whole.samples, costs, rates))
                 print("trainops: step = {}, loss = {:g}".format(self.step, current.cost))
-                current = Tally()
+                current = Totals()
             elif flags.dot_period and count % flags.dot_period == 0:
                 sys.stdout.write(".")
         figures_of_pass = (number, count, whole.samples, whole.cost, whole.evaluation)
         log(" Pass={} Batch={} samples={} AvgCost={:g} Eval: {}".format(*figures_of_pass))
         return whole
 
-    def _test(self) -> Optional[Tally]:
+    def _test(self) -> Optional[Totals]:
         if self.test is None:
             return None
-        tally = Tally()
+        totals = Totals()
         with paddle.no_grad():
             for batch in self.test.of_pass(0):
                 cost, hits = self.network.cost_and_hits(batch)
-                tally.add(len(batch[self.network.label.name]), float(cost), hits)
+                totals.add(len(batch[self.network.label.name]), float(cost), hits)
         log(
             " Test samples={} cost={:g} Eval: {}".format(
-                tally.samples, tally.cost, tally.evaluation
+                totals.samples, totals.cost, totals.evaluation
             )
         )
-        return tally
+        return totals
 
     def _show_parameters(self) -> None:
         for name, each in self.network.parameters.items():

@@ -17,7 +17,7 @@ def sizes_match(index: Index, paths: Paths) -> bool:
     )
 
 
-def refuse_faults(where: str, index: Index, paths: Paths, digests: List[str]) -> None:
+def raise_on_faults(where: str, index: Index, paths: Paths, digests: List[str]) -> None:
     owners = {part.sha256: part.name for part in index.parts}
     faults = [
         f"{part.name} {_fault(part, path, owners.get(digest))}"

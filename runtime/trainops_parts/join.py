@@ -6,7 +6,7 @@ import os
 from typing import ContextManager, Iterator, List, NamedTuple, Optional, Tuple
 
 from trainops_parts.errors import PartsError, RefusedError, explained, first_few
-from trainops_parts.faults import Paths, in_order, refuse_faults, sizes_match
+from trainops_parts.faults import Paths, in_order, raise_on_faults, sizes_match
 from trainops_parts.index import INDEX_NAME, SCRIPT_NAME, Index, is_part_name, read_index
 from trainops_parts.scratch import scratch_folder
 from trainops_parts.streams import Hasher, Progress, Reader, chunks_of
@@ -74,14 +74,14 @@ def join_paths(
 ) -> Joined:
     """Join parts wherever they are. `where` is their place in messages."""
     with explained(target, index.size):
-        _refuse_early(target, index.is_folder, index.size)
+        _check_target(target, index.is_folder, index.size)
         if not sizes_match(index, paths):
             # Read the others too, so that one message names all that must be sent again.
-            refuse_faults(where, index, paths, _copy(paths, None, False, index.size, progress)[0])
+            raise_on_faults(where, index, paths, _copy(paths, None, False, index.size, progress)[0])
         with _scratch_beside(target) as work:
             made = os.path.join(work, "joined")
             digests, whole, flaw = _copy(paths, made, index.is_folder, index.size, progress)
-            refuse_faults(where, index, paths, digests)
+            raise_on_faults(where, index, paths, digests)
             if whole != index.sha256 or not sizes_match(index, paths):
                 problem = "each part has its SHA-256, but the whole is not what the index says"
                 raise PartsError(where, problem, "The index was changed. Copy it again.")
@@ -99,7 +99,7 @@ def _join_unindexed(folder: str, names: List[str], target: str, progress: Progre
     paths = in_order(folder, names)
     size = sum(map(os.path.getsize, paths))
     with explained(target, size):
-        _refuse_early(target, False, size)
+        _check_target(target, False, size)
         with _scratch_beside(target) as work:
             made = os.path.join(work, "joined")
             _, whole, _ = _copy(list(paths), made, False, size, progress)
@@ -135,8 +135,8 @@ def _copy(
                 if progress:
                     progress(done, size)
                 yield chunk
-            each.end_stretch()
-        whole.end_stretch()
+            each.end_segment()
+        whole.end_segment()
 
     flaw = ""
     with Hasher() as each, Hasher() as whole:
@@ -154,7 +154,7 @@ def _copy(
     return each.digests, whole.digests[0], flaw
 
 
-def _refuse_early(target: str, is_folder: bool, size: int) -> None:
+def _check_target(target: str, is_folder: bool, size: int) -> None:
     if not os.path.lexists(target) or (is_folder and os.path.isdir(target)):
         return
     if os.path.isdir(target):

@@ -16,7 +16,7 @@ MODULES = (
     "faults",
     "join",
     "naie_platform",
-    "far_side",
+    "join_cli",
 )
 OWN_IMPORT = re.compile(r"^from trainops_parts\.\w+ import (?:\([^)]*\)|.*)\n", re.MULTILINE)
 

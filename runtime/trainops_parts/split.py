@@ -45,7 +45,7 @@ def split(
     name = os.path.basename(os.path.abspath(source))
     planned = Index(name, os.path.isdir(source), size, "", parts)
     with explained(out, size):
-        _refuse_strangers(source, out)
+        _check_output_folder(source, out)
         if not overwrite:
             _refuse_other_split(out, planned)
         with scratch_folder(os.path.join(out, ".trainops-split"), out) as work:
@@ -73,7 +73,7 @@ def _taken(out: str) -> List[str]:
     return sorted(n for n in names if n.startswith("part") or n in (INDEX_NAME, SCRIPT_NAME))
 
 
-def _refuse_strangers(source: str, out: str) -> None:
+def _check_output_folder(source: str, out: str) -> None:
     if os.path.lexists(out) and not os.path.isdir(out):
         raise RefusedError(out, "is not a folder", "Name a new or empty folder for the parts.")
     remedy = "Move it, or choose another folder for the parts."
@@ -116,8 +116,8 @@ def _write_parts(
                     file.write(chunk)
                     if progress:
                         progress(reader.tell(), planned.size)
-            each.end_stretch()
-        whole.end_stretch()
+            each.end_segment()
+        whole.end_segment()
     if reader.tell() != planned.size or reader.read(1):
         raise changed(source)
     parts = [part._replace(sha256=digest) for part, digest in zip(planned.parts, each.digests)]

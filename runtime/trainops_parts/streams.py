@@ -42,7 +42,7 @@ class Hasher:
         if chunk:
             self._waiting.put(chunk)
 
-    def end_stretch(self) -> None:
+    def end_segment(self) -> None:
         self._waiting.put(b"")
 
     def _work(self) -> None:

@@ -10,7 +10,7 @@ from trainops_store.errors import StoreError
 TELL_SECONDS = 0.25
 
 
-class News:
+class ProgressPrinter:
     def __init__(self) -> None:
         self._due = 0.0
 
@@ -26,7 +26,7 @@ def _print(message: object) -> None:
 
 
 def main() -> None:
-    stager = Stager(json.loads(sys.stdin.buffer.readline()), News().tell)
+    stager = Stager(json.loads(sys.stdin.buffer.readline()), ProgressPrinter().tell)
     try:
         _print({"reply": stager.run()})
     except StoreError as error:

@@ -27,7 +27,7 @@ def upload(place: str, run_dir: str, output_dir: str, is_last: bool) -> None:
     transfer.push(account, logs, top.join("logs/"), state + "/logs", live=True)
 
 
-def upload_patiently(place: str, run_dir: str, output_dir: str, is_last: bool) -> None:
+def upload_with_retries(place: str, run_dir: str, output_dir: str, is_last: bool) -> None:
     """The verdict hangs on the last pass, so that one outlasts a restart of the store."""
     deadline = time.monotonic() + LAST_PASS_SECONDS * is_last
     while True:
@@ -42,6 +42,6 @@ def upload_patiently(place: str, run_dir: str, output_dir: str, is_last: bool) -
 
 if __name__ == "__main__":
     try:
-        upload_patiently(sys.argv[1], sys.argv[2], sys.argv[3], is_last="--last" in sys.argv[4:])
+        upload_with_retries(sys.argv[1], sys.argv[2], sys.argv[3], is_last="--last" in sys.argv[4:])
     except StoreError as error:
         sys.exit("{}: {}. {}".format(error.where, error.problem, error.remedy))

@@ -11,11 +11,11 @@ from trainops_store import checksums
 from trainops_store.account import RULES, Account
 from trainops_store.address import Address
 from trainops_store.checksums import Checksum, Span
-from trainops_store.crew import Crew
 from trainops_store.errors import NotFound, StoreError, Unsuitable
-from trainops_store.refusals import parse_xml
+from trainops_store.http_client import Answer, Headers, HttpClient, Sink, Stream
 from trainops_store.route import route_to
-from trainops_store.wire import Answer, Headers, Sink, Stream, Wire
+from trainops_store.s3_errors import parse_xml
+from trainops_store.workers import Workers
 
 BINARY = {"content-type": "application/octet-stream"}
 
@@ -31,25 +31,27 @@ class Bucket:
     def __init__(self, account: Account, address: Address) -> None:
         route = route_to(account, address)
         self.rules = RULES[route.account.kind]
-        self.crew = Crew()
-        self._wire = Wire(route, self.crew)
+        self.workers = Workers()
+        self._http = HttpClient(route, self.workers)
 
     def __enter__(self) -> "Bucket":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.crew.stop()
-        self._wire.close()
+        self.workers.stop()
+        self._http.close()
 
     def create(self, address: Address) -> None:
         try:
-            self._wire.ask("PUT", address, of_bucket=True)
+            self._http.request("PUT", address, of_bucket=True)
         except StoreError as error:
             if error.code != "BucketAlreadyOwnedByYou":
                 raise
 
     def head(self, address: Address, part: int = 0) -> Headers:
-        return self._wire.ask("HEAD", address, {"partNumber": str(part)} if part else {}).headers
+        return self._http.request(
+            "HEAD", address, {"partNumber": str(part)} if part else {}
+        ).headers
 
     def item(self, address: Address) -> Optional[Item]:
         try:
@@ -62,7 +64,7 @@ class Bucket:
         """A page at a time, without the empty objects that consoles make for folders."""
         query = {"prefix": address.prefix, "max-keys": "1000", "encoding-type": "url"}
         while True:
-            page = self._xml(address, self._wire.ask("GET", address, query, of_bucket=True))
+            page = self._xml(address, self._http.request("GET", address, query, of_bucket=True))
             if page.tag != "ListBucketResult":
                 raise _not_a_store(address)
             decode = unquote_plus if page.findtext("EncodingType") == "url" else str
@@ -102,7 +104,7 @@ class Bucket:
         headers = {"if-match": '"{}"'.format(etag)} if etag and self.rules.checks_md5 else {}
         if span:
             headers["range"] = "bytes={}-{}".format(span.start, span.start + span.size - 1)
-        self._wire.ask("GET", address, headers=headers, sink=sink)
+        self._http.request("GET", address, headers=headers, sink=sink)
 
     def put(self, address: Address, content: bytes, checksum: Checksum) -> str:
         headers = {**BINARY, checksums.HEADER: str(checksum)}
@@ -110,12 +112,12 @@ class Bucket:
 
     def delete(self, address: Address) -> None:
         with suppress(NotFound):
-            self._wire.ask("DELETE", address)
+            self._http.request("DELETE", address)
 
     def begin(self, address: Address, checksum: Checksum) -> Tuple[str, int]:
         """The upload's id, and how often it was asked for. Each try may have begun one."""
         headers = {**BINARY, checksums.HEADER: str(checksum)}
-        answer = self._wire.ask("POST", address, {"uploads": ""}, headers)
+        answer = self._http.request("POST", address, {"uploads": ""}, headers)
         upload = self._xml(address, answer).findtext("UploadId")
         if not upload:
             raise _not_a_store(address)
@@ -131,7 +133,7 @@ class Bucket:
         found: Dict[int, str] = {}
         query = {"uploadId": upload}
         while True:
-            page = self._xml(address, self._wire.ask("GET", address, query))
+            page = self._xml(address, self._http.request("GET", address, query))
             before = len(found)
             for part in page.iter("Part"):
                 found[int(part.findtext("PartNumber", "0"))] = part.findtext("ETag", "").strip('"')
@@ -147,19 +149,19 @@ class Bucket:
             ElementTree.SubElement(part, "ETag").text = '"{}"'.format(etag)
         headers = {"content-type": "application/xml"}
         body = ElementTree.tostring(root)
-        answer = self._wire.ask("POST", address, {"uploadId": upload}, headers, body)
+        answer = self._http.request("POST", address, {"uploadId": upload}, headers, body)
         return self._xml(address, answer).findtext("ETag", "").strip('"')
 
     def abort(self, address: Address, upload: str) -> None:
         with suppress(NotFound):
-            self._wire.ask("DELETE", address, {"uploadId": upload})
+            self._http.request("DELETE", address, {"uploadId": upload})
 
     def uploads(self, address: Address) -> List[str]:
         """The unfinished uploads to exactly this key, where the store lists them."""
         if not self.rules.lists_uploads:
             return []
         query = {"uploads": "", "prefix": address.key}
-        page = self._xml(address, self._wire.ask("GET", address, query, of_bucket=True))
+        page = self._xml(address, self._http.request("GET", address, query, of_bucket=True))
         found = (each for each in page.iter("Upload") if each.findtext("Key") == address.key)
         return [each.findtext("UploadId", "") for each in found]
 
@@ -173,7 +175,7 @@ class Bucket:
     ) -> str:
         if self.rules.checks_md5:
             headers = {**headers, "content-md5": base64.b64encode(bytes.fromhex(md5)).decode()}
-        etag = etag_in(self._wire.ask("PUT", address, query, headers, content).headers)
+        etag = etag_in(self._http.request("PUT", address, query, headers, content).headers)
         if not etag:
             raise _not_a_store(address)
         return etag

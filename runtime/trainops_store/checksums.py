@@ -6,7 +6,7 @@ import re
 import sys
 from typing import Callable, Iterable, Iterator, List, NamedTuple, Optional, Sequence
 
-from trainops_store.crew import Crew
+from trainops_store.workers import Workers
 
 try:  # The same values in a quarter of the time. The toolkit has it, and a job's Python need not.
     from zlib_ng import zlib_ng as zlib
@@ -97,12 +97,12 @@ def read(descriptor: int, span: Span, check: Callable[[], None]) -> Iterator[byt
         yield chunk
 
 
-def md5s_of(descriptor: int, parts: Sequence[Span], crew: Crew) -> List[str]:
+def md5s_of(descriptor: int, parts: Sequence[Span], workers: Workers) -> List[str]:
     found = {}
 
     def work(span: Span) -> None:
-        with crew.turn:
-            found[span] = md5(read(descriptor, span, crew.check))
+        with workers.slot:
+            found[span] = md5(read(descriptor, span, workers.check))
 
-    crew.each(work, parts)
+    workers.each(work, parts)
     return [found[span] for span in parts]

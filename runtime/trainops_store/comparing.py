@@ -20,11 +20,11 @@ def parts_of(bucket: Bucket, address: Address, size: int, checksum: Checksum) ->
     sizes = [0] * min(count, checksums.MOST_PARTS)
 
     def ask(index: int) -> None:
-        with bucket.crew.turn:
+        with bucket.workers.slot:
             sizes[index] = int(bucket.head(address, index + 1).get("content-length", 0))
 
     try:
-        bucket.crew.each(ask, range(len(sizes)))
+        bucket.workers.each(ask, range(len(sizes)))
     except Unreachable:
         raise
     except StoreError:
@@ -42,4 +42,4 @@ def is_same(bucket: Bucket, address: Address, descriptor: int, size: int) -> boo
     spans = parts_of(bucket, address, size, checksum) if checksum else []
     if not (checksum and spans):
         return False
-    return checksum.matches(checksums.md5s_of(descriptor, spans, bucket.crew))
+    return checksum.matches(checksums.md5s_of(descriptor, spans, bucket.workers))

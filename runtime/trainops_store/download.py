@@ -11,9 +11,9 @@ from trainops_store.bucket import Bucket, Item, etag_in
 from trainops_store.checksums import PART_SIZE, Span
 from trainops_store.errors import Changed, Corrupt, Unsuitable, on_disk
 from trainops_store.files import partial_of
-from trainops_store.journal import Journal, open_alone, write_all
-from trainops_store.tally import Tally
-from trainops_store.wire import Headers
+from trainops_store.http_client import Headers
+from trainops_store.journal import Journal, open_locked, write_all
+from trainops_store.stats import Stats
 
 PARTIALS = "partials"
 """By path: the ETag of the object that its partial file holds ranges of."""
@@ -31,14 +31,14 @@ class Download:
         self._headers: Headers = {}
         self._sums: Dict[Span, str] = {}
         """Of each range: a CRC-32 if the object has those to compare with, or else an MD5."""
-        self._pen = threading.Lock()
+        self._write_lock = threading.Lock()
         """The kernel writes a file for one thread at a time, and has the others spin."""
 
-    def run(self, tally: Tally) -> os.stat_result:
+    def run(self, stats: Stats) -> os.stat_result:
         partial = partial_of(self._path)
-        descriptor = open_alone(partial)
+        descriptor = open_locked(partial)
         try:
-            self._fill(descriptor, tally)
+            self._fill(descriptor, stats)
             os.ftruncate(descriptor, self._item.size)
             is_verified = self._verify(descriptor)
             if os.path.lexists(self._path):
@@ -53,10 +53,10 @@ class Download:
         finally:
             os.close(descriptor)
         _forget(self._journal, self._path)
-        tally.add(unverified=not is_verified)
+        stats.add(unverified=not is_verified)
         return status
 
-    def _fill(self, descriptor: int, tally: Tally) -> None:
+    def _fill(self, descriptor: int, stats: Stats) -> None:
         spans = checksums.spans(self._item.size, PART_SIZE)
         if self._journal.get(PARTIALS, self._path) != [self._item.etag, self._item.size]:
             self._journal.clear(_ranges(self._path))
@@ -66,26 +66,26 @@ class Download:
 
         def fetch(span: Span) -> None:
             noted = self._journal.get(_ranges(self._path), str(span.number))
-            with self._bucket.crew.turn:
+            with self._bucket.workers.slot:
                 # After a power cut, the journal may be ahead of the file.
-                chunks = checksums.read(descriptor, span, self._bucket.crew.check)
+                chunks = checksums.read(descriptor, span, self._bucket.workers.check)
                 digest = checksums.crc32 if noted and len(noted) == 8 else checksums.md5
                 if noted and digest(chunks) == noted:
                     self._sums[span] = noted
-                    tally.add(span.size)
+                    stats.add(span.size)
                     return
                 self._fetch(descriptor, span, is_whole=len(spans) == 1)
                 if len(spans) > 1:
                     self._journal.set(_ranges(self._path), str(span.number), self._sums[span])
-            tally.add(span.size, received=span.size)
+            stats.add(span.size, received=span.size)
 
-        self._bucket.crew.each(fetch, spans)
+        self._bucket.workers.each(fetch, spans)
 
     def _fetch(self, descriptor: int, span: Span, is_whole: bool) -> None:
         def written(chunks: Iterator[bytes]) -> Iterator[bytes]:
             position = span.start
             for chunk in chunks:
-                with self._pen, on_disk(self._path):
+                with self._write_lock, on_disk(self._path):
                     write_all(descriptor, chunk, position)
                 position += len(chunk)
                 yield chunk
@@ -123,7 +123,9 @@ class Download:
             return True
         # Its parts may not be our ranges.
         spans = comparing.parts_of(self._bucket, self._address, self._item.size, checksum)
-        if spans and not checksum.matches(checksums.md5s_of(descriptor, spans, self._bucket.crew)):
+        if spans and not checksum.matches(
+            checksums.md5s_of(descriptor, spans, self._bucket.workers)
+        ):
             remedy = "Nothing was replaced. Run the command again; if it stays so, push it anew."
             raise Corrupt(self._address, "does not match its checksum", remedy)
         return bool(spans)

@@ -31,7 +31,7 @@ class Journal:
         self._descriptor: Optional[int] = None
         with suppress(DiskFull), on_disk(self._path):
             os.makedirs(state_dir, exist_ok=True)
-            self._descriptor = open_alone(self._path)
+            self._descriptor = open_locked(self._path)
             with open(self._descriptor, "rb", closefd=False) as lines:
                 for line in lines:
                     self._lines += 1
@@ -101,7 +101,7 @@ def write_all(descriptor: int, content: bytes, position: int) -> None:
         rest, position = rest[count:], position + count
 
 
-def open_alone(path: str) -> int:
+def open_locked(path: str) -> int:
     """Open or create a file, and wait for its lock. The holder may rename or remove it."""
     while True:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)

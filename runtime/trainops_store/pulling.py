@@ -11,7 +11,7 @@ from trainops_store.bucket import Bucket, Item
 from trainops_store.download import PARTIALS, Download, discard
 from trainops_store.errors import Unsuitable, on_disk
 from trainops_store.journal import TICK_SECONDS, Journal, stamp
-from trainops_store.tally import Tally
+from trainops_store.stats import Stats
 
 KNOWN = "known"
 """By name: the file's stamp and the object's ETag."""
@@ -19,24 +19,24 @@ KNOWN = "known"
 
 class Pull:
     def __init__(
-        self, bucket: Bucket, journal: Journal, address: Address, target: str, tally: Tally
+        self, bucket: Bucket, journal: Journal, address: Address, target: str, stats: Stats
     ) -> None:
         self._bucket = bucket
         self._journal = journal
         self._address = address
         self._target = target
-        self._tally = tally
+        self._stats = stats
 
     def run(self, items: List[Item]) -> None:
-        self._refuse_bad_names(items)
-        self._bucket.crew.each(self._pull, items, is_vital=True)
+        self._check_names(items)
+        self._bucket.workers.each(self._pull, items, stop_on_error=True)
         for path in self._journal.names(PARTIALS):
             with on_disk(path):
                 discard(self._journal, path)
         # So that whatever the caller does to the files next changes their stamps.
         time.sleep(TICK_SECONDS)
 
-    def _refuse_bad_names(self, items: List[Item]) -> None:
+    def _check_names(self, items: List[Item]) -> None:
         """Before anything is written."""
         remedy = "Nothing was pulled. Rename that object, or pull it by its own address."
         taken: Set[str] = set()
@@ -69,9 +69,9 @@ class Pull:
             is_there = self._is_there(item, address, path)
             if not is_there:
                 os.makedirs(os.path.dirname(path), exist_ok=True)
-                status = Download(self._bucket, self._journal, address, item, path).run(self._tally)
+                status = Download(self._bucket, self._journal, address, item, path).run(self._stats)
                 self._journal.set(KNOWN, item.name, [stamp(status), item.etag])
-        self._tally.add(item.size * is_there, files=1, bytes=item.size, skipped=is_there)
+        self._stats.add(item.size * is_there, files=1, bytes=item.size, skipped=is_there)
 
     def _is_there(self, item: Item, address: Address, path: str) -> bool:
         if not os.path.lexists(path):

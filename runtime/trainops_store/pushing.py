@@ -20,10 +20,10 @@ from trainops_store.errors import (
     on_disk,
 )
 from trainops_store.files import File
-from trainops_store.head_start import HeadStart
 from trainops_store.journal import Journal, stamp
+from trainops_store.prehash import Prehash
 from trainops_store.source import Source, changed
-from trainops_store.tally import Tally
+from trainops_store.stats import Stats
 from trainops_store.upload import UPLOADS, Upload
 
 KNOWN = "known"
@@ -40,33 +40,33 @@ class Push:
         root: str,
         address: Address,
         live: bool,
-        tally: Tally,
-        head_start: Optional[HeadStart],
+        stats: Stats,
+        prehash: Optional[Prehash],
     ) -> None:
         self._bucket = bucket
         self._journal = journal
         self._root = root
         self._address = address
         self._live = live
-        self._tally = tally
-        self._hash = head_start.hash if head_start else Source.hash
+        self._stats = stats
+        self._hash = prehash.hash if prehash else Source.hash
         self._there: Optional[Dict[str, Item]] = None
         self._lock = threading.Lock()
         self._is_whole = True
 
     def run(self, found: List[File], gone: List[str]) -> None:
-        self._bucket.crew.each(self._push, found, is_vital=True)
+        self._bucket.workers.each(self._push, found, stop_on_error=True)
         for name in self._journal.names(UPLOADS):
             self._upload(name).abandon()
         if gone and self._is_whole:
-            self._bucket.crew.each(self._remove, set(gone) - {file.name for file in found})
+            self._bucket.workers.each(self._remove, set(gone) - {file.name for file in found})
 
     def _remove(self, name: str) -> None:
         if self._journal.get(OURS, name):
             self._journal.set(KNOWN, name, None)
             self._bucket.delete(self._address.join(name))
             self._journal.set(OURS, name, None)
-            self._tally.add(removed=1)
+            self._stats.add(removed=1)
         self._journal.set(KNOWN, name, None)
 
     def _push(self, file: File) -> None:
@@ -82,10 +82,10 @@ class Push:
             # A log never stops growing, and replaces nothing.
             if not (known and known[3] < file.size):
                 self._is_whole = False
-            self._tally.add(file.size, unsettled=1)
+            self._stats.add(file.size, unsettled=1)
             return
         size = source.size
-        self._tally.add(size * was_there, files=1, bytes=size, skipped=was_there)
+        self._stats.add(size * was_there, files=1, bytes=size, skipped=was_there)
 
     @contextmanager
     def _opened(self, path: str) -> Iterator[Source]:
@@ -94,7 +94,7 @@ class Push:
         except (FileNotFoundError, NotADirectoryError) as error:
             raise changed(path) from error
         try:
-            source = Source(path, descriptor, self._bucket.crew)
+            source = Source(path, descriptor, self._bucket.workers)
             if not stat.S_ISREG(source.status.st_mode) or (self._live and self._is_outside(source)):
                 raise changed(path)
             yield source
@@ -136,10 +136,10 @@ class Push:
 
     def _send(self, name: str, source: Source, checksum: Checksum) -> str:
         if source.content is None:
-            return self._upload(name).send(source, checksum, self._tally)
-        with self._bucket.crew.turn:
+            return self._upload(name).send(source, checksum, self._stats)
+        with self._bucket.workers.slot:
             etag = self._bucket.put(self._address.join(name), source.content, checksum)
-        self._tally.add(source.size, sent=source.size)
+        self._stats.add(source.size, sent=source.size)
         return etag
 
     def _holds(self, name: str, there: Item, source: Source, checksum: Checksum) -> bool:
@@ -162,16 +162,16 @@ class Push:
 
     def _listed(self, name: str) -> Optional[Item]:
         with self._lock:
-            self._bucket.crew.check()
+            self._bucket.workers.check()
             if self._there is None:
                 try:
-                    self._there = self._look(is_folder=bool(name))
+                    self._there = self._fetch_listing(is_folder=bool(name))
                 except StoreError:
-                    self._bucket.crew.stop()  # Or each waiting thread would find out for itself.
+                    self._bucket.workers.stop()  # Or each waiting thread would find out for itself.
                     raise
             return self._there.get(name)
 
-    def _look(self, is_folder: bool) -> Dict[str, Item]:
+    def _fetch_listing(self, is_folder: bool) -> Dict[str, Item]:
         try:
             if is_folder:
                 return {item.name: item for item in self._bucket.below(self._address)}

@@ -8,13 +8,13 @@ from typing import Iterable, Iterator, List, Optional
 
 from trainops_store import checksums
 from trainops_store.checksums import Checksum, Span
-from trainops_store.crew import Crew
 from trainops_store.errors import Changed, on_disk
 from trainops_store.journal import settled_stamp, stamp
+from trainops_store.workers import Workers
 
 
 class Source:
-    def __init__(self, path: str, descriptor: int, crew: Crew) -> None:
+    def __init__(self, path: str, descriptor: int, workers: Workers) -> None:
         self.path = path
         self.descriptor = descriptor
         self.status = os.fstat(descriptor)
@@ -23,7 +23,7 @@ class Source:
         self.md5s: List[str] = []
         self.content: Optional[bytes] = None
         """A file of one part is read only once, so that a busy log has little time to change."""
-        self._crew = crew
+        self._workers = workers
 
     def hash(self, part_size: int) -> Checksum:
         spans = checksums.spans(self.size, part_size)
@@ -39,17 +39,17 @@ class Source:
                     crcs[index] = checksums.extend_crc32(chunk, crcs[index])
                     yield chunk
 
-            with self._crew.turn:
+            with self._workers.slot:
                 self.md5s[index] = checksums.md5(chunks())
 
-        self._crew.each(work, range(len(spans)))
+        self._workers.each(work, range(len(spans)))
         quick = checksums.chained(["{:08x}".format(crc) for crc in crcs])
         return Checksum(checksums.chained(self.md5s), part_size, quick)
 
     def read(self, span: Span) -> Iterator[bytes]:
         count = 0
         with on_disk(self.path):
-            for chunk in checksums.read(self.descriptor, span, self._crew.check):
+            for chunk in checksums.read(self.descriptor, span, self._workers.check):
                 self.check()
                 count += len(chunk)
                 yield chunk
@@ -64,10 +64,10 @@ class Source:
 
     def _send_uncopied(self, span: Span, peer: socket.socket) -> int:
         """How far it got. Copying the rest tells the disk's troubles from the network's."""
-        sent, room, patience = 0, select.poll(), peer.gettimeout()
+        sent, room, timeout = 0, select.poll(), peer.gettimeout()
         room.register(peer, select.POLLOUT)
         while sent < span.size:
-            if not room.poll(patience and patience * 1000):
+            if not room.poll(timeout and timeout * 1000):
                 raise socket.timeout("timed out")
             self.check()
             try:
@@ -82,7 +82,7 @@ class Source:
         return sent
 
     def check(self) -> None:
-        self._crew.check()
+        self._workers.check()
         if stamp(os.fstat(self.descriptor)) != stamp(self.status):
             raise changed(self.path)
 

@@ -11,13 +11,13 @@ from trainops_store.account import Account
 from trainops_store.address import Address
 from trainops_store.bucket import Bucket, Item
 from trainops_store.errors import NotFound, StoreError, Unreachable, Unsuitable
-from trainops_store.head_start import HeadStart
 from trainops_store.journal import Journal
+from trainops_store.prehash import Prehash
 from trainops_store.pulling import Pull
 from trainops_store.pushing import Push, missing
-from trainops_store.tally import Progress, Summary, Tally
+from trainops_store.stats import Progress, Stats, Summary
 
-__all__ = ["HeadStart", "Item", "Summary", "is_object", "listing", "make_bucket", "pull", "push"]
+__all__ = ["Item", "Prehash", "Summary", "is_object", "listing", "make_bucket", "pull", "push"]
 
 Path = Union[str, "os.PathLike[str]"]
 
@@ -52,10 +52,10 @@ def pull(
         if not items:
             remedy = "Check the address. Case counts, and so does a doubled slash."
             raise NotFound(address, "there is no such object or folder", remedy)
-        tally = Tally(sum(item.size for item in items), progress)
+        stats = Stats(sum(item.size for item in items), progress)
         with _journal(state_dir, "pull", account, address, path) as journal:
-            Pull(bucket, journal, address, path, tally).run(items)
-    return tally.summary()
+            Pull(bucket, journal, address, path, stats).run(items)
+    return stats.summary()
 
 
 def push(
@@ -65,7 +65,7 @@ def push(
     state_dir: Path,
     progress: Optional[Progress] = None,
     live: bool = False,
-    head_start: Optional[HeadStart] = None,
+    prehash: Optional[Prehash] = None,
 ) -> Summary:
     """A folder's files go below the address. A file goes to it, or below it if it ends in `/`.
 
@@ -86,9 +86,9 @@ def push(
             # Asked first, so that whatever replaced them is among the files that are found.
             gone = missing(journal, path) if live else []
             found = list(files.walk(path, live, leave_out=os.fspath(state_dir)))
-            tally = Tally(sum(file.size for file in found), progress)
-            Push(bucket, journal, path, address, live, tally, head_start).run(found, gone)
-        return tally.summary()
+            stats = Stats(sum(file.size for file in found), progress)
+            Push(bucket, journal, path, address, live, stats, prehash).run(found, gone)
+        return stats.summary()
 
 
 def _journal(state_dir: Path, way: str, account: Account, address: Address, path: str) -> Journal:

@@ -9,10 +9,10 @@ from trainops_store.address import Address
 from trainops_store.bucket import Bucket, etag_in
 from trainops_store.checksums import Checksum, Span
 from trainops_store.errors import Corrupt, Denied, NotFound, StoreError, Unreachable
+from trainops_store.http_client import Stream
 from trainops_store.journal import Journal
 from trainops_store.source import Source
-from trainops_store.tally import Tally
-from trainops_store.wire import Stream
+from trainops_store.stats import Stats
 
 UPLOADS = "uploads"
 
@@ -25,20 +25,20 @@ class Upload:
         self._address = address
         self._receipts = "parts of " + name
 
-    def send(self, source: Source, checksum: Checksum, tally: Tally) -> str:
+    def send(self, source: Source, checksum: Checksum, stats: Stats) -> str:
         """Returns the object's ETag."""
         etags = self._arrived(checksum, source.md5s)
         upload = self._journal.get(UPLOADS, self._name)["id"]
         spans = checksum.spans(source.size)
-        tally.add(sum(span.size for span in spans if span.number in etags))
+        stats.add(sum(span.size for span in spans if span.number in etags))
 
         def send_part(span: Span) -> None:
-            with self._bucket.crew.turn:
+            with self._bucket.workers.slot:
                 etags[span.number] = self._put(upload, source, span)
                 self._journal.set(self._receipts, str(span.number), etags[span.number])
-            tally.add(span.size, sent=span.size)
+            stats.add(span.size, sent=span.size)
 
-        self._bucket.crew.each(send_part, [span for span in spans if span.number not in etags])
+        self._bucket.workers.each(send_part, [span for span in spans if span.number not in etags])
         etag = ""
         try:
             etag = self._bucket.finish(self._address, upload, [etags[s.number] for s in spans])

@@ -35,7 +35,7 @@ def main() -> int:
     launch = folder.Launch(arguments.run_dir, arguments.launch)
     if arguments.plan and folder.read(launch.plan) is None:
         plan = folder.read(arguments.plan) or {}
-        folder.once_there_is_room(lambda: folder.write(launch.plan, plan))
+        folder.retry_on_full_disk(lambda: folder.write(launch.plan, plan))
     try:
         return supervise(launch, arguments.replica)
     except Evicted:

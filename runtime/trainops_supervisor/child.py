@@ -40,7 +40,7 @@ class Child:
                 stdout=writer,
                 stderr=writer,
                 start_new_session=True,
-                preexec_fn=partial(_settle_in, cpus),
+                preexec_fn=partial(_set_up_child, cpus),
             )
         except (OSError, ValueError) as error:
             output.say("cannot start {}: {}".format(command[0], getattr(error, "strerror", error)))
@@ -89,7 +89,7 @@ class Child:
         self.exit_code = exit_code
 
 
-def _settle_in(cpus: Collection[int]) -> None:
+def _set_up_child(cpus: Collection[int]) -> None:
     tree.on_parent_death(signal.SIGKILL)()
     allowed = os.sched_getaffinity(0).intersection(cpus)
     if allowed:

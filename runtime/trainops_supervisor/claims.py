@@ -19,7 +19,7 @@ class Taken(Exception):
 def holders(cards: Iterable[int]) -> Dict[int, str]:
     """The run that has each of these cards, for those that are taken."""
     found = {}
-    with _alone():
+    with _host_lock():
         for card in cards:
             descriptor = _open(str(card))
             if not _is_free(descriptor):
@@ -30,7 +30,7 @@ def holders(cards: Iterable[int]) -> Dict[int, str]:
 
 def take(cards: Iterable[int], run: str, is_reserved: bool = False) -> List[int]:
     """All of the cards or none. Returns the descriptors that hold them."""
-    with _alone():
+    with _host_lock():
         files = {card: _open(str(card)) for card in cards}
         for card, descriptor in files.items():
             holder = _holder(descriptor)
@@ -74,7 +74,7 @@ def _holder(descriptor: int) -> str:
 
 
 @contextlib.contextmanager
-def _alone() -> Iterator[None]:
+def _host_lock() -> Iterator[None]:
     descriptor = _open("all")
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

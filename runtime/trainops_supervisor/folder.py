@@ -65,7 +65,7 @@ def point(link: str, target: str) -> None:
     os.replace(draft, link)
 
 
-def once_there_is_room(change: Callable[[], None]) -> None:
+def retry_on_full_disk(change: Callable[[], None]) -> None:
     """For what must be written: a disk that is full for a while should not cost a training."""
     deadline = time.monotonic() + FULL_SECONDS
     while True:

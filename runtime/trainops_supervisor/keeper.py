@@ -25,11 +25,11 @@ class Keeper:
         self.launch = Launch(request["run_dir"], request["launch"])
         self.services: List[Service] = []
         self.supervisors: Dict[str, "subprocess.Popen[bytes]"] = {}
-        self.is_leaving = False
+        self.is_shutting_down = False
 
     def run(self) -> None:
         tree.adopt_orphans()
-        signal.signal(signal.SIGTERM, self._leave)
+        signal.signal(signal.SIGTERM, self._shut_down)
         with contextlib.ExitStack() as stack:
             stack.callback(tree.kill_all, tree.descendants)
             stack.callback(shutil.rmtree, self.request["secrets_dir"], ignore_errors=True)
@@ -45,12 +45,12 @@ class Keeper:
                 self._start(name)
             while self.supervisors:
                 self._pause()
-                self._tend()
+                self._poll()
 
     def _pause(self) -> None:
-        watched = [sys.stdin] if self.request.get("tied") and not self.is_leaving else []
+        watched = [sys.stdin] if self.request.get("tied") and not self.is_shutting_down else []
         if select.select(watched, [], [], 0.2)[0]:
-            self._leave()
+            self._shut_down()
 
     def _write_secrets(self) -> None:
         directory = self.request["secrets_dir"]
@@ -71,27 +71,27 @@ class Keeper:
             preexec_fn=tree.on_parent_death(signal.SIGTERM),
         )
 
-    def _tend(self) -> None:
+    def _poll(self) -> None:
         for service in self.services:
             service.keep_alive()
         for name, process in list(self.supervisors.items()):
             if process.poll() is None:
                 continue
             del self.supervisors[name]
-            if self.is_leaving or folder.read(self.launch.verdict):
+            if self.is_shutting_down or folder.read(self.launch.verdict):
                 continue
             self._kill_orphans()
             if process.returncode < 0 or process.returncode > 128:
                 self._start(name)
             else:  # A supervisor that failed by itself would only fail again.
-                self._leave()
+                self._shut_down()
 
     def _kill_orphans(self) -> None:
         kept = [*self.supervisors.values(), *(service.process for service in self.services)]
         tree.kill_all(lambda: tree.descendants([process.pid for process in kept if process]))
 
-    def _leave(self, *_: object) -> None:
-        self.is_leaving = True
+    def _shut_down(self, *_: object) -> None:
+        self.is_shutting_down = True
         for process in self.supervisors.values():
             process.terminate()
 

@@ -7,9 +7,15 @@ from functools import partial
 from typing import Callable, Dict, List, Optional
 
 from trainops_supervisor import folder, judge, memory, webhook
-from trainops_supervisor.folder import Json, once_there_is_room
+from trainops_supervisor.folder import Json, retry_on_full_disk
 from trainops_supervisor.judge import Failure
-from trainops_supervisor.member import SILENCE_SECONDS, Bulletin, Evicted, Member, Pulse
+from trainops_supervisor.member import (
+    SILENCE_SECONDS,
+    Evicted,
+    HeartbeatFile,
+    HeartbeatMonitor,
+    Member,
+)
 from trainops_supervisor.output import Metrics, Output
 from trainops_supervisor.uploads import Uploads
 from trainops_supervisor.watchdog import Watchdog
@@ -24,8 +30,8 @@ class Lead:
         self.member = member
         self.launch = member.launch
         self.plan = member.plan
-        self.order = Bulletin(self.launch.order, attempt=1, phase="gather", started=None)
-        self.pulses = {replica["name"]: Pulse() for replica in self.plan["replicas"]}
+        self.order = HeartbeatFile(self.launch.order, attempt=1, phase="gather", started=None)
+        self.monitors = {replica["name"]: HeartbeatMonitor() for replica in self.plan["replicas"]}
         self.reports: Dict[str, Json] = {}
         self.log = Output(self.launch.log("supervisor"), member.hidden)
         self.uploads = Uploads(self.launch, self.plan) if self.plan.get("upload") else None
@@ -92,7 +98,7 @@ class Lead:
             self._run_steps("opening")
             self.order.post(phase="train")
         if self.order["phase"] == "train":
-            self.log.say("attempt {}: {}".format(self.order["attempt"], ", ".join(self.pulses)))
+            self.log.say("attempt {}: {}".format(self.order["attempt"], ", ".join(self.monitors)))
             self._wait(partial(self._has_trained, Watchdog(self.plan)))
         self._halt("close")
         self._run_steps("closing")
@@ -110,7 +116,7 @@ class Lead:
                 raise Failure("step_failed", reason, step["name"], child.output.last_lines)
 
     def _have_gathered(self, since: float) -> bool:
-        absent = [name for name in self.pulses if not self._is_ready(name)]
+        absent = [name for name in self.monitors if not self._is_ready(name)]
         limit = self.plan.get("start_seconds")
         if absent and limit and time.monotonic() > since + limit:
             reason = "{} did not start within {:g} s".format(", ".join(absent), limit)
@@ -124,7 +130,7 @@ class Lead:
 
     def _has_trained(self, watchdog: Watchdog) -> bool:
         attempt = self.order["attempt"]
-        watchdog.look({n: r for n, r in self.reports.items() if r["attempt"] == attempt})
+        watchdog.check({n: r for n, r in self.reports.items() if r["attempt"] == attempt})
         self.order.content["pace"] = watchdog.pace
         is_done = True
         for replica in self.plan["replicas"]:
@@ -143,11 +149,11 @@ class Lead:
         return is_done
 
     def _is_silent(self, name: str) -> bool:
-        return self.pulses[name].silence(self.reports.get(name)) > SILENCE_SECONDS
+        return self.monitors[name].silence(self.reports.get(name)) > SILENCE_SECONDS
 
     def _wait(self, is_over: Callable[[], bool]) -> None:
         while True:
-            self._listen()
+            self._read_reports()
             limit, started = self.plan["max_seconds"], self.order["started"]
             if os.path.exists(self.launch.stop):
                 raise Failure("stopped", "stopped on request")
@@ -161,29 +167,29 @@ class Lead:
         """Any phase but `train` makes the members end their processes. Wait until they have."""
         self.order.post(phase=phase, step=None, is_broken=is_broken)
         self.member.terminate(is_broken)
-        self._listen()
+        self._read_reports()
         while self.member.child is not None or any(
             report["state"] == "running" and not self._is_silent(name)
             for name, report in self.reports.items()
         ):
             self._tick()
-            self._listen()
+            self._read_reports()
 
     def _tick(self) -> None:
         self.member.tick(self.order.content)
         if self.uploads:
-            self.uploads.tend()
+            self.uploads.poll()
         if self.order.is_due:
             self.order.post()
 
-    def _listen(self) -> None:
-        reports = ((name, folder.read(self.launch.report(name))) for name in self.pulses)
+    def _read_reports(self) -> None:
+        reports = ((name, folder.read(self.launch.report(name))) for name in self.monitors)
         self.reports = {name: report for name, report in reports if report is not None}
         self.reports[self.member.replica["name"]] = self.member.report.content
 
     def _logged(self) -> Metrics:
         return judge.logged_metrics(
-            self.reports[name] for name in self.pulses if name in self.reports
+            self.reports[name] for name in self.monitors if name in self.reports
         )
 
     def _conclude(self, failure: Optional[Failure], metrics: Metrics, models: List[str]) -> Json:
@@ -198,10 +204,10 @@ class Lead:
             "ended": time.time(),
         }
         self.log.say(state + (": " + failure.reason if failure else ""))
-        once_there_is_room(partial(folder.write, self.launch.verdict, verdict))
+        retry_on_full_disk(partial(folder.write, self.launch.verdict, verdict))
         if not failure and self.plan["latest"]:
             output = os.path.join(self.launch.run_dir, "output")
-            once_there_is_room(partial(folder.point, self.plan["latest"], output))
+            retry_on_full_disk(partial(folder.point, self.plan["latest"], output))
         if self.plan.get("about"):
             outcome = {
                 "reason": failure and failure.reason,

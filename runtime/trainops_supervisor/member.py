@@ -22,7 +22,7 @@ class Evicted(Exception):
     """The supervisor itself was told to go. That is no verdict: a replacement may carry on."""
 
 
-class Pulse:
+class HeartbeatMonitor:
     """How long a file's beat has stood still, by our own clock: hosts' clocks may differ."""
 
     def __init__(self) -> None:
@@ -35,7 +35,7 @@ class Pulse:
         return time.monotonic() - self._seen
 
 
-class Bulletin:
+class HeartbeatFile:
     """A file that is rewritten on every change, and once a second to show its writer is alive."""
 
     def __init__(self, path: str, **initial: Any) -> None:
@@ -65,7 +65,7 @@ class Member:
         self.replica = next(replica for replica in plan["replicas"] if replica["name"] == name)
         self.hidden = output.secrets()
         self.child: Optional[Child] = None
-        self.report = Bulletin(launch.report(name), attempt=0, state="idle", metrics={})
+        self.report = HeartbeatFile(launch.report(name), attempt=0, state="idle", metrics={})
         if self.report["state"] in ("running", "evicted"):
             self.report.post(state="lost" if self.report["state"] == "running" else "replaced")
         self._is_evicted = False
@@ -74,10 +74,10 @@ class Member:
 
     def follow(self) -> bool:
         """Obey until there is a verdict. False if the lead has gone for good."""
-        pulse = Pulse()
+        monitor = HeartbeatMonitor()
         while folder.read(self.launch.verdict) is None:
             order = folder.read(self.launch.order)
-            if pulse.silence(order) > ABANDONED_SECONDS and order is not None:
+            if monitor.silence(order) > ABANDONED_SECONDS and order is not None:
                 self.halt()
                 return False
             self.tick(order)
@@ -147,9 +147,10 @@ class Member:
         if news or self.report.is_due or child is not self.child:
             metrics = {**self.report["metrics"], **(child.output.metrics if child else {})}
             if child is not None:
-                gate = child.output.gate
+                limiter = child.output.limiter
                 news.update(
-                    lines=gate.lines, warning=gate.warning or self.report.content.get("warning")
+                    lines=limiter.lines,
+                    warning=limiter.warning or self.report.content.get("warning"),
                 )
             self.report.post(metrics=metrics, **news)
 

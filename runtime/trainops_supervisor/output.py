@@ -9,7 +9,7 @@ import sys
 from typing import AnyStr, Deque, Dict, List, Optional, Sequence, Tuple
 
 from trainops_supervisor import folder
-from trainops_supervisor.flood import Gate
+from trainops_supervisor.log_limiter import LogLimiter
 
 SECRETS_VARIABLE = "TRAINOPS_SECRETS_DIR"
 HIDDEN_FILE = "hidden.json"
@@ -54,7 +54,7 @@ class Output:
     ) -> None:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         self.path = path
-        self.gate = Gate(path, limit)
+        self.limiter = LogLimiter(path, limit)
         self.hidden = sorted((text.encode() for text in hidden if text), key=len, reverse=True)
         self.patterns = [(p["marker"].encode(), re.compile(p["pairs"])) for p in patterns]
         self.metrics: Metrics = {}
@@ -79,7 +79,7 @@ class Output:
     def close(self) -> None:
         if self._pending:
             self.feed(b"\n")
-        if self.gate.is_shut:
+        if self.limiter.is_full:
             self._write("\n".join(["trainops: its last lines were", *self.last_lines, ""]).encode())
 
     def say(self, line: str) -> None:
@@ -88,7 +88,7 @@ class Output:
     def _emit(self, data: bytes) -> None:
         if not data:
             return
-        self._write(self.gate.admit(data))
+        self._write(self.limiter.admit(data))
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         last = data.rsplit(b"\n", 2 * LAST_LINES)[-2 * LAST_LINES :]

@@ -24,7 +24,7 @@ class Uploads:
         self._helper: Optional["subprocess.Popen[bytes]"] = None
         self._due = time.monotonic() + self.interval
 
-    def tend(self) -> None:
+    def poll(self) -> None:
         """A pass now and then, beside the training."""
         if self._helper and self._helper.poll() is not None:
             self._forget()

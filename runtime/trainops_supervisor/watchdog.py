@@ -33,7 +33,7 @@ class Watchdog:
             "rate": (last - first) / (ended - began) if last > first else None,
         }
 
-    def look(self, reports: Dict[str, Json]) -> None:
+    def check(self, reports: Dict[str, Json]) -> None:
         """`reports` are those of this attempt."""
         steps = []
         for name, report in reports.items():

@@ -5,7 +5,7 @@ import pytest
 
 from common_io import writer as writer_module
 from common_io.exception import TableError
-from common_io.patience import Patience
+from common_io.retry import RetryPolicy
 from common_io.table import TableReader, TableWriter
 
 
@@ -94,7 +94,7 @@ def test_a_passing_fault_writes_each_row_once(stand_in, numbers, monkeypatch, fa
 def test_closing_after_a_lost_block_commits_nothing(stand_in, numbers, monkeypatch):
     monkeypatch.setattr(writer_module, "BLOCK_BYTES", 1)
     url = numbers(0)
-    writer = TableWriter(url, patience=Patience(silence=30, retrying=0.1))
+    writer = TableWriter(url, retry=RetryPolicy(silence=30, retrying=0.1))
     writer.write([(1, "a")], [0, 1])
     stand_in.inject(unavailable=True)
     with pytest.raises(TableError, match="503"):

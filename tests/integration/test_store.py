@@ -19,7 +19,7 @@ from tests.conftest import ROOT
 from tests.minio import minio, minio_tls  # noqa: F401
 from trainops.lab.local_store import relay
 from trainops.remote.ports import free_ports
-from trainops_store import errors, wire
+from trainops_store import errors, http_client
 from trainops_store.address import parse
 from trainops_store.bucket import Bucket
 from trainops_store.transfer import listing, pull, push
@@ -257,7 +257,7 @@ def test_a_wrong_account_or_bucket_is_named_both_ways(server, tmp_path, change, 
 
 
 def test_a_store_that_is_down_is_unreachable(server, monkeypatch):
-    monkeypatch.setattr(wire, "PAUSES", (0,) * len(wire.PAUSES))
+    monkeypatch.setattr(http_client, "PAUSES", (0,) * len(http_client.PAUSES))
     endpoint = f"http://127.0.0.1:{free_ports(1)[0]}"
     with pytest.raises(errors.Unreachable, match=f"{endpoint}: cannot be reached"):
         listing(server.account._replace(endpoint=endpoint), parse("s3://scratch"))

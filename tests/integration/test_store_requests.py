@@ -15,10 +15,10 @@ import pytest
 
 from tests.conftest import wait_for
 from tests.recording_store import BUCKET, HANG_UP, RecordingStore, error
-from trainops_store import checksums, errors, wire
+from trainops_store import checksums, errors, http_client
 from trainops_store.address import parse
 from trainops_store.journal import TICK_SECONDS
-from trainops_store.transfer import HeadStart, listing, pull, push
+from trainops_store.transfer import Prehash, listing, pull, push
 
 PART = 8 * 2**20
 LARGE = random.Random(1).randbytes(2 * PART + 5)
@@ -34,7 +34,7 @@ def only_loopback(monkeypatch):
         return look_up(host, *rest)
 
     monkeypatch.setattr(socket, "getaddrinfo", guarded)
-    monkeypatch.setattr(wire, "PAUSES", (0,) * len(wire.PAUSES))
+    monkeypatch.setattr(http_client, "PAUSES", (0,) * len(http_client.PAUSES))
 
 
 class Bench:
@@ -276,19 +276,19 @@ def test_what_was_pushed_from_here_is_checked_as_it_arrives_and_not_read_again(b
 
 
 @pytest.mark.parametrize("then", ["nothing", "rewritten", "replaced"])
-def test_a_head_start_is_used_only_for_the_file_that_it_hashed(bench, monkeypatch, then):
+def test_a_prehash_is_used_only_for_the_file_that_it_hashed(bench, monkeypatch, then):
     path = bench.source = bench.source / "large"
     path.write_bytes(LARGE)
     time.sleep(2 * TICK_SECONDS)
     hashed, md5 = [], checksums.md5
     monkeypatch.setattr(checksums, "md5", lambda chunks: hashed.append(md5(chunks)) or hashed[-1])
-    with HeadStart(str(path)) as early:
+    with Prehash(str(path)) as early:
         wait_for(lambda: len(hashed) >= 3)
         if then == "replaced":
             path.unlink()
         if then != "nothing":
             path.write_bytes(LARGE[::-1])
-        bench.push(head_start=early)
+        bench.push(prehash=early)
     assert bench.store.contents() == {"run": path.read_bytes()}
     assert hashed.count(md5([path.read_bytes()[:PART]])) == 1
     bench.pull()

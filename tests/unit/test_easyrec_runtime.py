@@ -6,7 +6,7 @@ import pytest
 
 from trainops.config.text import read_text
 from trainops_easyrec.closing import finish
-from trainops_easyrec.cluster import Place
+from trainops_easyrec.cluster import ClusterTask
 from trainops_easyrec.folder import ModelFolder
 from trainops_easyrec.opening import prepare
 from trainops_easyrec.training import train
@@ -98,13 +98,13 @@ def test_closing_fails_when_nothing_was_trained(folder):
 def test_with_no_chief_the_first_worker_becomes_one():
     cluster = {"worker": ["a", "b"], "ps": ["c"]}
     recast = {"chief": ["a"], "worker": ["b"], "ps": ["c"]}
-    assert Place(cluster, "worker", 0).with_a_chief() == (recast, "chief", 0)
-    assert Place(cluster, "worker", 1).with_a_chief() == (recast, "worker", 0)
-    assert Place(cluster, "evaluator", 0).with_a_chief() == (recast, "evaluator", 0)
-    assert Place(recast, "worker", 0).with_a_chief() == (recast, "worker", 0)
+    assert ClusterTask(cluster, "worker", 0).with_a_chief() == (recast, "chief", 0)
+    assert ClusterTask(cluster, "worker", 1).with_a_chief() == (recast, "worker", 0)
+    assert ClusterTask(cluster, "evaluator", 0).with_a_chief() == (recast, "evaluator", 0)
+    assert ClusterTask(recast, "worker", 0).with_a_chief() == (recast, "worker", 0)
 
 
 def test_every_replica_agrees_that_the_chief_is_now_the_master():
     cluster, recast = {"chief": ["a"], "ps": ["b"]}, {"master": ["a"], "ps": ["b"]}
-    assert Place(cluster, "chief", 0).with_a_master() == (recast, "master", 0)
-    assert Place(cluster, "ps", 0).with_a_master() == (recast, "ps", 0)
+    assert ClusterTask(cluster, "chief", 0).with_a_master() == (recast, "master", 0)
+    assert ClusterTask(cluster, "ps", 0).with_a_master() == (recast, "ps", 0)

@@ -13,7 +13,7 @@ from trainops.errors import Finding, InputError, counted
 
 if TYPE_CHECKING:
     from trainops_store.address import Address
-    from trainops_store.tally import Summary
+    from trainops_store.stats import Summary
 
 URL = "s3://BUCKET/KEY, the same with oss://, obs:// or us3://, or a UFile http address."
 LINE_SECONDS = 10
@@ -35,14 +35,14 @@ def push(source: str, url: str, env: str = "local", json: bool = False) -> None:
     if path.is_file() and address.is_folder:
         address = address.join(path.name.encode(errors="replace").decode())
     # Importing Ansible and reading the inventory keep only one processor busy.
-    with transfer.HeadStart(str(path)) as early:
+    with transfer.Prehash(str(path)) as early:
         from trainops.config.environment import open_environment
         from trainops.data.store import open_store
 
         environment = open_environment(env)
         state = _state(environment.name)
         with open_store(environment) as account, _progress("Pushing") as progress:
-            summary = transfer.push(account, path, address, state, progress, head_start=early)
+            summary = transfer.push(account, path, address, state, progress, prehash=early)
     if not summary.files:
         raise InputError.at(source, "has no files", "Nothing was pushed. Check the path.")
     _report(summary, "Pushed", str(path), str(address), json)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from common_io.address import TableAddress
 from common_io.config import Account
 from common_io.exception import Reason, TableError
-from common_io.patience import Patience
+from common_io.retry import RetryPolicy
 from common_io.table import TableReader, TableWriter
 from trainops.errors import InputError, StageError, TrainopsError, counted
 
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from common_io.remote import RemoteTable
 
 SAMPLE_SECONDS = 8
-_WHILE_LOOKING = Patience(silence=6, retrying=1.5)
-_WHILE_UPLOADING = Patience(silence=60, retrying=120)
+_WHILE_LOOKING = RetryPolicy(silence=6, retrying=1.5)
+_WHILE_UPLOADING = RetryPolicy(silence=60, retrying=120)
 
 _REMEDIES = {
     Reason.ACCOUNT: "Check trainops_maxcompute_access_id and trainops_maxcompute_access_key.",
@@ -83,7 +83,7 @@ def sample(
 
 def _sample(account: Account, address: TableAddress, rows: int) -> Sample:
     with TableReader(
-        str(address), num_threads=0, capacity=rows, account=account, patience=_WHILE_LOOKING
+        str(address), num_threads=0, capacity=rows, account=account, retry=_WHILE_LOOKING
     ) as reader:
         count = min(rows, reader.get_row_count())
         columns = {name: kind for name, kind, _ in reader.get_schema()}
@@ -133,7 +133,7 @@ def upload(
         if address.partition and held is None:
             table.describe().create_partition()
         with TableWriter(
-            str(address), overwrite=overwrite, account=account, patience=_WHILE_UPLOADING
+            str(address), overwrite=overwrite, account=account, retry=_WHILE_UPLOADING
         ) as writer:
             return _write(writer, (piece.typed(types) for piece in pieces()), total, progress)
 

@@ -7,13 +7,13 @@ from typing import Optional
 
 from trainops_store import checksums
 from trainops_store.checksums import Checksum
-from trainops_store.crew import Crew, Stopped
 from trainops_store.errors import StoreError
 from trainops_store.journal import stamp
 from trainops_store.source import Source
+from trainops_store.workers import Stopped, Workers
 
 
-class HeadStart(ExitStack):
+class Prehash(ExitStack):
     """It reports no trouble: the push reads the file itself then, and meets the same."""
 
     def __init__(self, path: str) -> None:
@@ -23,12 +23,12 @@ class HeadStart(ExitStack):
         self._thread = threading.Thread(target=self._hash, daemon=True)
         with suppress(OSError):
             if os.path.isfile(path) and os.path.getsize(path) > checksums.PART_SIZE:
-                descriptor, crew = os.open(path, os.O_RDONLY | os.O_NONBLOCK), Crew()
+                descriptor, workers = os.open(path, os.O_RDONLY | os.O_NONBLOCK), Workers()
                 self.callback(os.close, descriptor)
-                self._source = Source(path, descriptor, crew)
+                self._source = Source(path, descriptor, workers)
                 self._thread.start()
                 self.callback(self._thread.join)
-                self.callback(crew.stop)
+                self.callback(workers.stop)
 
     def hash(self, source: Source, part_size: int) -> Checksum:
         """As `source.hash`, which is left to do it unless this is the same file, unchanged."""

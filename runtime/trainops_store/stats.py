@@ -25,7 +25,7 @@ class Summary(NamedTuple):
     """Files that were pulled with no checksum to hold them to, only a size."""
 
 
-class Tally:
+class Stats:
     def __init__(self, total: int, progress: Optional[Progress]) -> None:
         self._total = total
         self._progress = progress

@@ -12,21 +12,21 @@ T = TypeVar("T")
 DEFAULT_SECONDS = 120
 
 
-class PassingError(TableError):
+class TransientError(TableError):
     """A failure that may be gone on the next attempt."""
 
 
-class Patience(NamedTuple):
+class RetryPolicy(NamedTuple):
     silence: float  # seconds without a byte, after which an attempt has failed
     retrying: float  # seconds from the first attempt, after which no other starts
 
-    def retry(self, action: Callable[[], T], stop: Optional[threading.Event] = None) -> T:
+    def run(self, action: Callable[[], T], stop: Optional[threading.Event] = None) -> T:
         stop = stop or threading.Event()
         started, pause = time.monotonic(), 0.1
         while True:
             try:
                 return action()
-            except PassingError as error:
+            except TransientError as error:
                 spent = time.monotonic() - started
                 # Jitter keeps the workers of one job from returning all at once.
                 wait = min(pause * random.SystemRandom().uniform(0.5, 1), self.retrying - spent)
@@ -36,7 +36,7 @@ class Patience(NamedTuple):
                 pause = min(pause * 2, 10)
 
 
-def from_environment() -> Patience:
+def from_environment() -> RetryPolicy:
     text = os.environ.get("COMMON_IO_TIMEOUT") or str(DEFAULT_SECONDS)
     try:
         seconds = float(text)
@@ -44,4 +44,4 @@ def from_environment() -> Patience:
         seconds = 0
     if not 0 < seconds < float("inf"):
         raise ConfigError(f'COMMON_IO_TIMEOUT is "{text}", not a positive number of seconds.')
-    return Patience(silence=seconds / 2, retrying=seconds)
+    return RetryPolicy(silence=seconds / 2, retrying=seconds)

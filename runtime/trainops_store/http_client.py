@@ -14,17 +14,17 @@ from urllib.parse import quote, unquote
 
 from trainops_store import signature
 from trainops_store.address import Address
-from trainops_store.crew import Crew
 from trainops_store.errors import AGAIN, Corrupt, StoreError, Unreachable, Unsuitable
-from trainops_store.refusals import refusal
 from trainops_store.route import Route
+from trainops_store.s3_errors import error_for
+from trainops_store.workers import Workers
 
 CHUNK = 2**18
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 120
 PAUSES = (0, 0.25, 0.5, 1, 2, 4, 8, 16)
 """The longest wait before each new try."""
-TRIES_IF_NEVER_HEARD = 5
+TRIES_BEFORE_FIRST_ANSWER = 5
 """A store that has not answered yet is more likely misnamed than restarting."""
 
 Headers = Dict[str, str]
@@ -45,21 +45,21 @@ class Answer(NamedTuple):
     tries: int = 1
 
 
-class Wire:
-    def __init__(self, route: Route, crew: Crew) -> None:
+class HttpClient:
+    def __init__(self, route: Route, workers: Workers) -> None:
         self._route = route
-        self._crew = crew
+        self._workers = workers
         self._idle: List[http.client.HTTPConnection] = []
         self._tls = _trust(route.account.ca) if route.is_secure else None
         self._clock_error = 0.0
-        self._was_heard = False
+        self._has_answered = False
 
     def close(self) -> None:
         with suppress(IndexError):
             while True:
                 self._idle.pop().close()
 
-    def ask(
+    def request(
         self,
         method: str,
         address: Address,
@@ -74,16 +74,16 @@ class Wire:
         text = signature.query_string(query or {})
         tries = 0
         while True:
-            self._crew.check()
+            self._workers.check()
             tries += 1
             try:
                 answer = self._try(method, address, path, text, headers or {}, body, sink)
                 return answer._replace(tries=tries)
             except (Unreachable, Corrupt) as error:
-                is_brief = not self._was_heard or isinstance(error, Corrupt)
-                if tries > len(PAUSES) or (is_brief and tries >= TRIES_IF_NEVER_HEARD):
+                is_brief = not self._has_answered or isinstance(error, Corrupt)
+                if tries > len(PAUSES) or (is_brief and tries >= TRIES_BEFORE_FIRST_ANSWER):
                     raise
-            self._crew.pause(PAUSES[tries - 1] * random.uniform(0.5, 1))
+            self._workers.pause(PAUSES[tries - 1] * random.uniform(0.5, 1))
 
     def _try(
         self,
@@ -132,7 +132,7 @@ class Wire:
     def _read(
         self, address: Address, response: http.client.HTTPResponse, sink: Optional[Sink]
     ) -> Answer:
-        self._was_heard = True
+        self._has_answered = True
         headers = {name.lower(): value for name, value in response.getheaders()}
         is_good = 200 <= response.status < 300
         if is_good and sink:
@@ -148,11 +148,11 @@ class Wire:
             self._clock_error = skew
             problem = "this machine's clock is {:.0f} s off the store's".format(skew)
             raise Unreachable(address, problem, "Set the clock.")
-        raise refusal(address, response.status, headers, body)
+        raise error_for(address, response.status, headers, body)
 
     def _chunks(self, response: http.client.HTTPResponse) -> Iterator[bytes]:
         for chunk in iter(lambda: response.read(CHUNK), b""):
-            self._crew.check()
+            self._workers.check()
             yield chunk
         if response.length:
             raise http.client.IncompleteRead(b"", response.length)

@@ -10,13 +10,13 @@ SAMPLE_SECONDS = 10
 SAMPLE_BYTES = 1000
 
 
-class Gate:
+class LogLimiter:
     def __init__(self, path: str, limit: Optional[int]) -> None:
         self.name = os.path.splitext(os.path.basename(path))[0]
         self.limit = limit
         self.lines = 0
         self.warning: Optional[str] = None
-        self.is_shut = False
+        self.is_full = False
         self._size = os.path.getsize(path) if os.path.exists(path) else 0
         self._window = (time.monotonic(), 0)
         self._sampled = 0.0
@@ -32,8 +32,8 @@ class Gate:
             self.warning = "{}'s log has reached its {:.3g} MiB, so only samples are kept".format(
                 self.name, self.limit / 2**20
             )
-            notice = "" if self.is_shut else "trainops: {}\n".format(self.warning)
-            self.is_shut = True
+            notice = "" if self.is_full else "trainops: {}\n".format(self.warning)
+            self.is_full = True
             return notice.encode() + self._sample(data, now)
         if self.lines - self._window[1] > FLOOD_LINES:
             self.warning = "{} floods its log, with over {:,} lines a minute".format(

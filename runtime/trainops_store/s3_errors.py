@@ -8,7 +8,7 @@ from trainops_store.address import Address
 from trainops_store.errors import StoreError
 
 KEYS = "Check trainops_store_access_key and trainops_store_secret_key"
-PASSING = (
+TRANSIENT = (
     *("InternalError", "SlowDown", "RequestTimeout", "OperationAborted", "IncompleteBody"),
     *("ServiceUnavailable", "RequestTimeTooSkewed"),
 )
@@ -25,7 +25,7 @@ def parse_xml(body: bytes) -> ElementTree.Element:
     return root
 
 
-def refusal(where: Address, status: int, headers: Dict[str, str], body: bytes) -> StoreError:
+def error_for(where: Address, status: int, headers: Dict[str, str], body: bytes) -> StoreError:
     """Unreachable and Corrupt are worth another try."""
     try:
         said = {child.tag: child.text or "" for child in parse_xml(body)}
@@ -51,7 +51,7 @@ def refusal(where: Address, status: int, headers: Dict[str, str], body: bytes) -
         return StoreError(where, problem, "Make room in the store, and " + errors.AGAIN, code)
     if code in DAMAGED:
         return errors.Corrupt(where, problem, "Check the network, and " + errors.AGAIN, code)
-    if code in PASSING or status in (408, 429, 500, 502, 503, 504):
+    if code in TRANSIENT or status in (408, 429, 500, 502, 503, 504):
         return errors.Unreachable(where, problem, "Wait a little, and " + errors.AGAIN, code)
     if code in ELSEWHERE or 300 <= status < 400 or "Endpoint" in said:
         place = said.get("Endpoint") or said.get("Region") or headers.get("x-amz-bucket-region")

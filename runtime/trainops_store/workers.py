@@ -5,7 +5,7 @@ import threading
 from typing import Callable, Iterable, List, TypeVar
 
 T = TypeVar("T")
-WIDTH = 8
+CONCURRENCY = 8
 """How many requests are in flight at once."""
 
 
@@ -13,9 +13,9 @@ class Stopped(Exception):
     """Ends a thread because of something that happened in another."""
 
 
-class Crew:
+class Workers:
     def __init__(self) -> None:
-        self.turn = threading.BoundedSemaphore(WIDTH)
+        self.slot = threading.BoundedSemaphore(CONCURRENCY)
         """Held for a request, or while a part is in memory."""
         self._is_stopped = threading.Event()
 
@@ -30,13 +30,15 @@ class Crew:
         self._is_stopped.wait(seconds)
         self.check()
 
-    def each(self, work: Callable[[T], object], items: Iterable[T], is_vital: bool = False) -> None:
+    def each(
+        self, work: Callable[[T], object], items: Iterable[T], stop_on_error: bool = False
+    ) -> None:
         """Work on the items side by side, and raise the first error. Calls may be nested.
 
-        If the work `is_vital`, an error also cuts short what the other threads have begun.
+        If the work `stop_on_error`, an error also cuts short what the other threads have begun.
         """
         source = iter(items)
-        first = list(itertools.islice(source, WIDTH))
+        first = list(itertools.islice(source, CONCURRENCY))
         if len(first) == 1:
             work(first[0])
             return
@@ -55,7 +57,7 @@ class Crew:
                     work(taken[0])
             except Exception as error:
                 errors.append(error)
-                if is_vital:
+                if stop_on_error:
                     self.stop()
 
         self._run([threading.Thread(target=serve, daemon=True) for _ in first])
