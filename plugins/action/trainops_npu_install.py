@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from trainops.ascend.installers import Outcome, outcome
+from trainops.ascend.installers import InstallResult, outcome
 from trainops.provision import pinned
 from trainops.provision.npu.action import NpuAction
 from trainops.provision.npu.steps import Step
@@ -20,7 +20,7 @@ class ActionModule(NpuAction):
                 break
         return self.done(changes)
 
-    def install(self, step: Step) -> Outcome:
+    def install(self, step: Step) -> InstallResult:
         installer = step.installer
         note = self.module(
             "trainops_npu_install",

@@ -20,7 +20,7 @@ from trainops.config.job import load_job
 from trainops.images import depot, wheel_files
 from trainops.images.builder import Builder
 from trainops.images.lock import this_platform
-from trainops.operations.bundling import Request, build_bundle, check_bundle
+from trainops.operations.bundling import BundleRequest, build_bundle, check_bundle
 from trainops.progress import Progress
 from trainops.provision import facts, job_needs
 
@@ -53,7 +53,7 @@ def packed(tmp_path_factory):
     (folder / "tiny").mkdir()
     for name, text in FILES.items():
         (folder / "tiny" / name).write_text(text)
-    request = Request(out=str(folder / "a bundle"), jobs=[str(folder / "tiny")])
+    request = BundleRequest(out=str(folder / "a bundle"), jobs=[str(folder / "tiny")])
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TRAINOPS_HOME", str(folder / "home"))
         build_bundle(local(), Progress(), request)
@@ -125,7 +125,7 @@ def test_damage_is_found_and_mended(packed, carried):
     [archive] = carried.glob("python/*/3.7-*.tar")
     spoil(archive)
     (carried / "install.sh").unlink()
-    request = Request(out=str(carried), jobs=[str(packed.job)])
+    request = BundleRequest(out=str(carried), jobs=[str(packed.job)])
     assert len(check_bundle(local(), Progress(), request).findings) == 2
     made = build_bundle(local(), Progress(), request).made
     assert made == ["install.sh", str(archive.relative_to(carried))]
@@ -230,7 +230,7 @@ def test_a_base_image_that_only_the_site_can_reach_is_left_to_it(packed, carried
     cluster = cluster_with(
         tmp_path, registry=registry, docker=True, base_images={"cpu": f"{registry}/debian:12"}
     )
-    request, progress = Request(out=str(carried), jobs=[str(packed.job)]), Progress()
+    request, progress = BundleRequest(out=str(carried), jobs=[str(packed.job)]), Progress()
     progress.warn = (warnings := []).append
     assert build_bundle(cluster, progress, request).made == []
     assert "its base images are left out" in warnings[-1].problem

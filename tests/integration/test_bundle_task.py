@@ -15,7 +15,7 @@ from trainops.config.cluster import Cluster
 from trainops.config.environment import load_environment
 from trainops.config.settings import PinnedFile
 from trainops.errors import InputError, StageError
-from trainops.operations.bundling import Request, build_bundle, check_bundle
+from trainops.operations.bundling import BundleRequest, build_bundle, check_bundle
 from trainops.progress import Progress
 from trainops.provision import facts, needs, pinned
 from trainops.provision.platforms import Platform
@@ -51,7 +51,7 @@ def pin(file, source=None):
 
 
 def build(cluster, *platforms):
-    return build_bundle(cluster, Progress(), Request(platforms=platforms))
+    return build_bundle(cluster, Progress(), BundleRequest(platforms=platforms))
 
 
 def unpacked(tmp_path, key):
@@ -83,7 +83,7 @@ def test_a_source_that_stayed_behind_is_no_fault(site, installer):
     build(cluster)
     installer.unlink()
     assert build(cluster).made == []
-    assert check_bundle(cluster, Progress(), Request()).findings == []
+    assert check_bundle(cluster, Progress(), BundleRequest()).findings == []
     (file,) = cluster.settings.trainops_addon_manifests
     assert pinned.obtain(cluster, file).read_text() == "install the driver"
 
@@ -120,7 +120,7 @@ def test_an_address_is_downloaded_once_checked_and_never_shown_with_its_token(si
 
 
 def test_check_lists_all_that_is_lacking_and_makes_nothing(site, tmp_path):
-    request = Request(platforms=["debian-12-amd64", "openEuler-24.03-aarch64"])
+    request = BundleRequest(platforms=["debian-12-amd64", "openEuler-24.03-aarch64"])
     findings = check_bundle(site(NODES, **KUBERNETES), Progress(), request).findings
     assert {finding.problem for finding in findings} >= {
         "holds no bundle",
@@ -188,7 +188,7 @@ def test_the_users_own_kubectl_is_taken_only_in_the_clusters_version(site, tmp_p
     (file := tmp_path / "arm64/kubectl").write_bytes(b"\x7fELF".ljust(18) + b"\xb7\x00 v1.34.3")
     own = {"trainops_kube_context": "ack", "trainops_bundle_extra": [pin(file, "arm64/kubectl")]}
     (tmp_path / "facts.json").write_text('{"format": 1, "control": ["arm64"], "hosts": {}}')
-    request = Request(facts_file=str(tmp_path / "facts.json"))
+    request = BundleRequest(facts_file=str(tmp_path / "facts.json"))
     assert build_bundle(site(**own), Progress(), request).made == ["programs/arm64/kubectl"]
     with pytest.raises(InputError, match=r"is not kubectl 1\.33\.4 for linux/arm64"):
         build_bundle(site(**own, trainops_kubernetes_version="1.33.4"), Progress(), request)
@@ -197,12 +197,12 @@ def test_the_users_own_kubectl_is_taken_only_in_the_clusters_version(site, tmp_p
 @pytest.mark.parametrize(
     ("asked", "said"),
     [
-        (Request(platforms=["debian"]), "is not a platform"),
-        (Request(platforms=["arch-1-amd64"]), "not a supported distribution"),
-        (Request(platforms=["debian-12-mips"]), "amd64 or arm64"),
-        (Request(platforms=["rocky-9.4-amd64"]), r"trainops_bundle_sources: \{rocky-9.4"),
-        (Request(kernels=["6.1"]), "needs --platform"),
-        (Request(facts_file="absent.json"), "cannot be read"),
+        (BundleRequest(platforms=["debian"]), "is not a platform"),
+        (BundleRequest(platforms=["arch-1-amd64"]), "not a supported distribution"),
+        (BundleRequest(platforms=["debian-12-mips"]), "amd64 or arm64"),
+        (BundleRequest(platforms=["rocky-9.4-amd64"]), r"trainops_bundle_sources: \{rocky-9.4"),
+        (BundleRequest(kernels=["6.1"]), "needs --platform"),
+        (BundleRequest(facts_file="absent.json"), "cannot be read"),
     ],
 )
 def test_a_bad_request_is_refused(site, asked, said):

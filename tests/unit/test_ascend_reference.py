@@ -173,8 +173,14 @@ EXPECTED = {
         ),
         ["HwHiAiUser", "HwHiAiUser", "yes", "/usr/local/Ascend", "/usr/local/Ascend"],
     ),
-    "run_driver_full.stdout.txt": (installed, installers.Outcome(needs_reboot=False, chips=None)),
-    "run_firmware_full.stdout.txt": (installed, installers.Outcome(needs_reboot=True, chips=8)),
+    "run_driver_full.stdout.txt": (
+        installed,
+        installers.InstallResult(needs_reboot=False, chips=None),
+    ),
+    "run_firmware_full.stdout.txt": (
+        installed,
+        installers.InstallResult(needs_reboot=True, chips=8),
+    ),
     "ranktable_v1_8p.json": (table, ("1.0", [("127.0.0.1", n, n) for n in range(8)], set())),
     "ranktable_grouplist_2p.json": (
         table,

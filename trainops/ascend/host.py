@@ -36,7 +36,7 @@ class Card:
     """What /etc/hccn.conf says."""
     link_up: bool | None = None
     tls: bool | None = None
-    port_trouble: Finding | None = None
+    port_problem: Finding | None = None
     """Why the address, the link or the TLS switch is not known."""
 
     @property
@@ -72,5 +72,5 @@ class NpuHost:
         return own + [node for node in MANAGEMENT_NODES if node in self.nodes]
 
     def port_warnings(self) -> list[Finding]:
-        troubles = dict.fromkeys(card.port_trouble for card in self.cards.values())
-        return [replace(trouble, severity="warning") for trouble in troubles if trouble]
+        findings = dict.fromkeys(card.port_problem for card in self.cards.values())
+        return [replace(finding, severity="warning") for finding in findings if finding]

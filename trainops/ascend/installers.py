@@ -20,13 +20,13 @@ SEE_LOG = "Read /var/log/ascend_seclog/ on that host."
 
 
 @dataclass(frozen=True)
-class Outcome:
+class InstallResult:
     needs_reboot: bool
     chips: int | None
     """How many chips took new firmware."""
 
 
-def outcome(output: str, status: int, where: str) -> Outcome:
+def outcome(output: str, status: int, where: str) -> InstallResult:
     """Raises StageError unless the package was installed. `output` is both streams.
 
     Exit 2 asks for a reboot, but bash and tar exit 2 as well, so the text must agree. The
@@ -43,7 +43,7 @@ def outcome(output: str, status: int, where: str) -> Outcome:
         remedy = next((remedy for sign, remedy in REMEDIES.items() if sign in signs), SEE_LOG)
         raise StageError.at(where, f"the installer failed with exit {status}: {said}", remedy)
     chips = re.search(r"firmware of \[(\d+)\] chips", text)
-    return Outcome(
+    return InstallResult(
         needs_reboot=status == REBOOT_NEEDED or bool(re.search(r"reboot (needed|now)", text)),
         chips=int(chips[1]) if chips else None,
     )

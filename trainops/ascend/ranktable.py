@@ -15,7 +15,7 @@ VERSIONS = {"a3": "1.2", "a5": "2.0"}
 """Every other chip takes 1.0."""
 OLD = "group_list"
 """What stands for the version of a table in the format before 1.0."""
-WRITE_ANEW = "Write it anew with `invoke npu.ranktable`."
+WRITE_AGAIN = "Write it anew with `invoke npu.ranktable`."
 
 
 @dataclass(frozen=True)
@@ -100,15 +100,15 @@ def parse(text: str, where: str = "the rank table") -> RankTable:
         document = json.loads(text.lstrip("\ufeff"))
     except json.JSONDecodeError as error:
         problem = f"is not JSON: {error.msg}"
-        raise InputError.at(f"{where}:{error.lineno}", problem, WRITE_ANEW) from None
+        raise InputError.at(f"{where}:{error.lineno}", problem, WRITE_AGAIN) from None
     top = _Object(document, where, "")
     if top.text("status", "completed") != "completed":
-        raise top.refuse("status", f'is "{top.text("status")}", and HCCL takes only "completed"')
+        raise top.error("status", f'is "{top.text("status")}", and HCCL takes only "completed"')
     if OLD in top.data and "server_list" not in top.data:
         return _parse_old(top)
     version = top.text("version")
     if not version.startswith("1."):
-        raise top.refuse("version", f"is {version}, and only 1.x and the old format are read")
+        raise top.error("version", f"is {version}, and only 1.x and the old format are read")
     servers = [
         Server(
             server.text("server_id"),
@@ -121,7 +121,7 @@ def parse(text: str, where: str = "the rank table") -> RankTable:
 
 def validate(table: RankTable, where: str, chip: str | None = None) -> list[Finding]:
     """With a chip, given or named in the table, also its version and the ring rules."""
-    findings = [Finding(where, problem, WRITE_ANEW) for problem in _contradictions(table)]
+    findings = [Finding(where, problem, WRITE_AGAIN) for problem in _contradictions(table)]
     if not (chip := chip or table.chip):
         return findings
     if table.version != version_for(chip):
@@ -131,7 +131,9 @@ def validate(table: RankTable, where: str, chip: str | None = None) -> list[Find
                 where,
                 f"is {'in the old group_list format' if is_old else f'of version {table.version}'}"
                 f", and a {chip} takes version {version_for(chip)}",
-                "Convert it: invoke npu.ranktable --from FILE --out NEW." if is_old else WRITE_ANEW,
+                "Convert it: invoke npu.ranktable --from FILE --out NEW."
+                if is_old
+                else WRITE_AGAIN,
                 "warning" if is_old and chip == "910" else "error",
             )
         )
@@ -200,27 +202,27 @@ class _Object:
 
     def __init__(self, data: object, where: str, path: str) -> None:
         if not isinstance(data, dict):
-            raise InputError.at(where, f"{path[:-1] or 'the file'} is not an object", WRITE_ANEW)
+            raise InputError.at(where, f"{path[:-1] or 'the file'} is not an object", WRITE_AGAIN)
         self.data, self.where, self.path = data, where, path
 
-    def refuse(self, key: str, problem: str) -> InputError:
-        return InputError.at(self.where, f"{self.path}{key} {problem}", WRITE_ANEW)
+    def error(self, key: str, problem: str) -> InputError:
+        return InputError.at(self.where, f"{self.path}{key} {problem}", WRITE_AGAIN)
 
     def text(self, key: str, default: str | None = None) -> str:
         value = self.data.get(key, default)
         if value is None or isinstance(value, bool | list | dict):
-            raise self.refuse(key, "is not a string" if key in self.data else "is missing")
+            raise self.error(key, "is not a string" if key in self.data else "is missing")
         return str(value)
 
     def number(self, key: str) -> int:
         if not self.text(key).isdecimal():
-            raise self.refuse(key, f'is "{self.text(key)}", not a number from 0 up')
+            raise self.error(key, f'is "{self.text(key)}", not a number from 0 up')
         return int(self.text(key))
 
     def objects(self, key: str, counted_by: str = "") -> list["_Object"]:
         items = self.data.get(key)
         if not isinstance(items, list) or not items:
-            raise self.refuse(key, "is missing, empty or not a list")
+            raise self.error(key, "is missing, empty or not a list")
         if counted_by in self.data and self.number(counted_by) != len(items):
-            raise self.refuse(counted_by, f"is {self.text(counted_by)}, and {key} has {len(items)}")
+            raise self.error(counted_by, f"is {self.text(counted_by)}, and {key} has {len(items)}")
         return [_Object(x, self.where, f"{self.path}{key}[{n}].") for n, x in enumerate(items)]

@@ -51,13 +51,13 @@ class Topology:
 
 
 def parse_info(text: str, where: str = "npu-smi info") -> Info:
-    _refuse_failure(text, where)
+    _raise_on_failure(text, where)
     return read_tables(text, where)
 
 
 def parse_mapping(text: str, where: str = "npu-smi info -m") -> list[Mapped]:
     """The compute chips. A board's controller has no logical id, and is left out."""
-    _refuse_failure(text, where)
+    _raise_on_failure(text, where)
     labels: list[str] = []
     chips = []
     for line in lines_of(text):
@@ -81,7 +81,7 @@ def parse_mapping(text: str, where: str = "npu-smi info -m") -> list[Mapped]:
 
 def parse_list(text: str, where: str = "npu-smi info -l") -> dict[int, int]:
     """The number of chips, by NPU id."""
-    _refuse_failure(text, where)
+    _raise_on_failure(text, where)
     numbers = [(key, int(value)) for key, value in fields(text) if value.isdecimal()]
     totals = [value for key, value in numbers if key in ("total count", "card count")]
     npus = [value for key, value in numbers if key == "npu id"]
@@ -92,7 +92,7 @@ def parse_list(text: str, where: str = "npu-smi info -l") -> dict[int, int]:
 
 
 def parse_board(text: str, where: str = "npu-smi info -t board") -> Board:
-    _refuse_failure(text, where)
+    _raise_on_failure(text, where)
     found = {key: value for key, value in fields(text) if value != "NA"}
     if "software version" not in found:
         raise not_understood(where, "driver version", text)
@@ -108,7 +108,7 @@ def parse_board(text: str, where: str = "npu-smi info -t board") -> Board:
 
 def parse_health(text: str, where: str = "npu-smi info -t health") -> Health:
     """Of the first chip, where a board has several."""
-    _refuse_failure(text, where)
+    _raise_on_failure(text, where)
     found = dict(reversed(fields(text)))
     if not (status := found.get("health status") or found.get("health")):
         raise not_understood(where, "health status", text)
@@ -116,7 +116,7 @@ def parse_health(text: str, where: str = "npu-smi info -t health") -> Health:
 
 
 def parse_topology(text: str, where: str = "npu-smi info -t topo") -> Topology:
-    _refuse_failure(text, where)
+    _raise_on_failure(text, where)
     rows = [line.split() for line in lines_of(text) if re.match(r"(NPU|Phy-ID)\d+\b", line)]
     header = rows[0] if rows else []
     ids = [_number(word) for word in header if re.fullmatch(r"(NPU|Phy-ID)\d+", word)]
@@ -143,7 +143,7 @@ def _cpus(text: str) -> tuple[int, ...]:
     return tuple(n for low, high in spans for n in range(int(low), int(high or low) + 1))
 
 
-def _refuse_failure(text: str, where: str) -> None:
+def _raise_on_failure(text: str, where: str) -> None:
     for line in lines_of(text):
         if found := re.search(r"dcmi.*fail.*ret is (-?\d+)", line, re.IGNORECASE):
             remedy = REMEDIES.get(found[1], "See dmesg and /var/log/ascend_seclog on that host.")

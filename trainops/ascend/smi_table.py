@@ -70,7 +70,7 @@ class _Row:
     def is_header(self) -> bool:
         return self.titles[0].split()[:1] == ["npu"]
 
-    def refuse(self, problem: str) -> InputError:
+    def error(self, problem: str) -> InputError:
         remedy = f"{SAVE_AGAIN} If that is what this is, trainops does not know the layout."
         return InputError.at(self.where, problem, remedy)
 
@@ -128,28 +128,28 @@ def _last_table_line(lines: list[str], where: str) -> str:
 def _chips(rows: list[_Row]) -> list[Chip]:
     height = next((n for n, row in enumerate(rows) if row.cells[0][:1].isdecimal()), 0)
     if not height:
-        raise rows[-1].refuse("the table lists no card")
+        raise rows[-1].error("the table lists no card")
     titles = " ".join(cell for row in rows[:height] for cell in row.cells)
     if other := re.search(r"(Memory|HBM|DDR)\S* ?\((?!Mi?B\))\w+\)", titles):
-        raise rows[0].refuse(f"{other[0]} is not in MB")
+        raise rows[0].error(f"{other[0]} is not in MB")
     header = [[_labels(title) for title in row.titles] for row in rows[:height]]
     chips: dict[int, Chip] = {}
     for start in range(height, len(rows), height):
         group = rows[start : start + height]
         if len(group) < height:
-            raise group[-1].refuse("the table is cut off, or a chip lacks a row")
+            raise group[-1].error("the table is cut off, or a chip lacks a row")
         found: dict[str, str] = {}
         for labels, row in zip(header, group, strict=True):
             if len(row.cells) != len(labels):
-                raise row.refuse(f"has {len(row.cells)} cells under a header of {len(labels)}")
+                raise row.error(f"has {len(row.cells)} cells under a header of {len(labels)}")
             for names, cell in zip(labels, row.cells, strict=True):
                 found |= _values(names, cell, row)
         if found.get("name", "").lower() != "mcu":
             chip = _chip(found, group[0])
             if chips.setdefault(chip.id, chip) is not chip:
-                raise group[0].refuse(f"device {chip.id} is listed twice")
+                raise group[0].error(f"device {chip.id} is listed twice")
     if not chips:
-        raise rows[-1].refuse("the table lists no card")
+        raise rows[-1].error("the table lists no card")
     return list(chips.values())
 
 
@@ -167,7 +167,7 @@ def _values(names: list[str], cell: str, row: _Row) -> dict[str, str]:
         # With a reading left blank, only the shape `used / total` tells the rest apart.
         names, values = amounts, [value for value in values if "/" in value]
         if len(values) != len(names) and names != ["hugepages"]:
-            raise row.refuse(f'"{cell}" does not fit the header above it')
+            raise row.error(f'"{cell}" does not fit the header above it')
     return dict(zip(names, values, strict=False))
 
 
@@ -176,9 +176,9 @@ def _chip(found: dict[str, str], row: _Row) -> Chip:
     bus = found.get("bus", "NA")
     is_sound = all(map(str.isdecimal, numbers)) and found.get("name")
     if not (is_sound and re.fullmatch(r"[A-Za-z][A-Za-z /]*|-", found.get("health", ""))):
-        raise row.refuse("is not a chip's id, name and health")
+        raise row.error("is not a chip's id, name and health")
     if not re.fullmatch(r"[\dA-Fa-f:.]+|N/?A|-+", bus):
-        raise row.refuse(f'"{bus}" stands where the chip\'s bus id should')
+        raise row.error(f'"{bus}" stands where the chip\'s bus id should')
     used, total = _memory([found[name] for name in ("hbm", "memory") if name in found], row)
     device, npu, chip = map(int, numbers)
     name = " ".join(found["name"].split())
@@ -188,12 +188,12 @@ def _chip(found: dict[str, str], row: _Row) -> Chip:
 def _memory(readings: list[str], row: _Row) -> tuple[int, int] | tuple[None, None]:
     """The first kind of memory that the chip has. A failed chip reports none."""
     if not readings:
-        raise row.refuse("the table has no column for memory")
+        raise row.error("the table has no column for memory")
     for reading in readings:
         if (usage := USAGE.fullmatch(reading)) and int(usage[2]):
             return int(usage[1]), int(usage[2])
         if re.search("[1-9]", reading):
-            raise row.refuse(f'"{reading}" is no amount of memory, as used / total')
+            raise row.error(f'"{reading}" is no amount of memory, as used / total')
     return None, None
 
 
@@ -204,7 +204,7 @@ def _with_processes(chips: list[Chip], rows: list[_Row]) -> tuple[list[Chip], se
     header, *body = rows
     column = next((n for n, t in enumerate(header.titles) if t in ("process id", "pid")), 0)
     if not column or not body:
-        raise header.refuse("the table is cut off" if column else "is not a table of processes")
+        raise header.error("the table is cut off" if column else "is not a table of processes")
     pids: dict[int, list[int]] = {chip.id: [] for chip in chips}
     mentioned = set()
     for row in body:
@@ -214,11 +214,11 @@ def _with_processes(chips: list[Chip], rows: list[_Row]) -> tuple[list[Chip], se
         words = " ".join(row.cells[:column]).split()
         pid = row.cells[column] if len(row.cells) > column else ""
         if not words or not all(map(str.isdecimal, [*words, pid])):
-            raise row.refuse("is not a process")
+            raise row.error("is not a process")
         place = tuple(map(int, words))
         owners = [chip for chip in chips if (chip.npu, chip.chip)[: len(place)] == place]
         if not owners:
-            raise row.refuse(f"process {pid} is on a chip that the table does not list")
+            raise row.error(f"process {pid} is on a chip that the table does not list")
         mentioned.add(place[0])
         for chip in owners:
             pids[chip.id].append(int(pid))

@@ -33,14 +33,16 @@ def bundle(
     """
     from trainops.cli.terminal import Terminal
     from trainops.errors import InputError
-    from trainops.operations.bundling import Request, build_bundle, check_bundle
+    from trainops.operations.bundling import BundleRequest, build_bundle, check_bundle
     from trainops.operations.provisioning import open_cluster
     from trainops.paths import shown
 
     cluster = open_cluster(env, set)
     operation = check_bundle if check else build_bundle
     with Terminal() as terminal:
-        outcome = operation(cluster, terminal, Request(out, platform, kernel, facts, job, param))
+        outcome = operation(
+            cluster, terminal, BundleRequest(out, platform, kernel, facts, job, param)
+        )
     folder, files = outcome.bundle.folder.resolve(), outcome.bundle.index.files
     size = sum(entry.size for entry in files.values())
     for finding in outcome.findings:

@@ -10,7 +10,7 @@ from trainops.cli.task import print_json, task
 
 if TYPE_CHECKING:
     from trainops.operations.pack.old_flags import OldFlags
-    from trainops.operations.pack.packing import Options
+    from trainops.operations.pack.packing import PackOptions
     from trainops.target import Target
 
 
@@ -74,14 +74,16 @@ def pack(
 
     from trainops.config.job import load_job
     from trainops.config.settings import PREFIX
-    from trainops.operations.pack.packing import Options
+    from trainops.operations.pack.packing import PackOptions
     from trainops.operations.target import open_target
 
     target = open_target(env, job, set, param)
     job_sets = [item for item in set if not item.startswith(PREFIX)]
     tested = load_job(target.job.file, [*job_sets, *test_set], param) if test_set else None
     data_dir, output_dir = (Path(path).expanduser() if path else None for path in (data, output))
-    _pack(target, Options(name, tag, data_dir, output_dir, Path(out).expanduser(), tested), json)
+    _pack(
+        target, PackOptions(name, tag, data_dir, output_dir, Path(out).expanduser(), tested), json
+    )
 
 
 def pack_with_old_flags(flags: "OldFlags", as_json: bool) -> None:
@@ -127,7 +129,7 @@ def render(
         print(*files, sep="\n")
 
 
-def _pack(target: "Target", options: "Options", json: bool) -> None:
+def _pack(target: "Target", options: "PackOptions", json: bool) -> None:
     from trainops.cli.terminal import Terminal
     from trainops.operations.pack import packing
 

@@ -179,7 +179,7 @@ def _cells(card: "Card | Chip", containers: Sequence[str] = ()) -> tuple[str, ..
 def _as_json(host: "NpuHost") -> dict[str, object]:
     chips = [asdict(card) for card in host.cards.values()]
     for chip in chips:
-        del chip["port_trouble"]
+        del chip["port_problem"]
     names = ("name", "address", "chip", "driver", "firmware")
     return {name: getattr(host, name) for name in names} | {"chips": chips}
 

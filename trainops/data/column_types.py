@@ -29,7 +29,7 @@ _INTEGER = r"^-?(0|[1-9][0-9]*)$"
 _NUMBER = r"^-?(((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)([eE][-+][0-9]+)?|(?i:nan|inf))$"
 INFERRED = {"bigint": _INTEGER, "double": _NUMBER, "boolean": r"^(?i:true|false)$"}
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
-_ARROW_REFUSALS = (pa.ArrowException, ValueError, TypeError, ArithmeticError)
+_CONVERSION_ERRORS = (pa.ArrowException, ValueError, TypeError, ArithmeticError)
 
 
 class BadCellError(ValueError):
@@ -109,13 +109,13 @@ def convert(column: pa.ChunkedArray, kind: str) -> pa.ChunkedArray:
     if not by_value:
         try:
             return column.cast(target)
-        except _ARROW_REFUSALS:
+        except _CONVERSION_ERRORS:
             pass
     parse, values = _parser(target), []
     for index, cell in enumerate(column):
         try:
             values.append(parse(cell.as_py()) if cell.is_valid else None)
-        except _ARROW_REFUSALS:
+        except _CONVERSION_ERRORS:
             raise BadCellError(index, _shown(cell)) from None
     return pa.chunked_array([pa.array(values, target)])
 

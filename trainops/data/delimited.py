@@ -110,16 +110,16 @@ def _dialect(opening: str) -> tuple[str, bool]:
         reader = csv.reader(io.StringIO(opening, newline=""), delimiter=delimiter)
         return [cells for cells in itertools.islice(reader, _ROWS_TO_JUDGE_BY) if any(cells)]
 
-    def merit(delimiter: str) -> tuple[int, int]:
+    def score(delimiter: str) -> tuple[int, int]:
         rows = split(delimiter)
         # Names tell a delimiter from the | or ; inside every value of a list column.
         widths = {len(cells) for cells in rows[:10] if _are_names(cells)} - {1}
         counts = Counter(len(cells) for cells in rows)
         return max(((counts[width], width) for width in widths), default=(0, 0))
 
-    delimiter = max(DELIMITERS, key=merit)
+    delimiter = max(DELIMITERS, key=score)
     rows = split(delimiter)
-    if not merit(delimiter)[0] and rows and not _are_names(rows[0]):
+    if not score(delimiter)[0] and rows and not _are_names(rows[0]):
         delimiter = max(DELIMITERS, key=opening.count)
     after_delimiter = [cell for cells in split(delimiter) for cell in cells[1:] if cell]
     spaced = sum(cell.startswith(" ") for cell in after_delimiter)

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from common_io.remote import RemoteTable
 
 SAMPLE_SECONDS = 8
-_WHILE_LOOKING = RetryPolicy(silence=6, retrying=1.5)
-_WHILE_UPLOADING = RetryPolicy(silence=60, retrying=120)
+_QUICK_RETRY = RetryPolicy(silence=6, retrying=1.5)
+_UPLOAD_RETRY = RetryPolicy(silence=60, retrying=120)
 
 _REMEDIES = {
     Reason.ACCOUNT: "Check trainops_maxcompute_access_id and trainops_maxcompute_access_key.",
@@ -83,7 +83,7 @@ def sample(
 
 def _sample(account: Account, address: TableAddress, rows: int) -> Sample:
     with TableReader(
-        str(address), num_threads=0, capacity=rows, account=account, retry=_WHILE_LOOKING
+        str(address), num_threads=0, capacity=rows, account=account, retry=_QUICK_RETRY
     ) as reader:
         count = min(rows, reader.get_row_count())
         columns = {name: kind for name, kind, _ in reader.get_schema()}
@@ -110,7 +110,7 @@ def upload(
     if append and overwrite:
         raise InputError.at(address, "--append and --overwrite were both given", "Choose one.")
     with _reported(InputError):
-        looked_at = RemoteTable(address, account, _WHILE_LOOKING)
+        looked_at = RemoteTable(address, account, _QUICK_RETRY)
         table_exists = _describe_if_present(looked_at)
         held = _row_count(looked_at) if table_exists else None
     if held and not (append or overwrite):
@@ -127,13 +127,13 @@ def upload(
         raise InputError.at(file, "the file has a header and no rows", "Export it again.")
 
     with _reported(StageError):
-        table = RemoteTable(address, account, _WHILE_UPLOADING)
+        table = RemoteTable(address, account, _UPLOAD_RETRY)
         if not table_exists:
             table.create(types)
         if address.partition and held is None:
             table.describe().create_partition()
         with TableWriter(
-            str(address), overwrite=overwrite, account=account, retry=_WHILE_UPLOADING
+            str(address), overwrite=overwrite, account=account, retry=_UPLOAD_RETRY
         ) as writer:
             return _write(writer, (piece.typed(types) for piece in pieces()), total, progress)
 

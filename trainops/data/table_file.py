@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from trainops.data import column_types, delimited, doubts
+from trainops.data import column_types, delimited, type_inference
 from trainops.errors import Finding, InputError, did_you_mean, listing, refuse_errors
 
 SUFFIXES = (".csv", ".csv.gz", ".tsv", ".parquet")
@@ -106,10 +106,10 @@ def pieces(path: Path) -> Iterator[TableFile]:
 
 def infer_types(files: Iterable[TableFile]) -> dict[str, str]:
     """The columns of the first file or piece, typed so that the values of all of them fit."""
-    found: dict[str, doubts.Inference] = {}
+    found: dict[str, type_inference.TypeInference] = {}
     declared: dict[str, str] = {}
     for file in files:
-        found = found or {name: doubts.Inference(name) for name in file.columns}
+        found = found or {name: type_inference.TypeInference(name) for name in file.columns}
         declared = file.declared | declared
         for name in (found.keys() & file.columns.keys()) - declared.keys():
             found[name].add(file.columns[name], file.place)
@@ -117,15 +117,17 @@ def infer_types(files: Iterable[TableFile]) -> dict[str, str]:
 
 
 def _csv_pieces(path: Path) -> Iterator[TableFile]:
-    points: dict[str, doubts.Points] = {}
+    points: dict[str, type_inference.ThousandsPoints] = {}
     for sheet in delimited.pieces(path):
         piece = _named(path, sheet)
         for name, column in piece.columns.items():
             if sheet.delimiter == ";" and name not in piece.declared:
-                points.setdefault(name, doubts.Points(name)).add(column, piece.place)
+                points.setdefault(name, type_inference.ThousandsPoints(name)).add(
+                    column, piece.place
+                )
         yield piece
     for each in points.values():
-        each.refuse_doubt()
+        each.raise_if_ambiguous()
 
 
 def _named(path: Path, sheet: delimited.Sheet) -> TableFile:

@@ -22,7 +22,7 @@ SHARED_MEMORY = 2**30
 
 
 @dataclass(frozen=True)
-class Container:
+class LocalContainer:
     """It has no network, like a node with no internet."""
 
     image: str
@@ -43,7 +43,7 @@ class Container:
         return [*words, self.image, *self.command]
 
 
-def run(engine: "Engine", container: Container, meanwhile: Callable[[], None]) -> list[str]:
+def run(engine: "Engine", container: LocalContainer, meanwhile: Callable[[], None]) -> list[str]:
     """Wait until it has ended, and return its last lines."""
     try:
         with _started(engine.api, container) as name:
@@ -58,13 +58,13 @@ def run(engine: "Engine", container: Container, meanwhile: Callable[[], None]) -
 
 def has_gpu(engine: "Engine", image: str) -> bool:
     """Docker says whether it can give a container one only when it starts that container."""
-    with suppress(APIError), _started(engine.api, Container(image, ["python", "-V"], gpus=1)):
+    with suppress(APIError), _started(engine.api, LocalContainer(image, ["python", "-V"], gpus=1)):
         return True
     return False
 
 
 @contextmanager
-def _started(api: Any, container: Container) -> Iterator[str]:
+def _started(api: Any, container: LocalContainer) -> Iterator[str]:
     gpus = DeviceRequest(count=container.gpus, capabilities=[["gpu"]])
     host = api.create_host_config(
         network_mode="none",

@@ -17,7 +17,7 @@ from trainops.provision import facts, job_needs, needs, toolkit
 
 
 @dataclass(frozen=True)
-class Request:
+class BundleRequest:
     """With none of these, it is the inventory's bundle, for the hosts as they are now."""
 
     out: str | None = None
@@ -29,15 +29,17 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class BundleResult:
     bundle: Bundle
     made: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
 
-def build_bundle(cluster: Cluster, progress: Progress, request: Request | None = None) -> Outcome:
+def build_bundle(
+    cluster: Cluster, progress: Progress, request: BundleRequest | None = None
+) -> BundleResult:
     """Make what is missing, damaged or outdated. One failure does not hold up the other files."""
-    bundle, wanted = _plan(cluster, progress, request or Request())
+    bundle, wanted = _plan(cluster, progress, request or BundleRequest())
     if (optional := _optional(cluster, bundle, wanted)) and not job_needs.registry_answers(cluster):
         wanted = [need for need in wanted if need not in optional]
         problem = "does not answer, so its base images are left out of the bundle"
@@ -58,17 +60,17 @@ def build_bundle(cluster: Cluster, progress: Progress, request: Request | None =
             kind = InputError if all(isinstance(e, InputError) for e in errors) else StageError
             raise kind(*dict.fromkeys(finding for error in errors for finding in error.findings))
         bundle.save()
-    return Outcome(bundle, made=[need.path for need in missing])
+    return BundleResult(bundle, made=[need.path for need in missing])
 
 
-def check_bundle(cluster: Cluster, progress: Progress, request: Request) -> Outcome:
+def check_bundle(cluster: Cluster, progress: Progress, request: BundleRequest) -> BundleResult:
     bundle, wanted = _plan(cluster, progress, request)
     optional = _optional(cluster, bundle, wanted)
     wanted = [need for need in wanted if need not in optional]
     with progress.stage("check", shown(bundle.folder)) as stage:
         findings = bundle.verify() + bundle.lacks(wanted) + bundle.outdated(wanted)
         stage.failed = bool(findings)
-    return Outcome(bundle, findings=findings)
+    return BundleResult(bundle, findings=findings)
 
 
 def _optional(cluster: Cluster, bundle: Bundle, wanted: Sequence[Need]) -> list[Need]:
@@ -86,7 +88,9 @@ def _attempt(bundle: Bundle, need: Need, progress: Progress) -> TrainopsError | 
     return None
 
 
-def _plan(cluster: Cluster, progress: Progress, request: Request) -> tuple[Bundle, list[Need]]:
+def _plan(
+    cluster: Cluster, progress: Progress, request: BundleRequest
+) -> tuple[Bundle, list[Need]]:
     if request.out:
         cluster = _with_bundle(cluster, Path(request.out).expanduser().absolute())
     bundle = Bundle.of(cluster)
@@ -125,7 +129,7 @@ def _with_bundle(cluster: Cluster, folder: Path) -> Cluster:
     return Cluster(replace(cluster.environment, settings=settings))
 
 
-def _facts(cluster: Cluster, progress: Progress, request: Request) -> facts.Facts:
+def _facts(cluster: Cluster, progress: Progress, request: BundleRequest) -> facts.Facts:
     if request.platforms and request.facts_file:
         raise InputError.at("--facts", "cannot go with --platform", "Give one of them.")
     if request.kernels and not request.platforms:

@@ -25,7 +25,7 @@ GITIGNORE = "\n".join(
 
 
 @dataclass
-class Made:
+class InitResult:
     folder: Path
     written: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
@@ -33,9 +33,9 @@ class Made:
     warnings: list[Finding] = field(default_factory=list)
 
 
-def make_workspace(folder: Path) -> Made:
+def make_workspace(folder: Path) -> InitResult:
     """Adds what is missing and changes no file. Examples deleted from a whole one stay deleted."""
-    made = Made(folder.expanduser().absolute())
+    made = InitResult(folder.expanduser().absolute())
     if made.folder.resolve() == SOURCE or any(
         made.folder.resolve().is_relative_to(SOURCE / part) for part in EXAMPLES
     ):
@@ -90,7 +90,7 @@ def _write(path: Path, content: bytes, is_program: bool) -> None:
     draft.rename(path)
 
 
-def _link(made: Made) -> None:
+def _link(made: InitResult) -> None:
     link = made.folder / LINK
     if link.resolve() == SOURCE:
         return
@@ -106,7 +106,7 @@ def _link(made: Made) -> None:
         made.written.append(LINK)
 
 
-def _check_ignored(made: Made) -> None:
+def _check_ignored(made: InitResult) -> None:
     file = made.folder / ".gitignore"
     lines = file.read_text(errors="replace").splitlines() if file.is_file() else []
     ignored = GitIgnoreSpec.from_lines(lines)

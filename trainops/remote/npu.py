@@ -10,16 +10,16 @@ from trainops.ascend.host import Card, NpuHost, is_inference
 from trainops.ascend.output import last_line
 from trainops.config.environment import Environment
 from trainops.errors import Finding, InputError, did_you_mean, listing, refuse_errors
-from trainops.remote.npu_probe import Answer, ask, on_each
+from trainops.remote.npu_probe import ProbeOutput, ask, on_each
 from trainops.remote.ssh import Ssh
 
-Answers = Mapping[str, Answer]
+Answers = Mapping[str, ProbeOutput]
 PREPARE = "Prepare the host: run playbooks/npu.yml."
 LOAD = "Reboot if the driver was just installed; else see dmesg on that host."
 
 
 def survey(environment: Environment, hosts: Sequence[str]) -> dict[str, NpuHost]:
-    """Raises the troubles of all the hosts together."""
+    """Raises the findings of all the hosts together."""
     found = survey_each(environment, hosts)
     refuse_errors(
         f for each in found.values() if isinstance(each, InputError) for f in each.findings
@@ -71,12 +71,12 @@ def _host(name: str, address: str, answers: Answers) -> NpuHost:
         nodes={node: state == "open" for node, _, state in nodes},
         warnings=tuple(
             Finding(name, problem, remedy, "warning")
-            for problem, remedy in _doubts(len(devices), info, driver, firmware, answers)
+            for problem, remedy in _warnings(len(devices), info, driver, firmware, answers)
         ),
     )
 
 
-def _version(answer: Answer) -> versions.VersionFile | None:
+def _version(answer: ProbeOutput) -> versions.VersionFile | None:
     try:
         return versions.parse_version_file(answer.text)
     except InputError:
@@ -109,8 +109,8 @@ def _with_port(card: Card, name: str, answers: Answers) -> Card:
     """A job of one card needs no port, so a failure here is kept for preflight to weigh."""
     if f"ip {card.id}" not in answers:
         problem = f"hccn_tool could not be asked about card {card.id}"
-        trouble = Finding(name, problem, LOAD)
-        return replace(card, port_trouble=trouble if "conf" in answers else _no_tool(name))
+        finding = Finding(name, problem, LOAD)
+        return replace(card, port_problem=finding if "conf" in answers else _no_tool(name))
     try:
         card = replace(card, address=hccn.parse_ip(answers[f"ip {card.id}"].text, name).address)
         card = replace(card, link_up=hccn.parse_link(answers[f"link {card.id}"].text, name))
@@ -121,7 +121,7 @@ def _with_port(card: Card, name: str, answers: Answers) -> Card:
             raise InputError.at(where, last_line(conf.text), "Let ansible_user read it.")
         saved = {} if conf.status else hccn.parse_conf(conf.text, where)
     except InputError as error:
-        return replace(card, port_trouble=error.findings[0])
+        return replace(card, port_problem=error.findings[0])
     return replace(card, saved_address=saved.get(card.id, hccn.Port()).address)
 
 
@@ -131,7 +131,7 @@ def _no_tool(name: str) -> Finding:
 
 def _containers(answers: Answers, card: int) -> Iterator[str]:
     """A privileged container, such as the device plugin, sees every card and claims none."""
-    text = answers.get("containers", Answer("", 0)).text
+    text = answers.get("containers", ProbeOutput("", 0)).text
     for block in re.split(r"(?m)^container /", text)[1:]:
         title, *lines = block.splitlines()
         name, _, rest = title.partition(" ")
@@ -144,7 +144,7 @@ def _containers(answers: Answers, card: int) -> Iterator[str]:
             yield name
 
 
-def _doubts(
+def _warnings(
     on_bus: int,
     info: smi.Info,
     driver: versions.VersionFile | None,
@@ -158,7 +158,7 @@ def _doubts(
             "npu-smi lists no processes with this driver, so a busy card may look idle",
             "Look with `fuser /dev/davinci[0-9]*`, or upgrade the driver.",
         )
-    if "ermission denied" in answers.get("containers", Answer("", 0)).text:
+    if "ermission denied" in answers.get("containers", ProbeOutput("", 0)).text:
         yield (
             "Docker could not be asked which containers hold cards",
             "Add ansible_user to the group docker, or let it use sudo.",

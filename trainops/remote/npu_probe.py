@@ -18,12 +18,12 @@ TIMED_OUT = 124
 
 
 @dataclass(frozen=True)
-class Answer:
+class ProbeOutput:
     text: str
     status: int
 
 
-def ask(ssh: Ssh, mode: Literal["survey", "ping"], pairs: str = "") -> dict[str, Answer]:
+def ask(ssh: Ssh, mode: Literal["survey", "ping"], pairs: str = "") -> dict[str, ProbeOutput]:
     script = ("sh", "-c", Path(__file__).with_suffix(".sh").read_text(), "npu_probe")
     # A failed try with no password would count towards locking the account.
     as_root, stdin = ssh.as_root(script) if ssh.sudo_password else (("sudo", "-n", *script), b"")
@@ -34,7 +34,7 @@ def ask(ssh: Ssh, mode: Literal["survey", "ping"], pairs: str = "") -> dict[str,
         remedy = "Check that ansible_user can log in there and run sh."
         raise InputError.at(ssh.host, f"could not be asked about its cards: {said}", remedy)
     return {
-        name: Answer("no answer in time" if int(status) == TIMED_OUT else text, int(status))
+        name: ProbeOutput("no answer in time" if int(status) == TIMED_OUT else text, int(status))
         for name, text, status in found
     }
 

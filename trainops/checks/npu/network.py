@@ -22,8 +22,8 @@ def needs_ports(chosen: Chosen) -> bool:
 
 def check_addresses(host: NpuHost, ids: Sequence[int]) -> Iterator[Finding]:
     cards = [host.cards[card] for card in ids]
-    yield from (card.port_trouble for card in cards if card.port_trouble)
-    cards = [card for card in cards if not card.port_trouble]
+    yield from (card.port_problem for card in cards if card.port_problem)
+    cards = [card for card in cards if not card.port_problem]
     if bare := [card.id for card in cards if not card.address]:
         yield Finding(host.name, f"there is no address on {named(bare)}", SET_ADDRESSES)
     for card in cards:

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 from trainops.data import column_types
 from trainops.lab.maxcompute.catalog import Catalog, Table
 from trainops.lab.maxcompute.faults import Fault, Faults
-from trainops.lab.maxcompute.messages import RefusalError, Reply, Request, elements, xml_reply
+from trainops.lab.maxcompute.messages import ApiError, HttpRequest, Reply, elements, xml_reply
 
 _TABLE = r"(?:`?\w+`?\.)?`?(?P<table>\w+)`?"
 _CREATE_TABLE = re.compile(
@@ -27,14 +27,14 @@ class Api:
     def __init__(self, catalog: Catalog, faults: Faults) -> None:
         self._catalog, self._faults = catalog, faults
 
-    def answer(self, request: Request) -> Reply:
+    def answer(self, request: HttpRequest) -> Reply:
         match request.method, request.path.strip("/").split("/"):
             case "GET", ["projects", project]:
                 self._catalog.check_project(project)
                 return xml_reply("Project", elements(Name=project))
             case "GET", ["projects", _, "tunnel"]:
                 # Nothing listens on port 1. The Host header is the name the client knows us by.
-                dead = self._faults.strikes(Fault.DEAD_TUNNEL)
+                dead = self._faults.is_triggered(Fault.DEAD_TUNNEL)
                 return Reply(b"127.0.0.1:1" if dead else request.headers["host"].encode())
             case "GET", ["projects", project, "tables", name]:
                 return _describe(self._catalog.table(project, name))
@@ -46,7 +46,7 @@ class Api:
                 status = elements(Status="Terminated") + _TASK_SUCCEEDED
                 times = dict.fromkeys(["x-odps-start-time", "x-odps-end-time"], _now())
                 return xml_reply("Instance", status, 200, **times)
-        raise RefusalError(404, "NoSuchObject", f"The stand-in does not serve {request.path}.")
+        raise ApiError(404, "NoSuchObject", f"The stand-in does not serve {request.path}.")
 
     def _execute(self, project: str, query: str | None) -> None:
         statement = " ".join((query or "").split())
@@ -54,13 +54,13 @@ class Api:
             columns, keys = _columns(match["columns"]), list(_columns(match["keys"] or ""))
             created = self._catalog.create_table(project, match["table"], columns, keys)
             if not created and not match["lenient"]:
-                raise RefusalError(409, "ObjectAlreadyExists", "The table already exists.")
+                raise ApiError(409, "ObjectAlreadyExists", "The table already exists.")
         elif match := _ADD_PARTITION.fullmatch(statement):
             table = self._catalog.table(project, match["table"])
             self._catalog.create_partition(table, table.partition(match["spec"]))
         else:
             message = "The stand-in runs only CREATE TABLE and ALTER TABLE ADD PARTITION."
-            raise RefusalError(400, "InvalidArgument", message)
+            raise ApiError(400, "InvalidArgument", message)
 
 
 def schema_document(table: Table) -> dict[str, object]:
@@ -82,7 +82,7 @@ def _columns(text: str) -> dict[str, str]:
     for definition in filter(None, re.split(r",(?! ?\d)", text.lower())):
         match = re.fullmatch(r"`?(\w+)`? (.+)", definition.strip())
         if not match or column_types.arrow_type(kind := match[2].replace(" ", "")) is None:
-            raise RefusalError(400, "InvalidArgument", f"The stand-in cannot hold {definition}.")
+            raise ApiError(400, "InvalidArgument", f"The stand-in cannot hold {definition}.")
         columns[match[1]] = kind
     return columns
 

@@ -22,7 +22,7 @@ import pyarrow.parquet as pq
 
 from trainops.data import column_types, table_file
 from trainops.errors import InputError
-from trainops.lab.maxcompute.messages import RefusalError
+from trainops.lab.maxcompute.messages import ApiError
 
 Partition = tuple[str, ...]  # folder names: ("ds=1", "hr=2"), or () in a plain table
 _OVERWRITE = "-overwrite.parquet"
@@ -45,16 +45,16 @@ class Table:
             re.fullmatch(r"[^/\\\0]+", value) for value in values.values()
         ):
             keys = ", ".join(self.partition_keys) or "nothing"
-            raise RefusalError(400, "InvalidPartitionSpec", f"The table is partitioned by {keys}.")
+            raise ApiError(400, "InvalidPartitionSpec", f"The table is partitioned by {keys}.")
         return tuple(f"{key}={values[key]}" for key in self.partition_keys)
 
     def rows(self, partition: Partition) -> pa.Table:
         if self.is_view:
-            raise RefusalError(400, "InvalidProjectTable", "A view holds no rows.")
+            raise ApiError(400, "InvalidProjectTable", "A view holds no rows.")
         if partition not in self.partitions:
             known = sorted("/".join(each) for each in self.partitions)[-3:]
             message = f"The last partitions are: {', '.join(known) or 'none'}."
-            raise RefusalError(404, "NoSuchPartition", message)
+            raise ApiError(404, "NoSuchPartition", message)
         return self.partitions[partition]
 
 
@@ -66,7 +66,7 @@ class Catalog:
 
     def check_project(self, project: str) -> None:
         if not any(_entries(root, project) for root in [*self._folders, self._uploads] if root):
-            raise RefusalError(404, "NoSuchProject", f"Project not found - '{project}'.")
+            raise ApiError(404, "NoSuchProject", f"Project not found - '{project}'.")
 
     def table(self, project: str, name: str) -> Table:
         key = project, name = project.lower(), name.lower()
@@ -74,13 +74,13 @@ class Catalog:
         with self._locks.setdefault(key, threading.Lock()):
             given, uploaded = self._given(project, name), self._uploaded(project, name)
             if not given and not (uploaded and (uploaded / "schema.json").exists()):
-                raise RefusalError(404, "NoSuchTable", f"Table not found - '{project}.{name}'.")
+                raise ApiError(404, "NoSuchTable", f"Table not found - '{project}.{name}'.")
             state = [_state(place) for place in (given, uploaded) if place]
             if key not in self._loaded or self._loaded[key][0] != state:
                 try:
                     self._loaded[key] = state, _load(project, name, given, uploaded)
                 except InputError as error:
-                    raise RefusalError(400, "InvalidTableFile", str(error)) from None
+                    raise ApiError(400, "InvalidTableFile", str(error)) from None
             return self._loaded[key][1]
 
     def create_table(
@@ -125,7 +125,7 @@ class Catalog:
 
     def _folder(self, project: str, name: str) -> Path:
         if self._uploads is None:
-            raise RefusalError(403, "NoPermission", "The stand-in was started without --uploads.")
+            raise ApiError(403, "NoPermission", "The stand-in was started without --uploads.")
         return self._uploads / project.lower() / name.lower()
 
 

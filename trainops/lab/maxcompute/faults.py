@@ -38,7 +38,7 @@ class Faults:
         self._file = file
         self._lock = threading.Lock()
 
-    def strikes(self, fault: Fault) -> bool:
+    def is_triggered(self, fault: Fault) -> bool:
         with self._lock:
             pending = self._pending()
             times = pending.get(fault, 0)

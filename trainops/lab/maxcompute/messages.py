@@ -7,7 +7,7 @@ from xml.sax.saxutils import escape
 
 
 @dataclass(frozen=True)
-class Request:
+class HttpRequest:
     method: str
     path: str  # below the endpoint or the tunnel, unquoted
     query: Mapping[str, str]
@@ -22,7 +22,7 @@ class Reply:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
-class RefusalError(Exception):
+class ApiError(Exception):
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(message)
         self.status, self.code, self.message = status, code, message

@@ -13,10 +13,10 @@ from trainops.lab.maxcompute.api import Api
 from trainops.lab.maxcompute.catalog import Catalog
 from trainops.lab.maxcompute.faults import Fault, Faults
 from trainops.lab.maxcompute.messages import (
+    ApiError,
     HangUpError,
-    RefusalError,
+    HttpRequest,
     Reply,
-    Request,
     elements,
     json_reply,
     xml_reply,
@@ -25,7 +25,7 @@ from trainops.lab.maxcompute.tunnel import Tunnel
 
 log = logging.getLogger(__name__)
 
-_REFUSALS = {
+_FAULT_ERRORS = {
     Fault.UNAVAILABLE: (503, "ServiceUnavailable", "The service is unavailable."),
     Fault.THROTTLED: (429, "FlowExceeded", "The flow quota is exceeded."),
     Fault.FORBIDDEN: (403, "NoPermission", "You have no privilege on this table."),
@@ -49,34 +49,34 @@ class Server(socketserver.ThreadingTCPServer):
         self._keys, self._faults = (access_id, access_key), faults
         self._api, self._tunnel = Api(catalog, faults), Tunnel(catalog, faults)
 
-    def answer(self, request: Request, is_api: bool) -> Reply:
+    def answer(self, request: HttpRequest, is_api: bool) -> Reply:
         try:
             self._misbehave()
             signature.check(request, *self._keys)
             return (self._api if is_api else self._tunnel).answer(request)
-        except RefusalError as refusal:
-            return _refuse(refusal, is_api)
+        except ApiError as failure:
+            return _error_reply(failure, is_api)
         except HangUpError:
             raise
         except Exception as error:
             log.exception("%s %s failed", request.method, request.path)
-            return _refuse(RefusalError(500, "InternalServerError", str(error)), is_api)
+            return _error_reply(ApiError(500, "InternalServerError", str(error)), is_api)
 
     def _misbehave(self) -> None:
-        if self._faults.strikes(Fault.HANG):
+        if self._faults.is_triggered(Fault.HANG):
             threading.Event().wait()
-        for fault, refusal in _REFUSALS.items():
-            if self._faults.strikes(fault):
-                raise RefusalError(*refusal)
+        for fault, failure in _FAULT_ERRORS.items():
+            if self._faults.is_triggered(fault):
+                raise ApiError(*failure)
 
 
-def _refuse(refusal: RefusalError, is_api: bool) -> Reply:
-    error = {"Code": refusal.code, "Message": refusal.message}
+def _error_reply(failure: ApiError, is_api: bool) -> Reply:
+    error = {"Code": failure.code, "Message": failure.message}
     if not is_api:
-        return json_reply(error, refusal.status)
+        return json_reply(error, failure.status)
     # Without HostId, pyodps discards the code and the message.
     inner = elements(**error, RequestId=uuid.uuid4().hex, HostId="stand-in")
-    return xml_reply("Error", inner, refusal.status)
+    return xml_reply("Error", inner, failure.status)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -96,7 +96,7 @@ class Handler(BaseHTTPRequestHandler):
         log.info("%s %s", self.command, target)
         path, _, query = target.partition("?")
         is_api = path.startswith("/api/")
-        request = Request(
+        request = HttpRequest(
             self.command,
             path.removeprefix("/api") if is_api else path,
             dict(parse_qsl(query, keep_blank_values=True)),

@@ -7,18 +7,18 @@ import base64
 import hmac
 import re
 
-from trainops.lab.maxcompute.messages import RefusalError, Request
+from trainops.lab.maxcompute.messages import ApiError, HttpRequest
 
 _AUTHORIZATION = re.compile(r"ODPS ([^/:]+)(?:/(\d{8}/[^/]+/odps/aliyun_v4_request))?:(\S+)")
 
 
-def check(request: Request, access_id: str, access_key: str) -> None:
+def check(request: HttpRequest, access_id: str, access_key: str) -> None:
     match = _AUTHORIZATION.fullmatch(request.headers.get("authorization", ""))
     if not match:
-        raise RefusalError(401, "Unauthorized", "The request is not signed.")
+        raise ApiError(401, "Unauthorized", "The request is not signed.")
     claimed_id, scope, claimed = match.groups()
     if claimed_id != access_id:
-        raise RefusalError(403, "AccessKeyIdNotFound", "The access id is unknown.")
+        raise ApiError(403, "AccessKeyIdNotFound", "The access id is unknown.")
     key = access_key.encode()
     if scope:
         key = b"aliyun_v4" + key
@@ -26,10 +26,10 @@ def check(request: Request, access_id: str, access_key: str) -> None:
             key = hmac.digest(key, part.encode(), "sha256")
     expected = base64.b64encode(hmac.digest(key, _signed_text(request).encode(), "sha1"))
     if not hmac.compare_digest(expected, claimed.encode()):
-        raise RefusalError(403, "SignatureNotMatch", "The signature does not match the access key.")
+        raise ApiError(403, "SignatureNotMatch", "The signature does not match the access key.")
 
 
-def _signed_text(request: Request) -> str:
+def _signed_text(request: HttpRequest) -> str:
     standard = [request.headers.get(name, "") for name in ("content-md5", "content-type", "date")]
     given = sorted({**request.headers, **request.query}.items())
     own = [f"{name}:{value}" for name, value in given if name.startswith("x-odps-")]

@@ -13,7 +13,7 @@ from trainops.lab.maxcompute import streams
 from trainops.lab.maxcompute.api import schema_document
 from trainops.lab.maxcompute.catalog import Catalog, Partition, Table, arrow_schema
 from trainops.lab.maxcompute.faults import Fault, Faults
-from trainops.lab.maxcompute.messages import HangUpError, RefusalError, Reply, Request, json_reply
+from trainops.lab.maxcompute.messages import ApiError, HangUpError, HttpRequest, Reply, json_reply
 
 # A download keeps its rows in memory after the files change. Clients renew a forgotten one.
 _DOWNLOADS_KEPT = 1000
@@ -21,13 +21,13 @@ _BLOCKS = 20_000
 
 
 @dataclass(frozen=True)
-class Download:
+class DownloadSession:
     table: Table
     rows: pa.Table
 
 
 @dataclass
-class Upload:
+class UploadSession:
     table: Table
     partition: Partition
     overwrite: bool
@@ -38,12 +38,12 @@ class Upload:
 class Tunnel:
     def __init__(self, catalog: Catalog, faults: Faults) -> None:
         self._catalog, self._faults = catalog, faults
-        self._downloads: dict[str, Download] = {}
-        self._uploads: dict[str, Upload] = {}
+        self._downloads: dict[str, DownloadSession] = {}
+        self._uploads: dict[str, UploadSession] = {}
         self._lock = threading.Lock()
 
-    def answer(self, request: Request) -> Reply:
-        if self._faults.strikes(Fault.TUNNEL_HANG):
+    def answer(self, request: HttpRequest) -> Reply:
+        if self._faults.is_triggered(Fault.TUNNEL_HANG):
             threading.Event().wait()
         path = re.fullmatch(r"/projects/(\w+)/tables/(\w+)", request.path)
         query = request.query
@@ -63,24 +63,24 @@ class Tunnel:
                 return self._upload_status(query["uploadid"])
             case "POST", "uploadid":
                 return self._commit(query["uploadid"])
-        raise RefusalError(404, "InvalidURI", "This is the tunnel. The endpoint ends in /api.")
+        raise ApiError(404, "InvalidURI", "This is the tunnel. The endpoint ends in /api.")
 
-    def _start_download(self, table: Table, request: Request) -> Reply:
+    def _start_download(self, table: Table, request: HttpRequest) -> Reply:
         rows = table.rows(table.partition(request.query.get("partition", "")))
         with self._lock:
-            self._downloads[session := uuid.uuid4().hex] = Download(table, rows)
+            self._downloads[session := uuid.uuid4().hex] = DownloadSession(table, rows)
             if len(self._downloads) > _DOWNLOADS_KEPT:
                 del self._downloads[next(iter(self._downloads))]
         return self._download_status(session)
 
-    def _download(self, session: str) -> Download:
+    def _download(self, session: str) -> DownloadSession:
         if (download := self._downloads.get(session)) is None:
-            raise RefusalError(409, "StatusConflict", "The download has expired.")
+            raise ApiError(409, "StatusConflict", "The download has expired.")
         return download
 
     def _download_status(self, session: str) -> Reply:
         download = self._download(session)
-        starting = self._faults.strikes(Fault.SLOW_START)
+        starting = self._faults.is_triggered(Fault.SLOW_START)
         return json_reply(
             {
                 "DownloadID": session,
@@ -90,23 +90,23 @@ class Tunnel:
             }
         )
 
-    def _send_rows(self, request: Request) -> Reply:
+    def _send_rows(self, request: HttpRequest) -> Reply:
         query = request.query
-        if self._faults.strikes(Fault.EXPIRED):
+        if self._faults.is_triggered(Fault.EXPIRED):
             self._downloads.pop(query.get("downloadid", ""), None)
         download = self._download(query.get("downloadid", ""))
-        if "arrow" in query and self._faults.strikes(Fault.NO_ARROW):
-            raise RefusalError(400, "InvalidArgument", "Arrow is not supported.")
+        if "arrow" in query and self._faults.is_triggered(Fault.NO_ARROW):
+            raise ApiError(400, "InvalidArgument", "Arrow is not supported.")
         rowrange = re.fullmatch(r"\((\d+),(\d+)\)", query.get("rowrange", ""))
         if not rowrange or int(rowrange[1]) > download.rows.num_rows:
-            raise RefusalError(400, "InvalidRowRange", "The row range is not in the table.")
+            raise ApiError(400, "InvalidRowRange", "The row range is not in the table.")
         types = download.table.columns
         names = query["columns"].lower().split(",") if query.get("columns") else list(types)
         if unknown := set(names) - set(types):
-            raise RefusalError(400, "InvalidColumnSpec", f"No column {', '.join(unknown)}.")
+            raise ApiError(400, "InvalidColumnSpec", f"No column {', '.join(unknown)}.")
 
         rows = download.rows.slice(int(rowrange[1]), int(rowrange[2]))
-        if self._faults.strikes(Fault.SHORT):
+        if self._faults.is_triggered(Fault.SHORT):
             rows = rows.slice(0, rows.num_rows // 2)
         if "arrow" in query:
             parts = streams.encode_arrow(rows.select([name for name in types if name in names]))
@@ -115,12 +115,12 @@ class Tunnel:
         return Reply(self._with_faults(parts))
 
     def _with_faults(self, parts: Iterable[bytes]) -> Iterator[bytes]:
-        if self._faults.strikes(Fault.FLIPPED_BIT):
+        if self._faults.is_triggered(Fault.FLIPPED_BIT):
             data = bytearray().join(parts)
             data[len(data) // 2] ^= 1
             parts = [bytes(data)]
-        stalled = self._faults.strikes(Fault.STALLED)
-        if stalled or self._faults.strikes(Fault.DROPPED):
+        stalled = self._faults.is_triggered(Fault.STALLED)
+        if stalled or self._faults.is_triggered(Fault.DROPPED):
             whole = b"".join(parts)
             yield whole[: len(whole) // 2]
             threading.Event().wait(None if stalled else 0)
@@ -131,7 +131,7 @@ class Tunnel:
                 time.sleep(len(part) / rate)
             yield part
 
-    def _start_upload(self, table: Table, request: Request) -> Reply:
+    def _start_upload(self, table: Table, request: HttpRequest) -> Reply:
         self._catalog.check_writable(table)
         partition = table.partition(request.query.get("partition", ""))
         if request.query.get("create_partition") == "true":
@@ -139,14 +139,14 @@ class Tunnel:
         else:
             table.rows(partition)  # refuses a view and a missing partition
         overwrite = request.query.get("overwrite") == "true"
-        self._uploads[session := uuid.uuid4().hex] = Upload(table, partition, overwrite)
+        self._uploads[session := uuid.uuid4().hex] = UploadSession(table, partition, overwrite)
         return self._upload_status(session)
 
-    def _upload(self, session: str, *, still_open: bool) -> Upload:
+    def _upload(self, session: str, *, still_open: bool) -> UploadSession:
         if (upload := self._uploads.get(session)) is None:
-            raise RefusalError(404, "NoSuchUpload", "The upload does not exist.")
+            raise ApiError(404, "NoSuchUpload", "The upload does not exist.")
         if still_open and upload.committed:
-            raise RefusalError(409, "StatusConflict", "The upload is already committed.")
+            raise ApiError(409, "StatusConflict", "The upload is already committed.")
         return upload
 
     def _upload_status(self, session: str) -> Reply:
@@ -160,19 +160,19 @@ class Tunnel:
             }
         )
 
-    def _take_block(self, request: Request) -> Reply:
+    def _take_block(self, request: HttpRequest) -> Reply:
         upload = self._upload(request.query["uploadid"], still_open=True)
         block = request.query.get("blockid", "")
         if not block.isdecimal() or int(block) >= _BLOCKS:
-            raise RefusalError(400, "InvalidBlockID", f"Block ids run from 0 to {_BLOCKS - 1}.")
+            raise ApiError(400, "InvalidBlockID", f"Block ids run from 0 to {_BLOCKS - 1}.")
         if "content-encoding" in request.headers:
-            raise RefusalError(400, "InvalidArgument", "The stand-in takes no compressed blocks.")
+            raise ApiError(400, "InvalidArgument", "The stand-in takes no compressed blocks.")
         decode = streams.decode_arrow if "arrow" in request.query else streams.decode_records
         try:
             upload.blocks[int(block)] = decode(request.body, upload.table.columns)
         except Exception as error:  # pyodps' decoders raise many kinds
-            raise RefusalError(400, "MalformedDataStream", str(error)) from None
-        if self._faults.strikes(Fault.LOST_BLOCK_REPLY):
+            raise ApiError(400, "MalformedDataStream", str(error)) from None
+        if self._faults.is_triggered(Fault.LOST_BLOCK_REPLY):
             raise HangUpError
         return Reply()
 
@@ -183,6 +183,6 @@ class Tunnel:
             rows = pa.concat_tables([empty, *(upload.blocks[n] for n in sorted(upload.blocks))])
             self._catalog.commit(upload.table, upload.partition, rows, upload.overwrite)
             upload.blocks, upload.committed = dict.fromkeys(upload.blocks, empty), True
-        if self._faults.strikes(Fault.LOST_COMMIT_REPLY):
+        if self._faults.is_triggered(Fault.LOST_COMMIT_REPLY):
             raise HangUpError
         return self._upload_status(session)

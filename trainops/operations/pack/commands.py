@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from trainops.config.job import Job
 from trainops.errors import Finding
 from trainops.frameworks import framework_of, make_plan
-from trainops.images.container import SHARED_MEMORY, Container
+from trainops.images.container import SHARED_MEMORY, LocalContainer
 from trainops.images.recipe import PACKED_VARIABLES
 from trainops.operations import trial
 from trainops.plan import Layout, Plan
@@ -31,9 +31,11 @@ def plan_for(job: Job, gpus: int = 0) -> Plan:
 
 def container_for(
     job: Job, image: str, command: list[str], mounts: Mapping[str, Path]
-) -> Container:
+) -> LocalContainer:
     size = job.resources(next(iter(job.replicas)))
-    return Container(image, command, mounts, shared_memory=size.shm or size.memory or SHARED_MEMORY)
+    return LocalContainer(
+        image, command, mounts, shared_memory=size.shm or size.memory or SHARED_MEMORY
+    )
 
 
 def check(job: Job) -> Iterator[Finding]:

@@ -25,7 +25,7 @@ RUN_DIR = "/opt/trainops/run"
 
 
 @dataclass(frozen=True)
-class Result:
+class LocalTestResult:
     output_dir: Path
     models: list[str]
     metrics: dict[str, float | None]
@@ -33,7 +33,7 @@ class Result:
 
 def run(
     engine: "Engine", image: str, job: Job, data: Mapping[str, Path], work: Path, progress: Progress
-) -> Result:
+) -> LocalTestResult:
     """Raise unless it makes a model."""
     launch, plan = _fresh_launch(work), commands.plan_for(job)
     folder.write(launch.plan, plan.as_json())
@@ -53,7 +53,7 @@ def run(
     elif failure := verdict["failure"]:
         fault = trial.with_last_lines(failure["reason"], failure["last_lines"])
     elif not (fault := trial.not_finite(verdict["metrics"]) or ""):
-        return Result(output, verdict["models"], verdict["metrics"])
+        return LocalTestResult(output, verdict["models"], verdict["metrics"])
     remedy = f"Nothing was pushed. Mend the job; its logs are in {shown(launch.logs)}."
     raise StageError.at(f"the CPU image of {job.name}", f"failed its test: {fault}", remedy)
 

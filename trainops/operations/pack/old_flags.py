@@ -21,7 +21,7 @@ from trainops.images import code, lock, tensorflow_versions
 from trainops.images.python_env import cached_lock
 from trainops.images.recipe import LOCK_PLATFORMS
 from trainops.operations import trial
-from trainops.operations.pack.packing import NAME, Options
+from trainops.operations.pack.packing import NAME, PackOptions
 from trainops.target import Target
 
 PASSWORD_VARIABLE = "REGISTRY_PASSWORD"
@@ -35,7 +35,7 @@ class OldFlags:
     test_data_path: Path
     test_output_path: Path
     uhub_imagename: str
-    uhub_imagetag: str = Options.tag
+    uhub_imagetag: str = PackOptions.tag
     uhub_registry: str | None = None
     uhub_username: str | None = None
     ai_arch_v: str | None = None
@@ -45,9 +45,9 @@ class OldFlags:
     set: Sequence[str] = ()
 
     @property
-    def options(self) -> Options:
+    def options(self) -> PackOptions:
         folders = (self.test_data_path.expanduser(), self.test_output_path.expanduser())
-        return Options(self.uhub_imagename, self.uhub_imagetag, *folders)
+        return PackOptions(self.uhub_imagename, self.uhub_imagetag, *folders)
 
 
 @contextmanager

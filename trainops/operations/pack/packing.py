@@ -32,7 +32,7 @@ CPU_ONLY = re.compile(r"tensorflow-cpu==.*|tensorflow==([01]|2\.0)\..*")
 
 
 @dataclass(frozen=True)
-class Options:
+class PackOptions:
     name: str | None = None
     tag: str = "uaitrain"
     data: Path | None = None
@@ -49,12 +49,12 @@ class Packed:
     cpu_image: str
     gpu_image: str
     digest: str
-    test: local_test.Result
+    test: local_test.LocalTestResult
     commands: dict[str, str]
     file: Path
 
 
-def pack(target: Target, progress: Progress, options: Options) -> Packed:
+def pack(target: Target, progress: Progress, options: PackOptions) -> Packed:
     name = options.name or slug(target.job.name, 60)
     settings = target.environment.settings
     work = paths.home() / target.environment.name / "pack" / name
@@ -95,7 +95,7 @@ def pack(target: Target, progress: Progress, options: Options) -> Packed:
     return Packed(cpu_image, gpu_image, digest, test, lines, options.out.absolute())
 
 
-def _findings(target: Target, name: str, options: Options) -> Iterator[Finding]:
+def _findings(target: Target, name: str, options: PackOptions) -> Iterator[Finding]:
     job, environment = target.job, target.environment
     yield from check_job(job)
     yield from check_job(options.tested) if options.tested else ()
@@ -115,7 +115,7 @@ def _findings(target: Target, name: str, options: Options) -> Iterator[Finding]:
     yield from _check_paths(options)
 
 
-def _check_paths(options: Options) -> Iterator[Finding]:
+def _check_paths(options: PackOptions) -> Iterator[Finding]:
     if options.data and not options.data.is_dir():
         yield Finding(str(options.data), "is not a folder", "Name the folder of the test's data.")
     if options.output and options.output.exists() and not options.output.is_dir():
@@ -124,7 +124,7 @@ def _check_paths(options: Options) -> Iterator[Finding]:
         yield Finding(str(options.out), "cannot be written", "Name a file in a folder of yours.")
 
 
-def _for_image(target: Target, options: Options, gpus: int) -> Target:
+def _for_image(target: Target, options: PackOptions, gpus: int) -> Target:
     """Inputs stay out of an image. So must the test's folders, which are often beside the code."""
     others = {"pack.data": options.data, "pack.output": options.output, "pack.out": options.out}
     inputs = target.job.spec.inputs | {n: str(p.resolve()) for n, p in others.items() if p}
@@ -146,7 +146,7 @@ def _cpu_only(target: Target) -> Iterator[Finding]:
 
 
 def _data(
-    target: Target, options: Options, work: Path, stage: Stage, progress: Progress
+    target: Target, options: PackOptions, work: Path, stage: Stage, progress: Progress
 ) -> dict[str, Path]:
     """What to mount, so that the data folder is as a run would find it."""
     local = target.job.local_inputs

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from trainops.operations.report import tables
 from trainops.operations.report.charts import FRAME, charts
-from trainops.operations.report.gathering import Subject
+from trainops.operations.report.collect import ReportedRun
 from trainops.operations.report.settings import HIDDEN, secrets_in
 from trainops.runs.reasons import REMEDIES
 from trainops.runs.record import now
@@ -22,7 +22,7 @@ SHORTEST_GUESS = 6
 TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
-def render(subjects: Sequence[Subject], secrets: Iterable[str]) -> str:
+def render(subjects: Sequence[ReportedRun], secrets: Iterable[str]) -> str:
     guessed = (text for subject in subjects for text in secrets_in(subject.settings))
     hidden = {*secrets, *(text for text in guessed if len(text) >= SHORTEST_GUESS)}
     templates = jinja2.Environment(

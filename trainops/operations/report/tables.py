@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from trainops.operations.report.formatting import duration, number
 from trainops.operations.report.settings import HIDDEN, is_secret
-from trainops.operations.report.words import duration, number
 from trainops.runs.record import Record
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from trainops.config.environment import Environment
 from trainops.errors import InputError
 from trainops.operations.lookup import open_run
-from trainops.operations.report.gathering import Subject, gather
+from trainops.operations.report.collect import ReportedRun, collect
 from trainops.operations.report.page import render
 from trainops.progress import Progress
 
@@ -18,11 +18,11 @@ def write_report(
     chosen = Path(out).expanduser().absolute() if out else None
     if chosen and chosen.is_dir():
         raise InputError.at("--out", f"{out} is a folder", "Name a file, such as report.html.")
-    subjects: dict[str, Subject] = {}
+    subjects: dict[str, ReportedRun] = {}
     for reference in references:
         with open_run(environment, reference) as (runner, record):
             if record.id not in subjects:
-                subjects[record.id] = gather(runner, record, progress)
+                subjects[record.id] = collect(runner, record, progress)
     shown = list(subjects.values())
     path = chosen or shown[0].folder / "report.html"
     page = render(shown, environment.secrets)

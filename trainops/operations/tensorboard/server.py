@@ -22,7 +22,7 @@ ANSWER_SECONDS = 60
 
 
 @dataclass
-class Server:
+class TensorBoardProcess:
     process: "subprocess.Popen[bytes]"
     log: IO[bytes]
     url: str = ""
@@ -52,7 +52,7 @@ def check_port(port: int) -> None:
 
 
 @contextmanager
-def serving(python: Path, logdir: Path, title: str, port: int) -> Iterator[Server]:
+def serving(python: Path, logdir: Path, title: str, port: int) -> Iterator[TensorBoardProcess]:
     """Entered once it answers. With port 0, it takes the first free one from 6006 on."""
     options = {
         "logdir": logdir,
@@ -74,7 +74,7 @@ def serving(python: Path, logdir: Path, title: str, port: int) -> Iterator[Serve
     ):
         assert process.stdin is not None
         assert process.stdout is not None
-        server = Server(process, log)
+        server = TensorBoardProcess(process, log)
         try:
             server.url = process.stdout.readline().decode().strip()
             if not _answers(server.url):

@@ -12,7 +12,7 @@ from trainops.images.python_env import is_built, python_for
 from trainops.operations.lookup import open_run
 from trainops.operations.summaries import Summaries, copy_in, warning
 from trainops.operations.tensorboard.pins import pins
-from trainops.operations.tensorboard.server import Server, check_port, serving
+from trainops.operations.tensorboard.server import TensorBoardProcess, check_port, serving
 from trainops.progress import Progress
 from trainops.runs.events import event_files
 from trainops.runs.names import id_for_name
@@ -54,7 +54,7 @@ def serve(
         server.wait(None)
 
 
-def _keep_fresh(summaries: Summaries, server: Server, progress: Progress) -> None:
+def _keep_fresh(summaries: Summaries, server: TensorBoardProcess, progress: Progress) -> None:
     is_cut_off = False
     while True:
         server.wait(POLL_SECONDS)

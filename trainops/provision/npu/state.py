@@ -129,7 +129,7 @@ class State:
     def saved_ports(self) -> dict[int, hccn.Port]:
         return hccn.parse_conf(self.said["files"].get(HCCN_CONF, ""), f"{self.host}:{HCCN_CONF}")
 
-    def _outcome(self, kind: str) -> installers.Outcome | None:
+    def _outcome(self, kind: str) -> installers.InstallResult | None:
         try:
             note = self.said["notes"][kind]
             return installers.outcome(note["output"], note["status"], self.host)

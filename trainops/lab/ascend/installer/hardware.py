@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .package import ASCEND, STATE, Package, Refusal, read, write, write_keys
+from .package import ASCEND, STATE, InstallError, Package, read, write, write_keys
 
 ACCOUNT = "HwHiAiUser"
 INSTALL_INFO = Path("/etc/ascend_install.info")
@@ -29,11 +29,13 @@ WantedBy=multi-user.target
 
 def driver(package: Package, flags: dict[str, str]) -> int:
     if {"--upgrade", "--install-for-all"} <= flags.keys():
-        raise Refusal("ERR_NO:0x0004;ERR_DES:--install-for-all cannot be used with --upgrade")
+        raise InstallError("ERR_NO:0x0004;ERR_DES:--install-for-all cannot be used with --upgrade")
     try:
         pwd.getpwnam(ACCOUNT), grp.getgrnam(ACCOUNT)
     except KeyError:
-        raise Refusal(f"ERR_NO:0x0091;ERR_DES:{ACCOUNT} not exists! Please add {ACCOUNT}") from None
+        raise InstallError(
+            f"ERR_NO:0x0091;ERR_DES:{ACCOUNT} not exists! Please add {ACCOUNT}"
+        ) from None
     package.say(f"set username and usergroup, {ACCOUNT}:{ACCOUNT}")
     existed = (ASCEND / "driver/version.info").exists()
     done = _install(package, flags)
@@ -56,7 +58,7 @@ def driver(package: Package, flags: dict[str, str]) -> int:
 
 def firmware(package: Package, flags: dict[str, str]) -> int:
     if not (ASCEND / "driver/version.info").exists() or (STATE / "inactive").exists():
-        raise Refusal("no chip answers: the driver is not loaded")
+        raise InstallError("no chip answers: the driver is not loaded")
     done = _install(package, flags)
     cards = len(list(Path("/dev").glob("davinci[0-9]*")))
     package.say(f"The firmware of [{cards}] chips are successfully upgraded.")
@@ -72,13 +74,13 @@ def _install(package: Package, flags: dict[str, str]) -> str:
     name, info = package.kind.capitalize(), ASCEND / package.kind / "version.info"
     package.say("Do not power off or restart the system during the installation/upgrade", "WARNING")
     if "--upgrade" in flags and not read(info):
-        raise Refusal(f"ERR_NO:0x0080;ERR_DES:{name} is not installed, upgrade failed")
+        raise InstallError(f"ERR_NO:0x0080;ERR_DES:{name} is not installed, upgrade failed")
     if any(STATE.glob("busy.*")):
-        raise Refusal("The davinci nodes are occupied by some processes")
+        raise InstallError("The davinci nodes are occupied by some processes")
     if read(info) and "--quiet" not in flags:
         package.say(f"{name} package has been installed. Do you want to continue? [y/n]")
         if sys.stdin.readline().strip() != "y":
-            raise Refusal("stop installation")
+            raise InstallError("stop installation")
     package.say("upgradePercentage:100%")
     write_keys(info, {"Version": package.version, **package.about})
     own = {f"{name}_Install_Type": "full", f"{name}_Install_Path_Param": str(ASCEND)}

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from . import hardware, software
-from .package import LOGS, STATE, Package, Refusal, append, read
+from .package import LOGS, STATE, InstallError, Package, append, read
 
 COMMON = {"--nox11", "--quiet", "--check", "--version"}
 CANN = {"--install", "--upgrade", "--install-for-all"}
@@ -40,8 +40,8 @@ def main(package: Package) -> int:
     package.say(f"LogFile: {LOGS}/ascend_install.log")
     try:
         status = _run(package, dict(word.partition("=")[::2] for word in words))
-    except Refusal as refusal:
-        package.say(str(refusal), "ERROR")
+    except InstallError as error:
+        package.say(str(error), "ERROR")
         status = 1
     package.say(f"End time: {time.strftime('%F %T')}")
     entry = (f"{time.time():.3f}", package.kind, package.version, *words, str(status))
@@ -55,16 +55,18 @@ def _run(package: Package, flags: dict[str, str]) -> int:
         flags.keys() - known - COMMON
         or len(flags.keys() & {"--full", "--install", "--upgrade"}) != 1
     ):
-        raise Refusal("ERR_NO:0x0004;ERR_DES:Unrecognized parameters")
+        raise InstallError("ERR_NO:0x0004;ERR_DES:Unrecognized parameters")
     if package.machine not in ("", os.uname().machine):
-        raise Refusal(f"the package is for {package.machine}")
+        raise InstallError(f"the package is for {package.machine}")
     if package.chip not in ("", read(STATE / "chip").strip() or "910"):
-        raise Refusal(f"the package is for {package.chip} chips, and none was found")
+        raise InstallError(f"the package is for {package.chip} chips, and none was found")
     with Path("/run/ascend-installer.lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise Refusal("ERR_NO:0x0094;ERR_DES:another installation is in progress") from None
+            raise InstallError(
+                "ERR_NO:0x0094;ERR_DES:another installation is in progress"
+            ) from None
         if package.fault == "fail":
-            raise Refusal(f"{package.kind.capitalize()} package install failed")
+            raise InstallError(f"{package.kind.capitalize()} package install failed")
         return install(package, flags)

@@ -9,7 +9,7 @@ STATE = Path("/var/lib/ascend-stand-in")
 LOGS = Path("/var/log/ascend_seclog")
 
 
-class Refusal(Exception):
+class InstallError(Exception):
     """Ends the installer with exit status 1."""
 
 

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from .package import ASCEND, Package, Refusal, read, write, write_keys
+from .package import ASCEND, InstallError, Package, read, write, write_keys
 
 FOLDERS = {"toolkit": "ascend-toolkit"}
 MODULES = ("te", "tbe", "acl", "hccl")
@@ -19,7 +19,7 @@ PYTHON_ENV = "export PYTHONPATH={home}/python/site-packages${{PYTHONPATH:+:$PYTH
 
 def cann(package: Package, flags: dict[str, str]) -> int:
     if sys.stdin.readline().strip().lower() != "y":
-        raise Refusal("the licence agreement was not accepted")
+        raise InstallError("the licence agreement was not accepted")
     home = _unpack(package, MODULES, CANN_ENV + PYTHON_ENV)
     for folder in ("lib64", "opp"):
         (home / folder).mkdir(exist_ok=True)
@@ -35,7 +35,7 @@ def kernels(package: Package, flags: dict[str, str]) -> int:
     kind = flags.get("--type", "toolkit")
     home = ASCEND / FOLDERS.get(kind, kind) / package.version
     if not home.is_dir():
-        raise Refusal(f"install {kind} {package.version} first")
+        raise InstallError(f"install {kind} {package.version} first")
     write_keys(home / "opp_kernel/version.info", {"Version": package.version})
     package.say(f"Ascend-cann-kernels-{package.chip}_{package.version}_linux install success")
     return 0
@@ -45,7 +45,7 @@ def docker_runtime(package: Package, flags: dict[str, str]) -> int:
     """The runtime is runc under another name, so ASCEND_VISIBLE_DEVICES means nothing to it."""
     home = ASCEND / "Ascend-Docker-Runtime"
     if "--upgrade" in flags and not home.is_dir():
-        raise Refusal("the runtime is not installed")
+        raise InstallError("the runtime is not installed")
     write(home / "ascend-docker-runtime", '#!/bin/sh\nexec runc "$@"\n', 0o755)
     scene = flags.get("--install-scene", "docker")
     about = {"version": f"v{package.version}", "arch": package.machine, "os": "linux"}

@@ -18,7 +18,7 @@ from trainops_supervisor import folder
 
 
 @dataclass
-class Subject:
+class ReportedRun:
     record: Record
     folder: Path
     """On this machine."""
@@ -28,9 +28,9 @@ class Subject:
     """What the page lacks, and why."""
 
 
-def gather(runner: Runner, record: Record, progress: Progress) -> Subject:
+def collect(runner: Runner, record: Record, progress: Progress) -> ReportedRun:
     """A run whose folder is out of reach still has its record, and gets a page from that."""
-    subject = Subject(record, runner.store.folder(record.id))
+    subject = ReportedRun(record, runner.store.folder(record.id))
     subject.settings = settings.of_request(record.request)
     for part, read in (("state", _state), ("curves", _curves), ("job file", _job)):
         try:
@@ -49,11 +49,11 @@ def gather(runner: Runner, record: Record, progress: Progress) -> Subject:
     return subject
 
 
-def _state(runner: Runner, subject: Subject, _: Progress) -> None:
+def _state(runner: Runner, subject: ReportedRun, _: Progress) -> None:
     subject.record = runner.observe(subject.record)
 
 
-def _curves(runner: Runner, subject: Subject, progress: Progress) -> None:
+def _curves(runner: Runner, subject: ReportedRun, progress: Progress) -> None:
     record = subject.record
     subject.curves = curves.from_events(Summaries(runner, record, progress).folder)
     if subject.curves.are_sparse:
@@ -65,7 +65,7 @@ def _curves(runner: Runner, subject: Subject, progress: Progress) -> None:
             subject.curves = subject.curves or logged
 
 
-def _job(runner: Runner, subject: Subject, _: Progress) -> None:
+def _job(runner: Runner, subject: ReportedRun, _: Progress) -> None:
     record, code = subject.record, subject.folder / "code"
     if not record.is_benchmark:
         request = record.request

@@ -23,7 +23,7 @@ Place = Callable[[int], str]
 """Of a row in the piece at hand."""
 
 
-class _Suspects:
+class _AmbiguousCells:
     """The cells of a column that may have another reading, of which the first is shown."""
 
     def __init__(self, name: str) -> None:
@@ -37,7 +37,7 @@ class _Suspects:
         self.count += len(picked)
         return picked
 
-    def refusal(self, problem: str, otherwise: str) -> InputError:
+    def error(self, problem: str, otherwise: str) -> InputError:
         return InputError.at(
             self.place,
             f'"{self.value}" in column {self.name} {problem}',
@@ -45,7 +45,7 @@ class _Suspects:
         )
 
 
-class Inference(_Suspects):
+class TypeInference(_AmbiguousCells):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.kinds, self.filled = set(INFERRED), 0
@@ -72,10 +72,10 @@ class Inference(_Suspects):
             problem = "is the only value that is not a number"
         else:
             return "string"
-        raise self.refusal(problem, "string")
+        raise self.error(problem, "string")
 
 
-class Points(_Suspects):
+class ThousandsPoints(_AmbiguousCells):
     """For a file with semicolons, which come from places that write 1200 as 1.200."""
 
     are_thousands = True
@@ -85,6 +85,6 @@ class Points(_Suspects):
         pointed = self.pick(cells, pc.match_substring(cells, "."), place)
         self.are_thousands = self.are_thousands and all_match(pointed, _POINTS_AS_THOUSANDS)
 
-    def refuse_doubt(self) -> None:
+    def raise_if_ambiguous(self) -> None:
         if self.count and self.are_thousands:
-            raise self.refusal("may have a point between thousands", "double")
+            raise self.error("may have a point between thousands", "double")
