@@ -51,7 +51,7 @@ class InputError(TrainopsError):
     exit_status = 2
 
 
-def refuse_errors(findings: Iterable[Finding]) -> list[Finding]:
+def raise_on_errors(findings: Iterable[Finding]) -> list[Finding]:
     """Raise all the findings if any is an error; else return them, all warnings."""
     unique = list(dict.fromkeys(findings))
     if any(finding.severity == "error" for finding in unique):

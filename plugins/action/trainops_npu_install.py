@@ -5,7 +5,7 @@ from typing import Any
 from trainops.ascend.installers import InstallResult, outcome
 from trainops.provision import pinned
 from trainops.provision.npu.action import NpuAction
-from trainops.provision.npu.steps import Step
+from trainops.provision.npu.steps import NpuStep
 
 
 class ActionModule(NpuAction):
@@ -20,7 +20,7 @@ class ActionModule(NpuAction):
                 break
         return self.done(changes)
 
-    def install(self, step: Step) -> InstallResult:
+    def install(self, step: NpuStep) -> InstallResult:
         installer = step.installer
         note = self.module(
             "trainops_npu_install",

@@ -3,7 +3,7 @@
 from typing import Any
 
 from trainops.config.bundle import Bundle
-from trainops.errors import refuse_errors
+from trainops.errors import raise_on_errors
 from trainops.provision import needs
 from trainops.provision.platforms import Platform
 from trainops.provision.plugin import Action
@@ -14,7 +14,7 @@ class ActionModule(Action):
         this = self.args["this"]
         platform, source = Platform(**this["platform"]), {}
         if bundle := Bundle.of(self.cluster):
-            refuse_errors(bundle.lacks(needs.of_trainers(self.cluster, {this["host"]: platform})))
+            raise_on_errors(bundle.lacks(needs.of_trainers(self.cluster, {this["host"]: platform})))
             if not self.is_check_mode:
                 archive = bundle.folder / needs.trainer_packages_path(platform)
                 source["archive"] = self.send(archive)

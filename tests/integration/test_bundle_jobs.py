@@ -17,7 +17,7 @@ from trainops.config.bundle import Bundle
 from trainops.config.cluster import Cluster
 from trainops.config.environment import load_environment
 from trainops.config.job import load_job
-from trainops.images import depot, wheel_files
+from trainops.images import bundle_source, wheel_files
 from trainops.images.builder import Builder
 from trainops.images.lock import this_platform
 from trainops.operations.bundling import BundleRequest, build_bundle, check_bundle
@@ -158,7 +158,7 @@ def test_other_hosts_get_their_own_python_and_this_machine_one_to_install_with(t
     theirs, ours, base = job_needs.of_jobs(cluster, on_arm, [job])
     assert theirs.path.startswith("python/linux-64/3.7-")
     assert ours.path.startswith("python/linux-aarch64/3.7-for-")
-    assert base.path == depot.base_image_path(bases["cpu"], "amd64")
+    assert base.path == bundle_source.base_image_path(bases["cpu"], "amd64")
 
 
 def test_an_image_is_built_from_the_bundle_alone(packed, carried, tmp_path, monkeypatch):

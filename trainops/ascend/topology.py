@@ -6,7 +6,7 @@ from itertools import combinations
 
 from trainops.ascend.hccn import Port
 from trainops.ascend.host import NpuHost, is_inference
-from trainops.errors import Finding, InputError, counted, listing, refuse_errors
+from trainops.errors import Finding, InputError, counted, listing, raise_on_errors
 
 RING = {"910": 4, "910b": 8}
 """How many consecutive ids are wired to one another. A 16-card 910B has two groups of 8."""
@@ -163,5 +163,5 @@ def _networks(
         for gateway, network in pairs
         if gateway not in network
     ]
-    refuse_errors(Finding(where, *problem) for problem in problems)
+    raise_on_errors(Finding(where, *problem) for problem in problems)
     return networks

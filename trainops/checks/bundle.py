@@ -6,7 +6,7 @@ from trainops.config.job import Job
 from trainops.config.pool import Pool
 from trainops.errors import Finding, InputError
 from trainops.images import recipe
-from trainops.images.depot import Depot
+from trainops.images.bundle_source import BundleSource
 from trainops.images.lock import this_platform
 from trainops.images.python_env import lock_for
 
@@ -15,13 +15,13 @@ def check_carried(job: Job, environment: Environment) -> list[Finding]:
     """Over SSH the platform is not known yet. The job is then refused once its hosts are chosen."""
     cluster, platform = Cluster(environment), environment.settings.trainops_platform
     try:
-        if job.spec.dockerfile or not (depot := Depot.of(environment)):
+        if job.spec.dockerfile or not (source := BundleSource.of(environment)):
             return []
         if recipe.builds_images(cluster):
-            lock_for(job, recipe.LOCK_PLATFORMS[platform], depot)
-            depot.base_image(recipe.base_image(job, cluster), platform.partition("/")[2])
+            lock_for(job, recipe.LOCK_PLATFORMS[platform], source)
+            source.base_image(recipe.base_image(job, cluster), platform.partition("/")[2])
         elif Pool(environment).is_this_machine:
-            lock_for(job, this_platform(), depot)
+            lock_for(job, this_platform(), source)
     except InputError as error:
         return list(error.findings)
     return []

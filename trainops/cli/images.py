@@ -115,12 +115,12 @@ def render(
     from pathlib import Path
 
     from trainops.checks.files import check_job
-    from trainops.errors import refuse_errors
+    from trainops.errors import raise_on_errors
     from trainops.operations import imaging
     from trainops.operations.target import open_target
 
     target = open_target(env, job, set, param)
-    refuse_errors(check_job(target.job))
+    raise_on_errors(check_job(target.job))
     form = "tfjob" if target.environment.settings.trainops_manifests == "tfjob" else "jobs"
     files = imaging.render(target, Path(out), name, form)
     if json:

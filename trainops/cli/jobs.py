@@ -79,13 +79,13 @@ def check(
 
     Example: invoke check --job easyrec --offline
     """
-    from trainops.errors import refuse_errors
+    from trainops.errors import raise_on_errors
     from trainops.operations.check import check_cluster, preflight
     from trainops.operations.target import open_target
 
     target = open_target(env, job, set, param)
-    warnings = refuse_errors(preflight(target, offline))
-    warnings += [] if offline else refuse_errors(check_cluster(target))
+    warnings = raise_on_errors(preflight(target, offline))
+    warnings += [] if offline else raise_on_errors(check_cluster(target))
     for warning in warnings:
         print(warning, file=sys.stderr)
     if json:

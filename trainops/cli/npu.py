@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainops.cli.task import findings_json, print_json, task
-from trainops.errors import Finding, InputError, StageError, listing, refuse_errors
+from trainops.errors import Finding, InputError, StageError, listing, raise_on_errors
 from trainops.paths import shown
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ def ranktable(
 
 def _refuse_clashes(given: set[str]) -> None:
     clashes = {"from": {"hosts", "cards", "conf", "check"}, "conf": {"hosts"}, "check": {"out"}}
-    refuse_errors(
+    raise_on_errors(
         Finding(f"--{flag}", f"cannot go with --{other}", "Leave one of them out.")
         for flag in sorted(given)
         for other in sorted(clashes.get(flag, set()) & given)
@@ -131,7 +131,7 @@ def _write(table: object, warnings: list[Finding], out: str | None, as_json: boo
 
 
 def _show_verdict(path: Path, findings: list[Finding], as_json: bool) -> None:
-    _tell(warnings := refuse_errors(findings))
+    _tell(warnings := raise_on_errors(findings))
     if as_json:
         print_json(findings_json(warnings))
     else:

@@ -8,7 +8,7 @@ from common_io.exception import ConfigError
 from trainops.config.document import Document
 from trainops.config.inventory import Inventory
 from trainops.config.settings import PREFIX, Settings
-from trainops.errors import Finding, InputError, refuse_errors
+from trainops.errors import Finding, InputError, raise_on_errors
 from trainops_files.text import Unreadable, read_bytes
 from trainops_store import account as store_account
 
@@ -62,6 +62,6 @@ def _require(
 ) -> None:
     remedy = f"{needs} If this one comes from an environment variable, export it."
     missing = (f"{PREFIX}{service}_{name}" for name in names if not given[name])
-    refuse_errors(
+    raise_on_errors(
         Finding(document.where((key,)), f"{key} is empty or missing", remedy) for key in missing
     )

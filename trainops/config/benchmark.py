@@ -13,7 +13,7 @@ from trainops.config import overrides
 from trainops.config.document import Document, read_yaml
 from trainops.config.schema import Mistake, Section, validate
 from trainops.config.values import NUMBER, Count, PathText, Text, as_list, count, one_of
-from trainops.errors import Finding, InputError, did_you_mean, listing, refuse_errors
+from trainops.errors import Finding, InputError, did_you_mean, listing, raise_on_errors
 
 MODEL = "SSD-Resnet34"
 SECTION = "tensorflow_config"
@@ -146,7 +146,7 @@ def load_benchmark(file: Path, sets: Iterable[str] = ()) -> Benchmark:
     start = {k: Path() if document.where((SECTION, k)) == "--set" else file.parent for k in given}
     absolute = {key: os.path.abspath(start[key] / text) for key, text in given.items()}  # noqa: PTH100
     benchmark = Benchmark(values.model_copy(update=absolute), document)
-    refuse_errors(
+    raise_on_errors(
         Finding(benchmark.where(key), f"{key} is missing", f"runmode {values.runmode} needs it.")
         for key in benchmark.data_keys
         if key not in given
@@ -158,7 +158,7 @@ def parse_hardware(text: str) -> list[str]:
     words = [word.strip().lower() for word in text.split(",")]
     sizes = ["cluster" if word == "ct" else word for word in words]
     remedy = f"Give {listing([*HARDWARE, 'ct'], 'or')}, or several, as in 1p,4p,8p."
-    refuse_errors(
+    raise_on_errors(
         Finding("hardware", f'"{size}" is not a size', did_you_mean(size, HARDWARE) + remedy)
         for size in sizes
         if size not in HARDWARE

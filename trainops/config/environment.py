@@ -10,7 +10,7 @@ from trainops.config.document import Document
 from trainops.config.inventory import Inventory
 from trainops.config.schema import PLACEHOLDER, report_placeholder, texts, validate
 from trainops.config.settings import PREFIX, SECRETS, Settings
-from trainops.errors import Finding, refuse_errors
+from trainops.errors import Finding, raise_on_errors
 from trainops.paths import locate
 from trainops_store import account as store_account
 
@@ -53,7 +53,7 @@ def open_environment(env: str, sets: Iterable[str] = ()) -> Environment:
 def load_environment(source: Path, sets: Iterable[str] = ()) -> Environment:
     """Read the inventory at `source`, or raise all its mistakes together."""
     extra = {key: overrides.parse_value(text) for key, text in overrides.pairs("--set", sets)}
-    refuse_errors(
+    raise_on_errors(
         Finding("--set", f"{name} is a secret", "Keep it in Vault or an environment variable.")
         for name in extra.keys() & SECRETS
     )

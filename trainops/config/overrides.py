@@ -5,7 +5,7 @@ from typing import Any
 
 from trainops.config.document import Document, Keys, parse_yaml
 from trainops.config.yaml_nodes import TooBig
-from trainops.errors import Finding, InputError, refuse_errors
+from trainops.errors import Finding, InputError, raise_on_errors
 
 # Their keys are the user's own, and may hold dots: args.train_config.num_steps.
 FREE_FORM = ("args", "params", "inputs", "expect")
@@ -13,7 +13,7 @@ FREE_FORM = ("args", "params", "inputs", "expect")
 
 def pairs(flag: str, assignments: Iterable[str]) -> list[tuple[str, str]]:
     parts = [assignment.partition("=") for assignment in assignments]
-    refuse_errors(
+    raise_on_errors(
         Finding(flag, f'"{key}" is not KEY=VALUE', f"Write {flag} KEY=VALUE.")
         for key, equals, _ in parts
         if not (key.strip() and equals)

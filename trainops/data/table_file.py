@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from trainops.data import column_types, delimited, type_inference
-from trainops.errors import Finding, InputError, did_you_mean, listing, refuse_errors
+from trainops.errors import Finding, InputError, did_you_mean, listing, raise_on_errors
 
 SUFFIXES = (".csv", ".csv.gz", ".tsv", ".parquet")
 _TYPES = listing([*column_types.ARROW_TYPES, "decimal(p,s)"], "or")
@@ -33,7 +33,7 @@ class TableFile:
 
     def typed(self, types: Mapping[str, str]) -> pa.Table:
         """The rows under the given column names and types, in that order."""
-        refuse_errors(self._mismatches(types))
+        raise_on_errors(self._mismatches(types))
         convert = column_types.convert if self.lines is None else column_types.from_text
         columns, findings = {}, []
         for name, kind in types.items():
@@ -43,7 +43,7 @@ class TableFile:
                 problem = f'column {name} is {kind}, and "{str(bad.value)[:80]}" is not'
                 remedy = _FORMS.get(kind, "Write plain numbers that fit the type, such as 1234.5.")
                 findings.append(Finding(self.place(bad.index), problem, remedy))
-        refuse_errors(findings)
+        raise_on_errors(findings)
         return pa.table(columns)
 
     def without_partition(self, partition: Mapping[str, str]) -> "TableFile":
@@ -137,7 +137,7 @@ def _named(path: Path, sheet: delimited.Sheet) -> TableFile:
     declared = {
         name: kind.replace(" ", "") for name, (_, _, kind) in zip(names, cells, strict=True) if kind
     }
-    refuse_errors(
+    raise_on_errors(
         Finding(where, f'"{kind}" is not a type, in column {name}', f"Use {_TYPES}.")
         for name, kind in declared.items()
         if column_types.arrow_type(kind) is None

@@ -12,7 +12,7 @@ from trainops.config.cluster import Cluster
 from trainops.config.job import Job
 from trainops.errors import StageError
 from trainops.images import recipe
-from trainops.images.depot import Depot
+from trainops.images.bundle_source import BundleSource
 from trainops.images.recipe import Recipe
 from trainops.images.registry import Registry, RegistryUnreachable
 
@@ -107,10 +107,10 @@ class Builder(ExitStack):
 
     def _fetch_base(self, base: str) -> str:
         """Returns what the engine calls it: one from the bundle has a tag in place of a digest."""
-        depot = Depot.of(self.cluster.environment)
-        if depot and (path := depot.base_image(base, self.engine.platform.partition("/")[2])):
-            self.engine.load(depot.bundle.checked(path))
-            return str(depot.bundle.about(path)["reference"])
+        source = BundleSource.of(self.cluster.environment)
+        if source and (path := source.base_image(base, self.engine.platform.partition("/")[2])):
+            self.engine.load(source.bundle.checked(path))
+            return str(source.bundle.about(path)["reference"])
         self.engine.pull(base)
         return base
 

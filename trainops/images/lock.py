@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from trainops.config import lookalikes
 from trainops.config.job import Job
 from trainops.config.text import read_text
-from trainops.errors import Finding, InputError, refuse_errors
+from trainops.errors import Finding, InputError, raise_on_errors
 from trainops.frameworks import framework_of
 from trainops.paths import shown
 from trainops_supervisor import folder
@@ -136,7 +136,7 @@ def _read_requirements(path: Path, inside: tuple[Path, ...] = ()) -> list[Requir
             findings.append(Finding(f"{shown(path)}:{number}", *refusal))
         elif line:
             requirements.append(Requirement(line))
-    refuse_errors(findings)
+    raise_on_errors(findings)
     return requirements
 
 

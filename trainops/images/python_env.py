@@ -9,7 +9,7 @@ from filelock import FileLock
 from trainops import paths
 from trainops.config.job import Job
 from trainops.images import packages
-from trainops.images.depot import Depot
+from trainops.images.bundle_source import BundleSource
 from trainops.images.lock import (
     FILE_NAME,
     Lock,
@@ -23,14 +23,14 @@ from trainops.images.lock import (
 READY = ".trainops-ready"
 
 
-def python_for(pins: Pins, depot: Depot | None = None) -> Path:
+def python_for(pins: Pins, source: BundleSource | None = None) -> Path:
     """The interpreter of an environment with exactly these pins, built if there is none yet."""
     prefix = prefix_for(pins)
     if not is_built(pins):
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(prefix.with_suffix(".lock")):
             if not is_built(pins):  # Another deploy may have built it while we waited.
-                _build(pins, prefix, depot)
+                _build(pins, prefix, source)
     return prefix / "bin" / "python"
 
 
@@ -74,39 +74,39 @@ def own_lock(job: Job, platform: str) -> Lock | None:
     return own if own and own.fits(wanted_by(job)) and platform in own.platforms else None
 
 
-def lock_for(job: Job, platform: str, depot: Depot | None = None) -> Lock:
+def lock_for(job: Job, platform: str, source: BundleSource | None = None) -> Lock:
     own = own_lock(job, platform)
-    if depot is None:
+    if source is None:
         return own or cached_lock(wanted_by(job), platform)
-    lock = own or depot.lock(wanted_by(job), platform)
-    if lock is None or not depot.find(lock.platforms[platform]):
-        raise depot.lacks_job(job, platform)
+    lock = own or source.lock(wanted_by(job), platform)
+    if lock is None or not source.find(lock.platforms[platform]):
+        raise source.lacks_job(job, platform)
     return lock
 
 
-def tool_python(lock: Lock, depot: Depot | None = None) -> Path:
+def tool_python(lock: Lock, source: BundleSource | None = None) -> Path:
     """Of the lock's version, on this machine. It builds packages and compiles bytecode."""
     here, version = this_platform(), lock.wanted.python
     if here in lock.platforms:
         found: Lock | None = lock
-    elif depot:
-        found = depot.lock(Wanted(python=version, requirements=[]), here)
+    elif source:
+        found = source.lock(Wanted(python=version, requirements=[]), here)
     else:
         found = cached_interpreter(version, here)
     if found is None:
-        assert depot is not None
-        raise depot.lacks(f"Python {version} for this machine, which is {here}")
-    return python_for(Pins(conda=found.platforms[here].conda, packages=[]), depot)
+        assert source is not None
+        raise source.lacks(f"Python {version} for this machine, which is {here}")
+    return python_for(Pins(conda=found.platforms[here].conda, packages=[]), source)
 
 
 def install_for_image(
-    lock: Lock, platform: str, context: Path, used_at: str, depot: Depot | None = None
+    lock: Lock, platform: str, context: Path, used_at: str, source: BundleSource | None = None
 ) -> None:
     """Write python/ and packages/, for a platform that need not be this machine's."""
-    pins, target, python = lock.platforms[platform], context / "packages", tool_python(lock, depot)
+    pins, target, python = lock.platforms[platform], context / "packages", tool_python(lock, source)
     target.mkdir()
     options = (f"--prefix={target}", packages.platform_option(platform))
-    _install(pins, context / "python", used_at, depot, python, *options)
+    _install(pins, context / "python", used_at, source, python, *options)
     packages.compile_bytecode(python, target)
     for script in filter(Path.is_file, target.glob("bin/*")):
         text, mode = script.read_bytes(), script.stat().st_mode
@@ -130,23 +130,28 @@ def _cached(wanted: Wanted, platform: str, make: Callable[[], Lock]) -> Lock:
     return lock
 
 
-def _build(pins: Pins, prefix: Path, depot: Depot | None) -> None:
+def _build(pins: Pins, prefix: Path, source: BundleSource | None) -> None:
     # Built in place, since the prefix is written into its files. The marker comes last.
     shutil.rmtree(prefix, ignore_errors=True)
-    _install(pins, prefix, None, depot, prefix / "bin" / "python")
+    _install(pins, prefix, None, source, prefix / "bin" / "python")
     packages.compile_bytecode(prefix / "bin" / "python", prefix)
     (prefix / READY).touch()
 
 
 def _install(
-    pins: Pins, prefix: Path, used_at: str | None, depot: Depot | None, python: Path, *options: str
+    pins: Pins,
+    prefix: Path,
+    used_at: str | None,
+    source: BundleSource | None,
+    python: Path,
+    *options: str,
 ) -> None:
     from trainops.images import conda
 
-    if depot is None:
+    if source is None:
         conda.install(pins.conda, prefix, used_at)
         packages.install(pins, python, *options)
         return
-    with depot.unpacked(pins) as folder:
+    with source.unpacked(pins) as folder:
         conda.install(pins.conda, prefix, used_at, folder / "conda")
         packages.install_from(folder, pins, python, *options)

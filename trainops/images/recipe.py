@@ -15,7 +15,7 @@ from trainops.config.text import read_text
 from trainops.errors import InputError
 from trainops.frameworks import framework_of, runtime_packages
 from trainops.images import code, python_env
-from trainops.images.depot import Depot
+from trainops.images.bundle_source import BundleSource
 from trainops.images.lock import Lock
 from trainops.runs.names import slug
 from uaitrain.contract import DATA_DIR, OUTPUT_DIR, WORK_DIR
@@ -76,8 +76,8 @@ def dependencies(job: Job, cluster: Cluster) -> Recipe:
         return Recipe(
             f"own-{_hash(platform, text, content)}", text, None, partial(code.copy_code, job)
         )
-    base, depot = base_image(job, cluster), Depot.of(cluster.environment)
-    lock = python_env.lock_for(job, LOCK_PLATFORMS[platform], depot)
+    base, source = base_image(job, cluster), BundleSource.of(cluster.environment)
+    lock = python_env.lock_for(job, LOCK_PLATFORMS[platform], source)
     text = templates.render(
         "dockerfiles/dependencies.Dockerfile.j2",
         base=base,
@@ -86,7 +86,7 @@ def dependencies(job: Job, cluster: Cluster) -> Recipe:
         import_test=["python", "-c", f"import {framework_of(job).module}"],
     )
     pins = lock.platforms[LOCK_PLATFORMS[platform]]
-    fill = partial(_fill_python, lock, LOCK_PLATFORMS[platform], depot)
+    fill = partial(_fill_python, lock, LOCK_PLATFORMS[platform], source)
     return Recipe(f"python-{_hash(platform, text, pins.digest())}", text, base, fill)
 
 
@@ -119,8 +119,8 @@ def packed(base: str) -> Recipe:
     return Recipe(f"packed-{_hash(text)}", text, base, lambda _: None)
 
 
-def _fill_python(lock: Lock, platform: str, depot: Depot | None, context: Path) -> None:
-    python_env.install_for_image(lock, platform, context, PYTHON_PREFIX, depot)
+def _fill_python(lock: Lock, platform: str, source: BundleSource | None, context: Path) -> None:
+    python_env.install_for_image(lock, platform, context, PYTHON_PREFIX, source)
     (context / "large").mkdir()
     for file in list((context / "packages").rglob("*.so*")):
         if file.lstat().st_size >= LARGE_FILE:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from trainops.config.cluster import Cluster
 from trainops.config.environment import Environment
-from trainops.errors import Finding, InputError, TrainopsError, refuse_errors
+from trainops.errors import Finding, InputError, TrainopsError, raise_on_errors
 from trainops.operations.follow import PATIENCE_SECONDS
 from trainops.progress import Progress
 from trainops.remote.kubectl import Kubectl, KubectlError
@@ -99,7 +99,7 @@ class Application(ExitStack):
             findings += [f for f in checks.check_in_cluster(file, kubectl) if f.where not in places]
         except TrainopsError as error:
             raise InputError(*findings, *error.findings) from error
-        for warning in refuse_errors(findings):
+        for warning in raise_on_errors(findings):
             self.progress.warn(warning)
         return kubectl
 

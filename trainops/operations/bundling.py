@@ -8,8 +8,8 @@ from trainops.checks.files import check_lock
 from trainops.config.bundle import Bundle, Need
 from trainops.config.cluster import Cluster
 from trainops.config.job import Job, load_job
-from trainops.errors import Finding, InputError, StageError, TrainopsError, refuse_errors
-from trainops.images.depot import Depot
+from trainops.errors import Finding, InputError, StageError, TrainopsError, raise_on_errors
+from trainops.images.bundle_source import BundleSource
 from trainops.operations.tensorboard import pins as tensorboard
 from trainops.paths import locate, shown
 from trainops.progress import Progress
@@ -102,7 +102,7 @@ def _plan(
     jobs = [_open_job(name, request.params, progress) for name in request.jobs]
     known = _facts(cluster, progress, request)
     wanted = needs.of_environment(cluster, known)
-    if jobs or Depot.of(cluster.environment):
+    if jobs or BundleSource.of(cluster.environment):
         control = job_needs.control_platforms(known)
         wanted += toolkit.needs(control)
         wanted += [job_needs.locked(tensorboard.lock(), p, "tensorboard") for p in sorted(control)]
@@ -114,7 +114,7 @@ def _plan(
 def _open_job(name: str, params: Sequence[str], progress: Progress) -> Job:
     job = load_job(locate(name, "jobs", "job", "--job"), (), params)
     # The rest of a job, such as its data, may be only at the site.
-    for warning in refuse_errors(check_lock(job)):
+    for warning in raise_on_errors(check_lock(job)):
         progress.warn(warning)
     if job.spec.dockerfile:
         problem = "what a Dockerfile of your own fetches is not put in the bundle"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from trainops.errors import refuse_errors
+from trainops.errors import raise_on_errors
 from trainops.operations.check import is_plain_process, preflight
 from trainops.operations.follow import wait_and_collect
 from trainops.plan import Layout, Plan
@@ -67,7 +67,7 @@ class Deployment(ABC):
 
     def check(self) -> None:
         with self.progress.stage("check", "files and inputs"):
-            for warning in refuse_errors(
+            for warning in raise_on_errors(
                 preflight(self.target, has_image=bool(self.options.image))
             ):
                 self.progress.warn(warning)

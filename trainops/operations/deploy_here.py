@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from trainops.errors import InputError
-from trainops.images.depot import Depot
+from trainops.images.bundle_source import BundleSource
 from trainops.images.lock import Lock, this_platform
 from trainops.images.python_env import is_built, lock_for, python_for
 from trainops.operations.deploy import Deployment, Options
@@ -49,11 +49,11 @@ class LocalDeployment(Deployment):
     def image(self) -> tuple[Lock, Path]:
         """On this machine, what a job runs in is a Python environment."""
         with self.progress.stage("image", "building the Python environment") as stage:
-            depot = Depot.of(self.target.environment)
-            lock = lock_for(self.job, this_platform(), depot)
+            source = BundleSource.of(self.target.environment)
+            lock = lock_for(self.job, this_platform(), source)
             pins = lock.platforms[this_platform()]
             stage.skipped = is_built(pins)
-            python = python_for(pins, depot)
+            python = python_for(pins, source)
             stage.detail = f"Python {lock.wanted.python} with {len(pins.packages)} packages"
         return lock, python
 

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from trainops.ascend.host import NpuHost
 from trainops.config.cluster import Cluster
-from trainops.errors import InputError, refuse_errors
+from trainops.errors import InputError, raise_on_errors
 from trainops.images import recipe
 from trainops.operations import provisioning
 from trainops.operations.deploy import Deployment, Options
@@ -69,7 +69,7 @@ class SshDeployment(Deployment, ExitStack):
         with self.progress.stage("image") as stage:
             record.image = self.equip(stage)
             toolchains = {host: self.toolchain(host, record.id) for host in self.seating.hosts}
-            refuse_errors(allocation.check_toolchains(self.runner, self.seating, toolchains))
+            raise_on_errors(allocation.check_toolchains(self.runner, self.seating, toolchains))
         with self.store.locked():
             if rival := self.rival(earlier):
                 return rival
@@ -90,7 +90,7 @@ class SshDeployment(Deployment, ExitStack):
     def seat(self, earlier: Record | None, run_id: str | None) -> None:
         """With a run's id, its cards are taken too."""
         self.seating, findings = allocation.seat(self.runner, self.choose_seats, earlier, run_id)
-        for warning in refuse_errors(findings):
+        for warning in raise_on_errors(findings):
             self.progress.warn(warning)
         if self.brings_python:
             self.python = toolchain.python_on(self.runner, self.seating.hosts, self.job)

@@ -4,7 +4,7 @@ from contextlib import ExitStack, nullcontext, suppress
 from functools import cached_property, partial
 
 from trainops.config.cluster import Cluster
-from trainops.errors import refuse_errors
+from trainops.errors import raise_on_errors
 from trainops.operations import provisioning
 from trainops.operations.deploy import Deployment, Options
 from trainops.plan import Layout
@@ -65,7 +65,7 @@ class ClusterDeployment(Deployment, ExitStack):
         """Returns the form that the manifests take."""
         with self.progress.stage("cluster", "rights, storage and room"):
             form, findings = checks.check_all(self.runner.kubectl, self.job)
-            for warning in refuse_errors(findings):
+            for warning in raise_on_errors(findings):
                 self.progress.warn(warning)
         return form
 
@@ -75,7 +75,7 @@ class ClusterDeployment(Deployment, ExitStack):
         is_copy = earlier is not None and earlier.id != record.id
         with self.progress.stage("data", "trying storage and tables from a pod") as stage:
             if not (passed and passed.exists()):
-                refuse_errors(check_from_pod(window, job, environment))
+                raise_on_errors(check_from_pod(window, job, environment))
                 if passed:
                     passed.parent.mkdir(parents=True, exist_ok=True)
                     passed.touch()

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from trainops.checks.files import check_job
-from trainops.errors import InputError, refuse_errors
+from trainops.errors import InputError, raise_on_errors
 from trainops.progress import Progress
 from trainops.runners.imaging import builder_for
 from trainops.runners.kubernetes.manifests import Workload, as_yaml
@@ -12,7 +12,7 @@ from trainops.target import Target
 
 
 def make(target: Target, progress: Progress, is_pushed: bool) -> dict[str, object]:
-    refuse_errors(check_job(target.job))
+    raise_on_errors(check_job(target.job))
     with progress.stage("image") as stage, builder_for(target, stage) as builder:
         stage.detail = image = builder.publish() if is_pushed else builder.build()
         stage.skipped = not (builder.built or builder.pushed)

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from trainops.config.job import Job
-from trainops.errors import Finding, listing, refuse_errors
+from trainops.errors import Finding, listing, raise_on_errors
 from trainops.images.lock import FILE_NAME, PLATFORMS, Lock, read_lock, wanted_by
 from trainops.images.python_env import make_lock
 
 
 def lock_job(job: Job, platforms: Sequence[str], upgrade: bool) -> tuple[Lock, bool]:
     """The job's lock, and whether it was changed. Pins that still fit are kept."""
-    refuse_errors(
+    raise_on_errors(
         Finding("--platform", f'"{name}" is not a platform', f"Choose {listing(PLATFORMS, 'or')}.")
         for name in platforms
         if name not in PLATFORMS

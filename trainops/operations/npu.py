@@ -11,7 +11,7 @@ from trainops.ascend.host import GROUP, Card, NpuHost
 from trainops.ascend.pci import CHIPS
 from trainops.ascend.ranktable import RankTable
 from trainops.config.text import read_text
-from trainops.errors import Finding, InputError, did_you_mean, listing, refuse_errors
+from trainops.errors import Finding, InputError, did_you_mean, listing, raise_on_errors
 from trainops.paths import shown
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def table_for(chosen: Chosen) -> tuple[RankTable, list[Finding]]:
     """Also gives the warnings. The cards may be busy: a table is often written ahead."""
     from trainops.checks.npu import check_layout
 
-    warnings = refuse_errors(check_layout(chosen))
+    warnings = raise_on_errors(check_layout(chosen))
     table = ranktable.for_ranks([(host, card) for host, ids in chosen for card in ids])
     return table, warnings
 
@@ -97,5 +97,5 @@ def converted(path: Path, chip: str | None) -> tuple[object, list[Finding]]:
     is_old = table.version == ranktable.OLD
     if is_old:
         table = ranktable.for_chip(table.servers, chip or table.chip, shown(path))
-    warnings = refuse_errors(ranktable.validate(table, shown(path), chip))
+    warnings = raise_on_errors(ranktable.validate(table, shown(path), chip))
     return table.as_json() if is_old else json.loads(text), warnings

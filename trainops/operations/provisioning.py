@@ -12,7 +12,7 @@ from trainops.config.cluster import Cluster
 from trainops.config.cluster_checks import check_cluster
 from trainops.config.environment import load_environment
 from trainops.config.job import Job
-from trainops.errors import InputError, StageError, refuse_errors
+from trainops.errors import InputError, StageError, raise_on_errors
 from trainops.paths import locate, shown
 from trainops.progress import Progress
 from trainops.provision.playbook import Change, run_playbook
@@ -22,7 +22,7 @@ from trainops.provision.readiness import NPU, SITE, is_ready, remember_ready
 def open_cluster(env: str, sets: Sequence[str] = ()) -> Cluster:
     """No job is at hand here, so `sets` are settings and the roles' variables."""
     cluster = Cluster(load_environment(locate(env, "inventory", "environment", "--env"), sets))
-    for warning in refuse_errors(check_cluster(cluster)):
+    for warning in raise_on_errors(check_cluster(cluster)):
         print(warning, file=sys.stderr)
     return cluster
 

@@ -9,7 +9,7 @@ from typing import IO
 from trainops import paths
 from trainops.config.schema import Mistake
 from trainops.config.values import duration
-from trainops.errors import Finding, InputError, StageError, refuse_errors
+from trainops.errors import Finding, InputError, StageError, raise_on_errors
 from trainops.operations import trial
 from trainops.operations.check import preflight
 from trainops.operations.deploy import Options
@@ -37,7 +37,7 @@ def seconds_in(text: str | None) -> float:
 def try_here(target: Target, progress: Progress, options: Options, seconds: float) -> None:
     """Raise unless the trial passes. Only a failed one leaves its folder."""
     with progress.stage("smoke", f"a trial of up to {seconds:g} s on this machine") as stage:
-        for warning in refuse_errors(_findings(target, options)):
+        for warning in raise_on_errors(_findings(target, options)):
             progress.warn(warning)
         trials = paths.home() / target.environment.name / "smoke"
         trials.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from trainops import paths
 from trainops.config.cluster import Cluster
-from trainops.errors import Finding, InputError, refuse_errors
+from trainops.errors import Finding, InputError, raise_on_errors
 from trainops.provision.platforms import Platform
 from trainops.remote.ssh import Ssh
 
@@ -51,7 +51,7 @@ def probe(cluster: Cluster, hosts: Sequence[str], oldest_python: str) -> None:
     links = [Ssh.to(cluster.environment, host) for host in hosts]
     pythons = [_python(cluster, host) for host in hosts]
     with ThreadPoolExecutor(PARALLEL) as pool:
-        refuse_errors(finding for found in pool.map(look, links, pythons) for finding in found)
+        raise_on_errors(finding for found in pool.map(look, links, pythons) for finding in found)
 
 
 def platforms_of(cluster: Cluster, hosts: Sequence[str]) -> dict[str, Platform]:

@@ -11,7 +11,7 @@ from filelock import FileLock
 from trainops import paths
 from trainops.config.bundle import Bundle, Need
 from trainops.config.cluster import Cluster
-from trainops.errors import InputError, refuse_errors
+from trainops.errors import InputError, raise_on_errors
 from trainops.images import wheels
 from trainops.provision import pinned
 from trainops.provision.common_io_wheels import VERSION, Python, Wheel, choose
@@ -52,7 +52,7 @@ def packages_for(cluster: Cluster, wheel: Wheel, python: Python) -> Path:
     """A zip of all that the wheel requires: the bundle's, or else fetched once into the cache."""
     need = _packages_need(cluster, wheel, python)
     if bundle := Bundle.of(cluster):
-        refuse_errors(bundle.lacks([need]))
+        raise_on_errors(bundle.lacks([need]))
         return bundle.folder / need.path
     digest = hashlib.sha256(repr(need.about).encode()).hexdigest()
     path = paths.cache() / "wheels" / digest[:24] / need.path
@@ -108,7 +108,7 @@ def command_for(interpreter: str) -> list[str]:
 
 def _listed(cluster: Cluster, host: str, name: str) -> list[str] | None:
     document = cluster.environment.inventory.resolve(host, [name])
-    refuse_errors(document.findings)
+    raise_on_errors(document.findings)
     value = document.data.get(name)
     if value is not None and not isinstance(value, list):
         raise InputError.at(document.where((name,)), f"{name} must be a list", "Put it in [ ].")

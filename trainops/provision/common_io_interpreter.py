@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
-from trainops.errors import Finding, InputError, refuse_errors
+from trainops.errors import Finding, InputError, raise_on_errors
 from trainops.provision.common_io_wheels import MACHINES, Python, Wheel
 
 DISTRIBUTIONS = ("common-io", "trainops-common-io")
@@ -57,7 +57,7 @@ class Interpreter:
             if (found := self.packages.get(canonicalize_name(wanted.name)))
             and self._misfits(wanted, found)
         ]
-        refuse_errors(rivals + misfits)
+        raise_on_errors(rivals + misfits)
 
     def _misfits(self, wanted: Requirement, found: str) -> bool:
         version = self.python.version

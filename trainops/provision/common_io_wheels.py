@@ -13,7 +13,7 @@ from trainops.config.checksums import sha256
 from trainops.config.cluster import Cluster
 from trainops.config.document import read_yaml
 from trainops.config.settings import PinnedFile
-from trainops.errors import Finding, InputError, refuse_errors
+from trainops.errors import Finding, InputError, raise_on_errors
 from trainops.images import wheels
 from trainops.provision import pinned
 from trainops.provision.platforms import ARCHITECTURES
@@ -85,7 +85,7 @@ def choose(cluster: Cluster, python: Python, where: str) -> Wheel:
 
 def _vendors(cluster: Cluster, python: Python, where: str) -> Wheel:
     given, place = cluster.settings.trainops_common_io_wheels, cluster.environment.where
-    refuse_errors(
+    raise_on_errors(
         Finding(
             place(SETTING, key),
             f"{SETTING} has the key {key}, which is not a Python that common_io runs on",

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from trainops import paths
 from trainops.config.cluster import Cluster
-from trainops.errors import Finding, InputError, listing, refuse_errors
+from trainops.errors import Finding, InputError, listing, raise_on_errors
 from trainops.provision.access import platforms_of
 from trainops.provision.common_io import command_for, interpreters_of
 from trainops.provision.platforms import ARCHITECTURES, Platform
@@ -89,7 +89,7 @@ def stated(cluster: Cluster, keys: Sequence[str], kernels: Sequence[str]) -> Fac
     platforms = [_platform("--platform", key, kernel) for key in keys for kernel in kernels or [""]]
     hosts = sorted(_served(cluster))
     remedy = 'Say it in the inventory, as common_io_python_versions: ["3.11"], or use --facts.'
-    refuse_errors(
+    raise_on_errors(
         Finding(host, f"--platform does not say which version {listing(sorted(names))} is", remedy)
         for host in hosts
         if (names := _unversioned(cluster, host))

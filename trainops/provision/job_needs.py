@@ -9,7 +9,7 @@ from trainops.config.cluster import Cluster, Image
 from trainops.config.job import Job
 from trainops.config.pool import Pool
 from trainops.errors import InputError
-from trainops.images import depot, gathering, python_env, recipe
+from trainops.images import bundle_source, download, python_env, recipe
 from trainops.images.lock import PLATFORMS, Lock, Wanted, wanted_by
 from trainops.images.registry import Registry
 from trainops.provision import image_archives, programs
@@ -40,9 +40,9 @@ def of_jobs(cluster: Cluster, facts: Facts, jobs: Sequence[Job]) -> list[Need]:
 def locked(lock: Lock, platform: str, name: str) -> Need:
     pins = lock.platforms[platform]
     return Need(
-        f"{depot.PYTHONS}{platform}/{lock.wanted.python}-{pins.digest()[:16]}.tar",
-        depot.about(pins),
-        lambda target: gathering.write_archive(lock, platform, target) | {"made_for": name},
+        f"{bundle_source.PYTHONS}{platform}/{lock.wanted.python}-{pins.digest()[:16]}.tar",
+        bundle_source.about(pins),
+        lambda target: download.write_archive(lock, platform, target) | {"made_for": name},
     )
 
 
@@ -78,9 +78,9 @@ def _unlocked(wanted: Wanted, platform: str, name: str) -> Need:
             lock = python_env.cached_lock(wanted, platform)
         else:
             lock = python_env.cached_interpreter(wanted.python, platform)
-        return gathering.write_archive(lock, platform, target) | {"made_for": name}
+        return download.write_archive(lock, platform, target) | {"made_for": name}
 
-    return Need(depot.unlocked_path(wanted, platform), {}, make)
+    return Need(bundle_source.unlocked_path(wanted, platform), {}, make)
 
 
 def _base_image(job: Job, cluster: Cluster) -> Iterator[Need]:
@@ -88,7 +88,7 @@ def _base_image(job: Job, cluster: Cluster) -> Iterator[Need]:
         return
     source = recipe.base_image(job, cluster)
     architecture = cluster.settings.trainops_platform.partition("/")[2]
-    path, reference = depot.base_image_path(source, architecture), Reference.parse(source)
+    path, reference = bundle_source.base_image_path(source, architecture), Reference.parse(source)
     # An archive cannot keep a registry's digest, so that becomes the tag.
     tag = (reference.digest or "").replace(":", "-") or reference.tag or "latest"
     image = Image("base", f"{reference.registry}/{reference.path}:{tag}", source)

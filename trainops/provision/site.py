@@ -7,7 +7,7 @@ from typing import Any
 from trainops.config.bundle import Bundle
 from trainops.config.cluster import Cluster
 from trainops.config.cluster_checks import check_cluster
-from trainops.errors import Finding, InputError, refuse_errors
+from trainops.errors import Finding, InputError, raise_on_errors
 from trainops.provision import needs
 from trainops.provision.facts import with_packages
 from trainops.provision.platforms import Platform, system_packages, trainer_packages
@@ -15,9 +15,9 @@ from trainops.provision.registry import trust_files
 
 
 def refuse_mistakes(cluster: Cluster) -> None:
-    refuse_errors(check_cluster(cluster))
+    raise_on_errors(check_cluster(cluster))
     if bundle := Bundle.of(cluster, is_thorough=False):
-        refuse_errors(bundle.verify())
+        raise_on_errors(bundle.verify())
 
 
 def shared_variables(cluster: Cluster) -> dict[str, Any]:
@@ -75,7 +75,7 @@ def host_variables(cluster: Cluster, host: str, state: dict[str, Any]) -> dict[s
     packages = system_packages(cluster, host, platform)
     bundle = Bundle.of(cluster)
     if bundle:
-        refuse_errors(bundle.lacks(needs.of_hosts(cluster, {host: platform})))
+        raise_on_errors(bundle.lacks(needs.of_hosts(cluster, {host: platform})))
     installed = set(state["packages"].split())
     this |= {
         "platform": asdict(platform),
@@ -118,7 +118,7 @@ def _node(cluster: Cluster, host: str, platform: Platform, state: dict[str, Any]
     found = state["fixed"]
     if version in state["programs"]["kubelet"].split():  # It may have been upgraded by hand.
         found = {key: value for key, value in found.items() if key != "version"}
-    refuse_errors(
+    raise_on_errors(
         Finding(
             host,
             f"its cluster was made with {key} {found[key] or 'unset'}, not {value or 'unset'}",

@@ -15,8 +15,8 @@ from trainops import paths
 from trainops.config.bundle import Need
 from trainops.config.checksums import sha256
 from trainops.errors import InputError, StageError
-from trainops.images import gathering, packages, python_env, wheel_files
-from trainops.images.depot import TOOLKIT
+from trainops.images import download, packages, python_env, wheel_files
+from trainops.images.bundle_source import TOOLKIT
 from trainops.images.lock import Lock, Pins, PythonPackage, Wanted
 from trainops.installation import IS_CHECKOUT
 from trainops.provision import programs
@@ -76,7 +76,7 @@ def _files() -> dict[str, Path]:
 def _write_python(platform: str, target: Path) -> None:
     bare = python_env.cached_interpreter(PYTHON, platform).platforms[platform]
     pins = Pins(conda=bare.conda, packages=_packages(bare.python_version, platform))
-    gathering.write_archive(
+    download.write_archive(
         Lock(wanted=Wanted(python=PYTHON, requirements=[]), platforms={platform: pins}),
         platform,
         target,

@@ -9,7 +9,7 @@ from trainops.ascend import hccn, pci, smi, versions
 from trainops.ascend.host import Card, NpuHost, is_inference
 from trainops.ascend.output import last_line
 from trainops.config.environment import Environment
-from trainops.errors import Finding, InputError, did_you_mean, listing, refuse_errors
+from trainops.errors import Finding, InputError, did_you_mean, listing, raise_on_errors
 from trainops.remote.npu_probe import ProbeOutput, ask, on_each
 from trainops.remote.ssh import Ssh
 
@@ -21,7 +21,7 @@ LOAD = "Reboot if the driver was just installed; else see dmesg on that host."
 def survey(environment: Environment, hosts: Sequence[str]) -> dict[str, NpuHost]:
     """Raises the findings of all the hosts together."""
     found = survey_each(environment, hosts)
-    refuse_errors(
+    raise_on_errors(
         f for each in found.values() if isinstance(each, InputError) for f in each.findings
     )
     return {name: host for name, host in found.items() if isinstance(host, NpuHost)}
@@ -29,7 +29,7 @@ def survey(environment: Environment, hosts: Sequence[str]) -> dict[str, NpuHost]
 
 def survey_each(environment: Environment, hosts: Sequence[str]) -> dict[str, NpuHost | InputError]:
     known = environment.inventory.hosts
-    refuse_errors(
+    raise_on_errors(
         Finding(
             host, "is not in the inventory", f"{did_you_mean(host, known)}It has {listing(known)}."
         )

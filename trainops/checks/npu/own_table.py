@@ -21,7 +21,7 @@ def check_ranktable(path: Path | str, chosen: Chosen) -> list[Finding]:
         return list(error.findings)
     findings = ranktable.validate(table, where, chosen[0][0].chip)
     if difference := next(_differences(table, chosen), None):
-        remedy = f"It may be left from another job. {ranktable.WRITE_ANEW}"
+        remedy = f"It may be left from another job. {ranktable.WRITE_AGAIN}"
         findings.append(Finding(where, difference, remedy))
     return findings
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from trainops.checks.files import check_job
 from trainops.config.benchmark import MODEL
-from trainops.errors import Finding, InputError, listing, refuse_errors
+from trainops.errors import Finding, InputError, listing, raise_on_errors
 from trainops.operations.benchmark import files
 from trainops.operations.benchmark.setup import Setup
 from trainops.operations.deploy import Options
@@ -58,7 +58,7 @@ class BenchmarkRun(SshDeployment):
         if self.in_docker and not self.benchmark.values.docker_image:
             where = self.benchmark.where("docker_image")
             findings.append(Finding(where, "docker_image is missing", "Name one, as NAME:TAG."))
-        for warning in refuse_errors(findings):
+        for warning in raise_on_errors(findings):
             self.progress.warn(warning)
 
     def record_for(self, earlier: Record | None) -> Record:
@@ -68,7 +68,7 @@ class BenchmarkRun(SshDeployment):
         hosts = Placement(self.seats).hosts
         with_cards = allocation.with_cards(self.runner, hosts)
         seating = Placement(self.seats, survey(self.target.environment, with_cards))
-        for warning in refuse_errors([*self._check_cards(seating), *self._check_files(hosts)]):
+        for warning in raise_on_errors([*self._check_cards(seating), *self._check_files(hosts)]):
             self.progress.warn(warning)
         return seating
 

@@ -15,7 +15,7 @@ from trainops.config.job import FILE_NAMES, Job, load_job
 from trainops.config.jobfile import JobFile
 from trainops.config.schema import validate
 from trainops.config.settings import PREFIX
-from trainops.errors import Finding, InputError, refuse_errors
+from trainops.errors import Finding, InputError, raise_on_errors
 from trainops.frameworks import framework_of
 from trainops.images import code, lock, tensorflow_versions
 from trainops.images.python_env import cached_lock
@@ -66,7 +66,7 @@ def target_for(flags: OldFlags) -> Iterator[Target]:
 def _job(flags: OldFlags) -> Job:
     folder = flags.code_path.expanduser().resolve()
     has_job = any((folder / name).is_file() for name in FILE_NAMES)
-    refuse_errors(_mistakes(flags, folder, has_job))
+    raise_on_errors(_mistakes(flags, folder, has_job))
     job = load_job(folder, _job_sets(flags)) if has_job else _bare_job(folder)
     places = job.document.places
     script = os.path.normpath(flags.mainfile_path)

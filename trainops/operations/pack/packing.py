@@ -11,10 +11,10 @@ from filelock import FileLock
 from trainops import paths
 from trainops.checks.files import check_job, check_pairing
 from trainops.config.job import Job
-from trainops.errors import Finding, refuse_errors
+from trainops.errors import Finding, raise_on_errors
 from trainops.images import container, recipe
 from trainops.images.builder import Builder
-from trainops.images.depot import Depot
+from trainops.images.bundle_source import BundleSource
 from trainops.images.python_env import lock_for
 from trainops.operations import trial
 from trainops.operations.pack import commands, local_test
@@ -59,7 +59,7 @@ def pack(target: Target, progress: Progress, options: PackOptions) -> Packed:
     settings = target.environment.settings
     work = paths.home() / target.environment.name / "pack" / name
     with progress.stage("check", "files and the registry"):
-        for warning in refuse_errors(_findings(target, name, options)):
+        for warning in raise_on_errors(_findings(target, name, options)):
             progress.warn(warning)
         cpu, gpu = (builder_for(_for_image(target, options, gpus)) for gpus in (0, 1))
         cpu.registry.check_login()
@@ -137,7 +137,7 @@ def _cpu_only(target: Target) -> Iterator[Finding]:
         return
     platform = recipe.LOCK_PLATFORMS[target.environment.settings.trainops_platform]
     for package in (
-        lock_for(job, platform, Depot.of(target.environment)).platforms[platform].packages
+        lock_for(job, platform, BundleSource.of(target.environment)).platforms[platform].packages
     ):
         if CPU_ONLY.fullmatch(package.requirement):
             problem = f"both images get {package.requirement}, which may not use a GPU"

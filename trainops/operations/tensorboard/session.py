@@ -7,7 +7,7 @@ from pathlib import Path
 from trainops import paths
 from trainops.config.environment import Environment
 from trainops.errors import Finding, TrainopsError
-from trainops.images.depot import Depot
+from trainops.images.bundle_source import BundleSource
 from trainops.images.python_env import is_built, python_for
 from trainops.operations.lookup import open_run
 from trainops.operations.summaries import Summaries, copy_in, warning
@@ -46,7 +46,7 @@ def serve(
             progress.warn(Finding(run_id, "has no event files", remedy, "warning"))
         if not is_built(pins()):
             progress.note("Installing TensorBoard. This is done once.")
-        python = python_for(pins(), Depot.of(environment))
+        python = python_for(pins(), BundleSource.of(environment))
         server = stack.enter_context(serving(python, logdir, run_id, port))
         announce(run_id, server.url)
         if summaries:

@@ -8,7 +8,7 @@ from trainops.config.values import is_on
 from trainops.provision import pinned
 from trainops.provision.common_io_wheels import MACHINES
 from trainops.provision.npu.catalog import Installer
-from trainops.provision.npu.plan import Plan, make_plan
+from trainops.provision.npu.plan import NpuPlan, make_plan
 from trainops.provision.npu.run_file import driver_version_file
 from trainops.provision.npu.settings import NpuSettings, settings_of
 from trainops.provision.npu.state import State, files_to_read
@@ -24,7 +24,7 @@ class NpuAction(Action):
     def settings(self) -> NpuSettings:
         return settings_of(self.cluster, self.host)
 
-    def look(self) -> Plan:
+    def look(self) -> NpuPlan:
         settings, machine = self.settings, MACHINES[self.args["this"]["platform"]["architecture"]]
         ports = ["ip"] if settings.npu_subnets else []
         ports += ["gateway", "netdetect"] if settings.npu_gateways else []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from trainops.ascend.versions import is_same
 from trainops.config.settings import PinnedFile
-from trainops.errors import Finding, InputError, listing, refuse_errors
+from trainops.errors import Finding, InputError, listing, raise_on_errors
 from trainops.provision.pinned import name_of
 
 CHIPS = ("910", "910b", "310p")
@@ -66,7 +66,7 @@ def label_of(name: str) -> Label | None:
 
 def recognise(files: Iterable[PinnedFile], where: str) -> list[Installer]:
     labels = [(file, label_of(name_of(file))) for file in files]
-    refuse_errors(
+    raise_on_errors(
         Finding(where, f"{name_of(file)} is no Ascend installer that is known", KEEP_THE_NAME)
         for file, label in labels
         if label is None
@@ -88,7 +88,7 @@ def choose(listed: list[Installer], chip: str, machine: str, host: str) -> dict[
             if not is_same(one.version, other.version):
                 problem = f"npu_installers has both {other.name} and {one.name}"
                 raise InputError.at(host, problem, "Keep one version of each kind.")
-    refuse_errors(
+    raise_on_errors(
         Finding(
             host,
             f"has {chip} chips on {machine}, and no {kind} in npu_installers is for those",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from trainops.errors import Finding, StageError, listing, refuse_errors
+from trainops.errors import Finding, StageError, listing, raise_on_errors
 from trainops.provision.npu import catalog, python_packages
 from trainops.provision.npu.catalog import Installer
 from trainops.provision.npu.compatibility import LookInto, conflicts
@@ -12,21 +12,21 @@ from trainops.provision.npu.labels import node_labels
 from trainops.provision.npu.ports import Addressing, addressing
 from trainops.provision.npu.settings import NpuSettings
 from trainops.provision.npu.state import LEAVE_OUT, State
-from trainops.provision.npu.steps import Step, hardware_steps, software_steps
+from trainops.provision.npu.steps import NpuStep, hardware_steps, software_steps
 
 
 @dataclass(frozen=True)
-class Plan:
+class NpuPlan:
     settings: NpuSettings
     state: State
-    hardware: list[Step]
-    software: list[Step]
+    hardware: list[NpuStep]
+    software: list[NpuStep]
     addressing: Addressing
     adapters: list[Installer]
     warnings: list[Finding]
 
     @property
-    def upgrades(self) -> list[Step]:
+    def upgrades(self) -> list[NpuStep]:
         return [step for step in self.hardware + self.software if step.replaces]
 
     @property
@@ -68,11 +68,13 @@ class Plan:
         }
 
 
-def make_plan(settings: NpuSettings, state: State, engine: str | None, look_into: LookInto) -> Plan:
+def make_plan(
+    settings: NpuSettings, state: State, engine: str | None, look_into: LookInto
+) -> NpuPlan:
     listed = catalog.recognise(settings.npu_installers, state.host)
     chosen = catalog.choose(listed, state.chip, state.machine, state.host)
-    warnings = refuse_errors(conflicts(chosen, state, settings.npu_python_version, look_into))
-    plan = Plan(
+    warnings = raise_on_errors(conflicts(chosen, state, settings.npu_python_version, look_into))
+    plan = NpuPlan(
         settings,
         state,
         hardware_steps(chosen, state),
@@ -81,11 +83,11 @@ def make_plan(settings: NpuSettings, state: State, engine: str | None, look_into
         [chosen[kind] for kind in catalog.WHEELS if kind in chosen],
         warnings,
     )
-    refuse_errors(_objections(plan))
+    raise_on_errors(_objections(plan))
     return plan
 
 
-def _objections(plan: Plan) -> Iterator[Finding]:
+def _objections(plan: NpuPlan) -> Iterator[Finding]:
     settings, state, replaced = plan.settings, plan.state, plan.addressing.replaced
     if plan.upgrades and not settings.npu_allow_upgrade:
         yield Finding(

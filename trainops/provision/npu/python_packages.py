@@ -11,7 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from trainops import paths
 from trainops.config.bundle import Bundle, Need, drafting
 from trainops.config.cluster import Cluster
-from trainops.errors import InputError, refuse_errors
+from trainops.errors import InputError, raise_on_errors
 from trainops.images import wheels
 from trainops.provision.common_io_wheels import Python
 from trainops.provision.npu.catalog import Installer
@@ -42,7 +42,7 @@ def receipt(settings: NpuSettings, architecture: str, adapters: Iterable[Install
 def obtain(cluster: Cluster, wanted: Need) -> Path:
     """The bundle's zip, or else one that is fetched once into the cache."""
     if bundle := Bundle.of(cluster):
-        refuse_errors(bundle.lacks([wanted]))
+        raise_on_errors(bundle.lacks([wanted]))
         return bundle.folder / wanted.path
     path = paths.cache() / "wheels" / wanted.path
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from trainops.provision.npu.state import State
 
 
 @dataclass(frozen=True)
-class Step:
+class NpuStep:
     installer: Installer
     replaces: str | None
     """The version that is there."""
@@ -25,7 +25,7 @@ class Step:
         return f"install {kind} {version}"
 
 
-def hardware_steps(chosen: Mapping[str, Installer], state: State) -> list[Step]:
+def hardware_steps(chosen: Mapping[str, Installer], state: State) -> list[NpuStep]:
     """A first driver comes before the firmware, which is written through it. Later ones follow."""
     steps = []
     for kind in reversed(HARDWARE) if state.versions("driver") else HARDWARE:
@@ -33,13 +33,15 @@ def hardware_steps(chosen: Mapping[str, Installer], state: State) -> list[Step]:
             replaces = next(iter(state.versions(kind)), None)
             flags = ("--nox11", "--upgrade" if replaces else "--full", "--quiet")
             for_all = ("--install-for-all",) if kind == "driver" and not replaces else ()
-            steps.append(Step(chosen[kind], replaces, flags + for_all))
+            steps.append(NpuStep(chosen[kind], replaces, flags + for_all))
     return steps
 
 
-def software_steps(chosen: Mapping[str, Installer], state: State, engine: str | None) -> list[Step]:
+def software_steps(
+    chosen: Mapping[str, Installer], state: State, engine: str | None
+) -> list[NpuStep]:
     """`engine` is docker, containerd, or None on a host that runs no containers."""
-    steps: list[Step] = []
+    steps: list[NpuStep] = []
     for installer in (chosen[kind] for kind in SOFTWARE if kind in chosen):
         kind = installer.kind
         # The kernels live inside CANN's folder.
@@ -50,14 +52,14 @@ def software_steps(chosen: Mapping[str, Installer], state: State, engine: str | 
         if kind == "docker-runtime":
             scene = ("--install-scene=containerd",) if engine == "containerd" else ()
             flags = ("--upgrade",) if replaces else ("--install", *scene)
-            steps.append(Step(installer, replaces, flags, restart=engine or ""))
+            steps.append(NpuStep(installer, replaces, flags, restart=engine or ""))
         elif kind == "tfplugin":
-            steps.append(Step(installer, replaces, ("--install", "--quiet")))
+            steps.append(NpuStep(installer, replaces, ("--install", "--quiet")))
         else:
             flags = ("--nox11", "--install", "--quiet", "--install-for-all")
             if "-kernels-" in installer.name.lower():
                 flags += (f"--type={cann_for(installer, chosen, state)}",)
-            steps.append(Step(installer, replaces, flags, stdin="y"))
+            steps.append(NpuStep(installer, replaces, flags, stdin="y"))
     return steps
 
 

@@ -7,7 +7,7 @@ from itertools import combinations, product
 from trainops.config.bundle import Bundle, Need
 from trainops.config.cluster import Cluster
 from trainops.config.settings import PinnedFile
-from trainops.errors import Finding, InputError, refuse_errors
+from trainops.errors import Finding, InputError, raise_on_errors
 from trainops.provision import pinned
 from trainops.provision.common_io_wheels import MACHINES
 from trainops.provision.npu import catalog, python_packages
@@ -38,7 +38,7 @@ def refuse_mistakes(cluster: Cluster, architectures: Mapping[str, str]) -> None:
                 pinned.obtain(cluster, file)
             except InputError as error:
                 findings += error.findings
-    refuse_errors(findings)
+    raise_on_errors(findings)
     for host, architecture in architectures.items():
         if settings[host].npu_python_version:
             python_packages.obtain(cluster, python_packages.need(settings[host], architecture))

@@ -14,7 +14,7 @@ from trainops import paths, tools
 from trainops.config.job import Job
 from trainops.errors import InputError, StageError, listing
 from trainops.images import python_env
-from trainops.images.depot import Depot
+from trainops.images.bundle_source import BundleSource
 from trainops.images.lock import PLATFORMS, Lock
 from trainops.runners.ssh.connection import Connection
 from trainops.runners.ssh.runner import SshRunner
@@ -59,7 +59,7 @@ def python_on(runner: SshRunner, hosts: Sequence[str], job: Job) -> HostPython:
     if platform is None:
         remedy = f"A run's hosts are all {listing(PLATFORMS.values(), 'or all')}."
         raise InputError.at(listing(hosts), f"are {listing(sorted(machines))}", remedy)
-    lock = python_env.lock_for(job, platform, Depot.of(runner.pool.environment))
+    lock = python_env.lock_for(job, platform, BundleSource.of(runner.pool.environment))
     if runner.pool.is_this_machine:
         return HostPython(lock, platform, str(python_env.prefix_for(lock.platforms[platform])))
     name = lock.platforms[platform].digest()[:24]
@@ -70,10 +70,10 @@ def install_python(
     runner: SshRunner, hosts: Sequence[str], python: HostPython, tell: Callable[[str], None]
 ) -> bool:
     """False if every host had it. It is built here, so hosts need no network."""
-    depot = Depot.of(runner.pool.environment)
+    source = BundleSource.of(runner.pool.environment)
     if runner.pool.is_this_machine:
         was_built = python_env.is_built(python.lock.platforms[python.platform])
-        python_env.python_for(python.lock.platforms[python.platform], depot)
+        python_env.python_for(python.lock.platforms[python.platform], source)
         return not was_built
     pattern = glob.escape(python.executable)
     has_it = runner.on_each(hosts, lambda link: link.find(pattern)[pattern])
@@ -83,7 +83,7 @@ def install_python(
     with tempfile.TemporaryDirectory(dir=paths.cache()) as folder:
         tell("building the Python environment")
         python_env.install_for_image(
-            python.lock, python.platform, Path(folder), python.prefix, depot
+            python.lock, python.platform, Path(folder), python.prefix, source
         )
         tell(f"sending the Python environment to {listing(lacking)}")
         runner.on_each(runner.apart(lacking), lambda link: _send(link, Path(folder), python.prefix))

@@ -39,7 +39,7 @@ def base_image_path(reference: str, architecture: str) -> str:
     return f"images/{architecture}/base-{hashlib.sha256(reference.encode()).hexdigest()[:12]}.tar"
 
 
-class Depot:
+class BundleSource:
     def __init__(self, bundle: Bundle, environment: Environment) -> None:
         self.bundle = bundle
         self.environment = environment

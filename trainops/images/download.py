@@ -18,7 +18,7 @@ from trainops import paths
 from trainops.config.bundle import drafting
 from trainops.config.checksums import sha256
 from trainops.errors import StageError
-from trainops.images import depot, packages, python_env, wheel_files
+from trainops.images import bundle_source, packages, python_env, wheel_files
 from trainops.images.lock import PLATFORMS, Lock, Pins, PythonPackage
 
 OLD_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
@@ -34,18 +34,18 @@ def write_archive(lock: Lock, platform: str, target: Path) -> dict[str, str]:
     with FileLock(kept.with_suffix(".lock")):
         if not (kept.exists() and checksum.exists() and checksum.read_text() == sha256(kept)):
             with drafting(kept, kept.parent) as draft:
-                _gather(lock, platform, draft)
+                _fill_archive(lock, platform, draft)
             checksum.write_text(sha256(kept))
         shutil.copyfile(kept, target)
-    return depot.about(pins)
+    return bundle_source.about(pins)
 
 
-def _gather(lock: Lock, platform: str, target: Path) -> None:
+def _fill_archive(lock: Lock, platform: str, target: Path) -> None:
     from trainops.images import conda
 
     pins, folder = lock.platforms[platform], target.with_name("files")
     (folder / "wheels").mkdir(parents=True)
-    lock.write(folder / depot.LOCK_MEMBER)
+    lock.write(folder / bundle_source.LOCK_MEMBER)
     conda.download(pins.conda, folder / "conda")
     published = _with_wheels(pins, platform)
     if published:
