@@ -46,7 +46,7 @@ def test_a_failure_is_explained_with_markup_as_text_and_without_secrets(cli):
     for text in ("<marquee>", "<blink>", f"</pre><script>--note={MARKUP}", f"{MARKUP} by step"):
         assert text in page.text
     assert "replica_failed" in page.text
-    assert "Mend what its last lines say" in page.text
+    assert "Fix the error in the last lines" in page.text
     assert "--hook=[hidden] --db_password=[hidden]" in page.text
     assert not [word for word in ("hush", "opensesame", "url(") if word in Path(path).read_text()]
 

@@ -1,5 +1,6 @@
 """Results, as people read them."""
 
+import posixpath
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
@@ -9,11 +10,12 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from trainops.cli.next_steps import after_detaching, command, next_steps
 from trainops.cli.task import print_json
-from trainops.installation import program
 from trainops.paths import shown
 from trainops.runs.logs import Lines
-from trainops.runs.reasons import REMEDIES
+from trainops.runs.metrics import describe_metrics, last_step
+from trainops.runs.reasons import remedy_for
 from trainops.runs.record import Record
 
 if TYPE_CHECKING:
@@ -30,7 +32,7 @@ def duration(seconds: float) -> str:
 
 
 def table(rows: Iterable[Sequence[str]], indent: str = "", file: TextIO | None = None) -> None:
-    """Never wrapped or cut, so that a path or a command can be copied."""
+    """Print aligned columns. No cell is wrapped or cut, so a path or a command can be copied."""
     rows = list(rows)
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
@@ -47,14 +49,18 @@ def run(record: Record, env: str, as_json: bool) -> None:
     Console(soft_wrap=True).print(Text.assemble("\nRun ", (record.id, "bold"), " ", state, reason))
     for line in record.last_lines:
         print(f"  {record.failed_in} | {line}")
-    if record.reason_code in REMEDIES:
-        print(f"  {REMEDIES[record.reason_code]}")
+    if remedy := remedy_for(record):
+        print(f"  {remedy}")
     stages = (f"{s.name} {'skipped' if s.skipped else duration(s.seconds)}" for s in record.stages)
     output = shown(record.output_dir) if record.output_dir else record.output_uri or ""
     facts = [
+        ("Name", _own_name(record)),
+        ("Job", "" if record.job in record.id else record.job),
         ("Step", _pace(record)),
-        ("Metrics", _metrics(record)),
-        ("Model", f"{output}/{record.models[0]}") if record.models else ("Output", output),
+        ("Metrics", ", ".join(describe_metrics(record, with_step=False))),
+        ("Model", posixpath.join(output, record.models[0]))
+        if record.models
+        else ("Output", output),
         ("Stored", record.store_uri or ""),
         ("Stages", ", ".join(stages)),
         ("Time", _time(record)),
@@ -62,18 +68,25 @@ def run(record: Record, env: str, as_json: bool) -> None:
     ]
     table((row for row in facts if row[1]), indent="  ")
     print("Next:")
-    table(_next_steps(record, env), indent="  ")
+    table(next_steps(record, env), indent="  ")
 
 
 def runs(records: Sequence[Record], env: str) -> None:
     if not records:
-        print(f"No runs yet. Start one: {_command('deploy', env)}")
+        print(f"No runs yet. Start one: {command('deploy', env)}")
         return
-    rows = (
-        (r.id, r.job, r.state, f"{r.created.astimezone():%Y-%m-%d %H:%M}", r.user, _result(r))
-        for r in records
-    )
-    table([("RUN", "JOB", "STATE", "STARTED", "USER", "RESULT"), *rows])
+    columns = {
+        "RUN": [record.id for record in records],
+        "NAME": [_own_name(record) for record in records],
+        "JOB": [record.job for record in records],
+        "STATE": [record.state for record in records],
+        "STARTED": [f"{record.created.astimezone():%Y-%m-%d %H:%M}" for record in records],
+        "USER": [record.user for record in records],
+        "RESULT": [_result(record) for record in records],
+    }
+    if not any(columns["NAME"]):
+        del columns["NAME"]
+    table([list(columns), *zip(*columns.values(), strict=True)])
 
 
 def lines(batch: Lines, file: TextIO) -> None:
@@ -84,7 +97,7 @@ def lines(batch: Lines, file: TextIO) -> None:
 
 def left_running(record: Record, env: str) -> None:
     print(f"\nRun {record.id} goes on without you.", file=sys.stderr)
-    table(_while_running(record, env), indent="  ", file=sys.stderr)
+    table(after_detaching(record, env), indent="  ", file=sys.stderr)
 
 
 def preview(planned: "Preview") -> None:
@@ -100,16 +113,15 @@ def preview(planned: "Preview") -> None:
     table(rows, indent="  ")
 
 
-def _metrics(record: Record, most: int | None = None) -> str:
-    def number(value: float | None) -> str:
-        return "NaN" if value is None else f"{value:.4g}" if value % 1 else f"{value:.0f}"
-
-    return ", ".join(f"{k} {number(v)}" for k, v in list(record.metrics.items())[:most])
+def _own_name(record: Record) -> str:
+    """The name as it was typed, if the id differs from it: an id has only a-z, 0-9 and -."""
+    return record.name if record.name and record.name != record.id else ""
 
 
 def _pace(record: Record) -> str:
+    step = last_step(record)
     rate = f", {record.steps_per_second:.3g} a second" if record.steps_per_second else ""
-    return "" if record.global_step is None else f"{record.global_step}{rate}"
+    return "" if step is None else f"{step}{rate}"
 
 
 def _time(record: Record) -> str:
@@ -119,33 +131,6 @@ def _time(record: Record) -> str:
 
 
 def _result(record: Record) -> str:
-    return (record.reason_code or "") if record.state == "failed" else _metrics(record, most=3)
-
-
-def _command(words: str, env: str) -> str:
-    return f"{program()} {words}" + ("" if env == "local" else f" --env {shlex.quote(env)}")
-
-
-def _while_running(record: Record, env: str) -> list[tuple[str, str]]:
-    return [
-        (_command(f"logs {record.id} --follow", env), "return to it"),
-        (_command(f"status {record.id}", env), "see how it is going"),
-        (_command(f"stop {record.id}", env), "stop it"),
-    ]
-
-
-def _next_steps(record: Record, env: str) -> list[tuple[str, str]]:
-    if not record.is_final:
-        return _while_running(record, env)
-    role = f" --role {record.failed_in}" if record.failed_in else ""
-    steps = [(_command(f"logs {record.id}{role}", env), "read the logs")]
-    if record.state == "succeeded":
-        job = shlex.quote(shown(record.request.job_home))
-        fetch = [] if record.output_dir else [(_command(f"fetch {record.id}", env), "copy it here")]
-        return [
-            *fetch,
-            *steps,
-            (_command(f"deploy --job {job} --set KEY=VALUE", env), "train with a change"),
-            (_command("runs", env), "compare runs"),
-        ]
-    return [*steps, (_command(f"resume {record.id}", env), "go on from its last checkpoint")]
+    if record.state == "failed":
+        return record.reason_code or ""
+    return ", ".join(describe_metrics(record)[:3])

@@ -11,7 +11,8 @@ from trainops.progress import Progress
 from trainops.remote.kubectl import KubectlError
 from trainops.runners import Runner
 from trainops.runs.logs import Lines, LogReader, belongs_to
-from trainops.runs.reasons import REMEDIES
+from trainops.runs.metrics import describe_metrics
+from trainops.runs.reasons import remedy_for
 from trainops.runs.record import Record
 from trainops_supervisor import agent, folder
 
@@ -108,12 +109,11 @@ def _hold_up(record: Record) -> Finding | None:
     """Why a run that has not ended is not getting on."""
     if record.is_final or record.reason is None:
         return None
-    return Finding(record.id, record.reason, REMEDIES.get(record.reason_code or "", ""), "warning")
+    return Finding(record.id, record.reason, remedy_for(record), "warning")
 
 
 def _headline(record: Record) -> str:
     if record.is_final:
         return record.state
-    numbers = (f"{name} {value:g}" for name, value in record.metrics.items() if value is not None)
     retry = [f"attempt {record.attempts}"] if record.attempts > 1 else []
-    return ", ".join([record.step or record.state, *retry, *numbers])
+    return ", ".join([record.step or record.state, *retry, *describe_metrics(record)])

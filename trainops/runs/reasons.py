@@ -1,20 +1,23 @@
 """The next step for each `reason_code`. docs/operate/troubleshooting.md says more."""
 
+from trainops.installation import worded
+from trainops.runs.record import Record
+
 REMEDIES = {
     "missing_output": "Have the job write it under $TRAINOPS_OUTPUT_DIR, or correct `outputs`.",
     "expect_failed": "Train longer or check the data. The output is kept; `latest` has not moved.",
     "bad_metrics": 'Have the job write metrics.json as one object, such as {"auc": 0.93}.',
-    "max_time": "Resume it, with --set max_time=… if it needs longer at a stretch.",
+    "max_time": "Resume it, with --set max_time=… if it needs more time.",
     "nan_loss": "Lower the learning rate or check the data, and deploy again.",
-    "no_progress": "Its log shows where it hung. Resume it, with a longer max_stall if it had not.",
-    "upload_failed": "Its output is safe in the run's folder. Mend the store, and resume it.",
-    "replica_failed": "Mend what its last lines say, and deploy again.",
-    "step_failed": "Mend what its last lines say, and deploy again.",
+    "no_progress": "Its log shows where it hung. If it was only slow, raise max_stall.",
+    "upload_failed": "Its output is safe in the run's folder. Fix the store, and resume it.",
+    "replica_failed": "Fix the error in the last lines, then deploy again.",
+    "step_failed": "Fix the error in the last lines, then deploy again.",
     "replica_lost": "Look for a restart or a lack of memory on its machine, then resume.",
     "lost": "The machine restarted, or the processes were killed. Resume it.",
-    "launch_failed": "Mend what the last lines say. playbooks/trainers.yml sets up SSH for mpirun.",
+    "launch_failed": "Fix the error in the last lines. playbooks/trainers.yml sets up SSH.",
     "disk_full": "Make room there. The run waits, and uses its retries where a write failed.",
-    "evicted": "Resume it. With `retries` in job.yml, a run rides this out by itself.",
+    "evicted": "Resume it. With `retries` in job.yml, a run restarts by itself.",
     "out_of_memory": "Resume it with more: --set resources.memory=…",
     "image_pull": "Check that the registry has the image, then run `invoke verify`.",
     "no_room": "Ask for less with --set resources.…, or set trainops_autoscaled to wait for room.",
@@ -22,5 +25,20 @@ REMEDIES = {
     "mount_failed": "Check the storage claim, and any volume that trainops_pod_patch names.",
     "refused": "Ask the cluster's administrator about that quota or policy.",
     "queued": "It is waiting for a queue to admit it, or the training operator is not running.",
-    "start_timeout": "`kubectl describe pods` says why they wait. Mend that, and resume.",
+    "start_timeout": "`kubectl describe pods` says why they wait. Fix that, and resume.",
 }
+NEVER_REPORTED = (
+    'Have the job write the metric to $TRAINOPS_OUTPUT_DIR/metrics.json, as in {"auc": 0.93}, '
+    "or correct its name in `expect`."
+)
+HOST_DID_NOT_START = "The supervisor's log shows why its host was late. Fix that, and resume."
+
+
+def remedy_for(record: Record) -> str:
+    """What to do about the run's `reason_code`, or nothing if it has none."""
+    code = record.reason_code or ""
+    if code == "expect_failed" and "never reported" in (record.reason or ""):
+        return NEVER_REPORTED
+    if code == "start_timeout" and record.form is None:
+        return HOST_DID_NOT_START
+    return worded(REMEDIES.get(code, ""))

@@ -12,7 +12,7 @@ from trainops.operations.report import tables
 from trainops.operations.report.charts import FRAME, charts
 from trainops.operations.report.collect import ReportedRun
 from trainops.operations.report.settings import HIDDEN, secrets_in
-from trainops.runs.reasons import REMEDIES
+from trainops.runs.reasons import remedy_for
 from trainops.runs.record import now
 
 COLOURS = 6
@@ -43,7 +43,7 @@ def render(subjects: Sequence[ReportedRun], secrets: Iterable[str]) -> str:
         subjects=subjects,
         labels=[record.name or record.id for record in records],
         is_comparison=len(subjects) > 1,
-        remedies=REMEDIES,
+        remedy_for=remedy_for,
         frame=FRAME,
         charts=drawn[:shown],
         more_charts=drawn[shown:],

@@ -1,0 +1,110 @@
+"""The `Next:` lines under a run's summary: the commands that fit its state and its cause."""
+
+import shlex
+
+from trainops.installation import program
+from trainops.paths import shown
+from trainops.runs.record import Record
+
+NextStep = tuple[str, str]
+"""A command, and what it is for."""
+
+# In these commands, {deploy} repeats the run's job, parameters and overrides.
+DEPLOY_FIXED = ("{deploy}", "train again, once the job is fixed")
+RESUME = ("resume {run}", "continue from its last checkpoint")
+RESUME_FIXED = ("resume {run}", "continue, once the cause is fixed")
+RESUME_UNCHANGED = ("resume {run}", "continue with the same code, if the job was not at fault")
+VERIFY = ("verify", "test the hosts and the cluster")
+
+AFTER_FAILURE: dict[str, list[NextStep]] = {
+    "replica_failed": [DEPLOY_FIXED, RESUME_UNCHANGED],
+    "step_failed": [DEPLOY_FIXED, RESUME_UNCHANGED],
+    "missing_output": [DEPLOY_FIXED],
+    "bad_metrics": [DEPLOY_FIXED],
+    "expect_failed": [("report {run}", "see its curves"), ("{deploy}", "train again, changed")],
+    "nan_loss": [("report {run}", "see where the loss diverged"), DEPLOY_FIXED],
+    "max_time": [RESUME, ("resume {run} --set max_time=TIME", "continue with more time")],
+    "no_progress": [RESUME, ("resume {run} --set max_stall=TIME", "continue, and wait longer")],
+    "out_of_memory": [("resume {run} --set {memory}=SIZE", "continue with more memory")],
+    "upload_failed": [("resume {run}", "upload again, once the store is fixed")],
+    "evicted": [RESUME],
+    "replica_lost": [RESUME],
+    "lost": [RESUME],
+    "stopped": [RESUME],
+    "not_started": [("{deploy}", "start it again")],
+    "disk_full": [RESUME_FIXED],
+    "launch_failed": [VERIFY, RESUME_FIXED],
+    "image_pull": [VERIFY, RESUME_FIXED],
+    "mount_failed": [VERIFY, RESUME_FIXED],
+    "missing_secret": [("bootstrap", "restore the Secrets of trainops"), RESUME_FIXED],
+    "no_room": [
+        ("resume {run} --set trainops_autoscaled=true", "wait for room"),
+        ("resume {run} --set resources.KEY=VALUE", "ask for less"),
+    ],
+    "refused": [RESUME_FIXED],
+    "queued": [RESUME_FIXED],
+    "start_timeout": [RESUME_FIXED],
+}
+# With these, the training ran to its end, so its output is worth a look.
+HAS_OUTPUT = ("expect_failed", "bad_metrics", "upload_failed")
+# With these, nothing ran that could have written a log.
+HAS_NO_LOGS = ("not_started", "image_pull", "mount_failed", "missing_secret", "no_room", "refused")
+
+
+def command(words: str, env: str) -> str:
+    """What the user would type to run a task in this environment."""
+    return f"{program()} {words}" + ("" if env == "local" else f" --env {shlex.quote(env)}")
+
+
+def next_steps(record: Record, env: str) -> list[NextStep]:
+    steps = _after_the_end(record) if record.is_final else _while_active(record)
+    return _filled(steps, record, env)
+
+
+def after_detaching(record: Record, env: str) -> list[NextStep]:
+    """For a run that was last seen some time ago, so its state is not known."""
+    return _filled(_while_active(record.model_copy(update={"state": "running"})), record, env)
+
+
+def _while_active(record: Record) -> list[NextStep]:
+    steps = [("logs {run} --follow", "return to it"), ("status {run}", "see how it is going")]
+    if record.state == "pending":
+        steps.append(("resume {run}", "start it, if its deploy was interrupted"))
+    if VERIFY in AFTER_FAILURE.get(record.reason_code or "", []):
+        steps.append(VERIFY)
+    if record.state != "stopping":
+        steps.append(("stop {run}", "stop it"))
+    return steps
+
+
+def _after_the_end(record: Record) -> list[NextStep]:
+    code, steps = record.reason_code or "", []
+    if not record.output_dir and (record.state == "succeeded" or code in HAS_OUTPUT):
+        steps.append(("fetch {run}", "copy its output here"))
+    if record.attempts or code not in HAS_NO_LOGS:
+        has_own_log = record.failed_in and code not in HAS_NO_LOGS
+        steps.append(("logs {run} --role {role}" if has_own_log else "logs {run}", "read the logs"))
+    if record.is_benchmark:  # It has no job to deploy, and cannot be resumed.
+        return [*steps, ("runs", "compare runs")]
+    if record.state == "succeeded":
+        changed = ("{deploy} --set KEY=VALUE", "train with a change")
+        return [*steps, changed, ("runs", "compare runs")]
+    return [*steps, *AFTER_FAILURE.get(code, [RESUME])]
+
+
+def _filled(steps: list[NextStep], record: Record, env: str) -> list[NextStep]:
+    request = record.request
+    deploy = ["deploy", "--job", shown(request.job_home)]
+    for flag, items in (("--param", request.params), ("--set", request.sets)):
+        deploy += [word for item in items for word in (flag, item)]
+    if record.name and record.reason_code == "not_started":  # Any other name is used up.
+        deploy += ["--name", record.name]
+    # A role's own memory wins over the shared one, so that is the key to raise.
+    role, _, index = (record.failed_in or "").rpartition("-")
+    values = {
+        "run": record.id,
+        "role": record.failed_in,
+        "deploy": shlex.join(deploy),
+        "memory": f"resources.{role}.memory" if index.isdecimal() else "resources.memory",
+    }
+    return [(command(words.format_map(values), env), purpose) for words, purpose in steps]
