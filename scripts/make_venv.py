@@ -49,7 +49,7 @@ def install_uv() -> None:
 
 
 def pip_settings() -> dict[str, str]:
-    """What `pip install` would go by. pip reads its own files and variables."""
+    """The settings that `pip install` would use, as pip itself reports them."""
     python = sys.executable if find_spec("pip") else PYTHON
     done = subprocess.run([python, "-m", "pip", "config", "list"], capture_output=True, text=True)
     listed = dict(line.split("=", 1) for line in done.stdout.splitlines() if "=" in line)

@@ -48,7 +48,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def parse(words: list[str]) -> argparse.Namespace:
-    """No message repeats a value that it does not understand, which may be a secret."""
+    """Parse the flags. Errors never repeat an unknown value, which may be a secret."""
     parser, given = make_parser(), {word.partition("=")[0] for word in words}
     if secrets := [flag for flag in SECRETS if flag in given]:
         problem = "is a secret, which other users of this machine can read on a command line"

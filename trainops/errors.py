@@ -38,7 +38,7 @@ class TrainopsError(Exception):
 
 
 class StageError(TrainopsError):
-    """The input was sound, and the work failed."""
+    """The input was valid, but the work failed."""
 
 
 class ConnectionLost(StageError):
@@ -52,7 +52,7 @@ class InputError(TrainopsError):
 
 
 def raise_on_errors(findings: Iterable[Finding]) -> list[Finding]:
-    """Raise all the findings if any is an error; else return them, all warnings."""
+    """Raise all the findings if any is an error. Otherwise return them: they are warnings."""
     unique = list(dict.fromkeys(findings))
     if any(finding.severity == "error" for finding in unique):
         raise InputError(*unique)
@@ -60,18 +60,18 @@ def raise_on_errors(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def listing(words: Iterable[str], last: str = "and") -> str:
-    """`a, b and c`."""
+    """Join words as `a, b and c`."""
     *others, final = list(words) or ["none"]
     return f"{', '.join(others)} {last} {final}" if others else final
 
 
 def counted(count: int, noun: str) -> str:
-    """`1 row`, `2,000 rows`."""
+    """Write a count as `1 row` or `2,000 rows`."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """The opening of a remedy, with its trailing space, or nothing if no choice is close."""
+    """`Did you mean "x"? `, to start a remedy with, or nothing if no choice is close."""
     by_folded = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(word.lower(), by_folded, n=1, cutoff=0.7)
     return f'Did you mean "{by_folded[close[0]]}"? ' if close else ""

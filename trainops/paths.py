@@ -39,12 +39,12 @@ def names_in(folder: str) -> list[str]:
 
 
 def home() -> Path:
-    """Run folders."""
+    """The folder of runs and of each environment's state."""
     return Path(os.environ.get("TRAINOPS_HOME") or workspace() / ".trainops").expanduser().resolve()
 
 
 def cache() -> Path:
-    """Downloads and Python environments. All of it can be made again."""
+    """The folder of downloads and Python environments. All of it can be made again."""
     base = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
     return Path(os.environ.get("TRAINOPS_CACHE") or base / "trainops").expanduser().resolve()
 
@@ -56,7 +56,7 @@ def shown(path: Path | str) -> str:
 
 
 def locate(name: str, folder: str, noun: str, flag: str) -> Path:
-    """What `--env` or `--job` means: a name under `folder` in the workspace, or a path."""
+    """Resolve `--env` or `--job`: a name under `folder` in the workspace, or a path."""
     parent = workspace() / folder
     named = [] if name.startswith((".", "/", "~")) else [parent / name]
     for candidate in (*named, Path(name).expanduser()):

@@ -42,13 +42,13 @@ def missing(name: str) -> InputError:
 
 
 def require(*names: str) -> None:
-    """Refuse now, with every program that is absent, and not halfway through the work."""
+    """Raise an error that lists every missing program, before the work starts."""
     if absent := [name for name in names if shutil.which(name) is None]:
         raise InputError(*(finding for name in absent for finding in missing(name).findings))
 
 
 def require_compiler(build_output: str) -> None:
-    """For a build that failed: refuse if the compiler that it asked for is absent."""
+    """Raise if a failed build's output asks for a compiler that is missing."""
     if asked := NO_COMPILER.search(build_output):
         require("g++" if "+" in asked[1] else "gcc")
 

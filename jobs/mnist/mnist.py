@@ -49,7 +49,7 @@ def read_digits(part: str) -> Digits:
 
 
 def batch_for(step: int, digits: Digits) -> Digits:
-    """Shifted a little, and chosen by the step alone, so that a restart sees the same batches."""
+    """Return a batch of shifted digits. It depends only on the step, so restarts repeat it."""
     random = np.random.default_rng(step)
     chosen = random.integers(len(digits[1]), size=FLAGS.batch_size)
     padded = np.pad(digits[0][chosen], [(0, 0), (SHIFT, SHIFT), (SHIFT, SHIFT), (0, 0)])
@@ -80,7 +80,7 @@ def accuracy_of(model: Any, digits: Digits) -> float:
 
 
 def train(model: Any, training: Digits, held_out: Digits, stopping: threading.Event) -> int:
-    """From the newest checkpoint to --max_step, or until SIGTERM. Returns the step reached."""
+    """Train from the newest checkpoint until --max_step or SIGTERM. Return the step reached."""
     rate = tf.keras.optimizers.schedules.CosineDecay(FLAGS.learning_rate, DEFAULT_STEPS, alpha=0.1)
     optimizer = tf.keras.optimizers.Adam(rate)
     optimizer.build(model.trainable_variables)

@@ -1,4 +1,4 @@
-"""odps://<project>/tables/<table>[/k1=v1[/k2=v2]]"""
+"""Table addresses: odps://<project>/tables/<table>[/k1=v1[/k2=v2]]"""
 
 import re
 from typing import Dict, List, NamedTuple

@@ -52,6 +52,6 @@ def to_list(cells: Cells) -> List[Any]:
 
 
 def weight(values: Sequence[Any]) -> int:
-    """Roughly the bytes that these values take on the wire."""
+    """Estimate how many bytes these values take when they are sent."""
     sized = (str, bytes, list, dict)
     return sum(_CELL_BYTES + (len(value) if isinstance(value, sized) else 0) for value in values)

@@ -58,7 +58,7 @@ def load(path: Union[str, "os.PathLike[str]", None] = None) -> Account:
 
 
 def render(account: Account) -> str:
-    """The file as the vendor's package reads it, which is without a section header."""
+    """Return the file's text with no section header, as the vendor's package expects."""
     settings = zip((*_REQUIRED, "tunnel_endpoint"), account)
     return "".join(f"{name}={value}\n" for name, value in settings if value)
 

@@ -1,4 +1,4 @@
-"""Ranges of one table's rows: every row of the range, or an error."""
+"""Download ranges of a table's rows. A range arrives complete, or an error is raised."""
 
 import contextlib
 import logging
@@ -25,7 +25,7 @@ _ARROW_ATTEMPTS = 2
 
 
 class Download:
-    """Safe to fetch from in several threads."""
+    """A download session on one table. Several threads may call `fetch` at once."""
 
     def __init__(self, table: RemoteTable) -> None:
         self.table = table
@@ -70,7 +70,7 @@ class Download:
     def _arrow(
         self, session: Any, stored: List[str], start: int, count: int, stop: threading.Event
     ) -> Dict[str, List[Any]]:
-        """Those of the columns that Arrow can bring, which may be none."""
+        """Fetch the columns that Arrow can carry. The result is empty if Arrow fails."""
         names = [name for name in stored if _ARROW_TYPES.fullmatch(self.table.columns[name])]
         if not names or self._arrow_failures >= _ARROW_ATTEMPTS:
             return {}
@@ -135,7 +135,7 @@ def _drain(reader: Any, stop: threading.Event) -> Iterator[Any]:
 
 
 def _is_outage(error: Exception) -> bool:
-    """Whether records would fare no better."""
+    """Whether the service is down, so that falling back to records would not help."""
     if isinstance(error, RequestFailed):
         return status_of(error) in (None, 408, 429, 502, 503, 504)
     return type(error).__module__.startswith(("urllib3", "requests"))

@@ -1,4 +1,4 @@
-"""What common_io raises. No message holds a secret."""
+"""The errors that common_io raises. No message holds a secret."""
 
 from enum import Enum
 
@@ -12,7 +12,7 @@ class ConfigError(Exception):
 
 
 class Reason(Enum):
-    """What a TableError blames."""
+    """The cause of a TableError."""
 
     ACCOUNT = "account"
     PERMISSION = "permission"

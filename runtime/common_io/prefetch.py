@@ -16,12 +16,12 @@ EXIT_WAIT_SECONDS = 3
 
 
 class Piece(NamedTuple):
-    """A range as it came. Python objects take far more room, so they are made on demand."""
+    """A fetched range. Python objects take far more memory, so `decode` makes them on demand."""
 
     rows: int
     weight: int
     chunks: Dict[str, List[Any]]
-    """By name, the Arrow arrays of the columns that came so."""
+    """The arrays of the columns that arrived as Arrow, by column name."""
     decode: Callable[[str], Any]
 
 
@@ -37,7 +37,7 @@ _running: "weakref.WeakSet[Prefetcher]" = weakref.WeakSet()
 
 
 class Prefetcher:
-    """Yields the spans' rows in order, with at most one range a thread held or on its way."""
+    """Yields the spans' rows in order. Each thread holds or fetches at most one range."""
 
     def __init__(self, spans: Sequence[Span], threads: int, capacity: Optional[int]) -> None:
         self._spans = collections.deque(span for span in spans if span.start < span.end)
@@ -103,7 +103,7 @@ class Prefetcher:
 
 @atexit.register
 def _stop_all() -> None:
-    """A thread that is inside Arrow when the interpreter ends aborts the process."""
+    """Stop every prefetcher at exit: a thread still inside Arrow would abort the process."""
     running = list(_running)
     for prefetcher in running:
         prefetcher.close()

@@ -1,4 +1,4 @@
-"""How long to wait for the service before giving up."""
+"""Retry transient failures with backoff, for as long as COMMON_IO_TIMEOUT allows."""
 
 import os
 import random

@@ -38,7 +38,7 @@ def column(name: str, kind: str) -> Column:
 def select(
     address: TableAddress, stored: Dict[str, str], selected: Names, excluded: Names
 ) -> List[Column]:
-    """The columns asked for, in any letter case. A partition key may be selected too."""
+    """Return the chosen columns. Names ignore case, and may include partition keys."""
     known = {key: column(key, "string") for key in address.partition_values}
     known.update((name.lower(), column(name, kind)) for name, kind in stored.items())
     wanted, unwanted = _split(selected), _split(excluded)

@@ -1,4 +1,4 @@
-"""The two classes that the vendor's package keeps under this name."""
+"""TableReader and TableWriter, at the import path that the vendor's package uses."""
 
 from common_io.reader import TableReader
 from common_io.writer import TableWriter

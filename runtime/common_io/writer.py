@@ -140,7 +140,7 @@ def _is_row(value: Any) -> bool:
 
 
 def _convert(value: Any, python: type, cast: bool) -> Any:
-    """pyodps would cut 1.5 to 1 and take any text for true, so its casts are not relied on."""
+    """Cast a value without loss. pyodps would cut 1.5 to 1, and take any text for true."""
     if hasattr(value, "tolist"):
         value = value.tolist()  # numpy scalars and arrays
     if value is None or type(value) is python or python not in (int, float, bool, str):

@@ -1,4 +1,4 @@
-"""Once training is over: leave the last checkpoint's metrics and export, and no older ones."""
+"""The `finish` step: make sure that the metrics and the export are the last checkpoint's."""
 
 import shutil
 import sys
@@ -30,7 +30,7 @@ def exported(folder: ModelFolder) -> Optional[Path]:
 
 
 def catch_up(folder: ModelFolder, checkpoint: str) -> None:
-    """EasyRec exports only on reaching num_steps, and only in the attempt that reaches it."""
+    """Evaluate and export if EasyRec has not: it does so only as it reaches num_steps."""
     from easy_rec.python import main
     from easy_rec.python.utils import config_util
 

@@ -1,4 +1,4 @@
-"""This replica's place in TF_CONFIG, recast into the roles that EasyRec can finish with."""
+"""This replica's task in TF_CONFIG, with roles changed to those that EasyRec needs."""
 
 import json
 import os
@@ -15,7 +15,7 @@ class ClusterTask(NamedTuple):
         return self.role in ("chief", "master")
 
     def with_a_chief(self) -> "ClusterTask":
-        """An Estimator refuses a cluster with no chief, so the first worker becomes one."""
+        """Make the first worker the chief if there is none, since an Estimator needs one."""
         if "worker" not in self.cluster or {"chief", "master"} & set(self.cluster):
             return self
         first, *others = self.cluster["worker"]
@@ -28,7 +28,7 @@ class ClusterTask(NamedTuple):
         return ClusterTask(cluster, "worker", self.number - 1)
 
     def with_a_master(self) -> "ClusterTask":
-        """A chief only trains. A master also evaluates, which early stopping depends on."""
+        """Turn the chief into a master, which also evaluates. Early stopping needs that."""
         cluster = {
             "master" if role == "chief" else role: addresses
             for role, addresses in self.cluster.items()
@@ -36,6 +36,7 @@ class ClusterTask(NamedTuple):
         return ClusterTask(cluster, "master" if self.role == "chief" else self.role, self.number)
 
     def announce(self) -> None:
+        """Write this task to TF_CONFIG."""
         if self.cluster:
             task = {"type": self.role, "index": self.number}
             os.environ["TF_CONFIG"] = json.dumps({"cluster": self.cluster, "task": task})

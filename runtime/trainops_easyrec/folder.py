@@ -25,7 +25,7 @@ class ModelFolder:
         )
 
     def latest_checkpoint(self) -> Optional[str]:
-        """The one TensorFlow would restore, such as `<model_dir>/model.ckpt-400`."""
+        """The checkpoint that TensorFlow would restore, such as `<model_dir>/model.ckpt-400`."""
         state = self.path / "checkpoint"
         if not state.exists():
             return None
@@ -33,6 +33,7 @@ class ModelFolder:
         return str(self.path / name.group(1).decode()) if name else None
 
     def stamp(self, checkpoint: str) -> str:
+        """A digest of the checkpoint's weights, the config and the arguments."""
         # The index is small, and holds a checksum of every tensor.
         digest = hashlib.sha256(Path(checkpoint + ".index").read_bytes())
         digest.update(self.utf8_config.read_bytes())

@@ -1,4 +1,4 @@
-"""Before every attempt: keep the checkpoints, and forget how the last attempt ended."""
+"""The `prepare` step, before each attempt: keep checkpoints, and remove the end markers."""
 
 import shutil
 

@@ -38,7 +38,7 @@ def around(owner: Any, name: str) -> Callable[[Function], None]:
 
 
 def read_tables_by_column() -> None:
-    """Before 0.8.5 OdpsInputV3 cuts strings to the width of the default. None counts its rows."""
+    """Replace OdpsInputV3's reader, which counts no rows and before 0.8.5 truncates strings."""
     OdpsInputV3._odps_read = tables.read_epoch
 
 
@@ -76,7 +76,7 @@ def write_receipts(folder: ModelFolder) -> None:
 
 
 def evaluate_promptly() -> None:
-    """An evaluator sleeps 120 s before its first look, and 10 s after each, even the last."""
+    """Remove the evaluator's waits: 120 s before the first evaluation, and 10 s after each."""
 
     @around(main, "_create_eval_export_spec")
     def create_spec(original: Function, *args: Any, **kwargs: Any) -> Any:
@@ -84,7 +84,7 @@ def evaluate_promptly() -> None:
 
 
 def evaluate_in_the_chief(task: ClusterTask) -> None:
-    """With no evaluator, a chief's checkpoints would go unseen until training is over."""
+    """Make the chief evaluate its checkpoints during training, as there is no evaluator."""
 
     @around(main, "_train_and_evaluate_impl")
     def run(original: Function, config: Any, *args: Any, **kwargs: Any) -> Any:
@@ -95,7 +95,7 @@ def evaluate_in_the_chief(task: ClusterTask) -> None:
 
 
 def replace_exit_barrier(folder: ModelFolder) -> None:
-    """EasyRec's barrier waits for ever for a worker that came too late to open a session.
+    """Replace EasyRec's exit barrier, which hangs if a worker was too late to open a session.
 
     Ours keeps what matters, a last checkpoint saved after the workers' last updates. A worker
     reports when it exits 0, trained or not; if it fails, the supervisor ends the chief too.
@@ -115,7 +115,7 @@ def replace_exit_barrier(folder: ModelFolder) -> None:
 
 
 def leave_synchronous_training_promptly() -> None:
-    """With sync_replicas, a thread is left waiting for gradients that will never come.
+    """Exit promptly with sync_replicas, where a thread still waits for gradients at the end.
 
     TensorFlow gives it 120 s to stop, then cancels it and prints that as a traceback.
     """

@@ -24,7 +24,7 @@ class Filled(NamedTuple):
 
 
 def read_epoch(source: Any) -> Iterator[Tuple[Any, ...]]:
-    """Takes the place of `OdpsInputV3._odps_read`: this replica's slice of every table, once."""
+    """Yield one epoch of this replica's slice of each table, as `OdpsInputV3._odps_read`."""
     import common_io
 
     odps_util.check_input_field_and_types(source._data_config)
@@ -69,7 +69,7 @@ def batches(reader: Any, table: str, fields: List[Field], size: int) -> Iterator
 
 
 def read_columns(reader: Any, fields: List[Field]) -> Iterator[List[Any]]:
-    """Many rows at a time. A column is Filled, or an array: of numbers, or of objects."""
+    """Yield many rows at a time. Each column is Filled, or an array of numbers or objects."""
     if hasattr(reader, "read_ranges"):
         yield from reader.read_ranges(lambda index, chunks: from_arrow(chunks, fields[index]))
         return
@@ -82,7 +82,7 @@ def read_columns(reader: Any, fields: List[Field]) -> Iterator[List[Any]]:
 
 
 def from_arrow(chunks: List[Any], field: Field) -> Optional[Filled]:
-    """What `filled` does, without looking at each cell in Python. None for the rarer types."""
+    """Do what `filled` does, inside Arrow. Return None for types that it does not cover."""
     import pyarrow
     from pyarrow import compute, types
 
@@ -147,5 +147,5 @@ def filled(cells: Any, default: Any) -> Any:
 
 
 def first_value(cells: Any) -> Any:
-    """A column has one type, so this tells the type of them all."""
+    """The first cell that is not NULL, which shows the column's type."""
     return next((cell for cell in cells if cell is not None), None)

@@ -1,4 +1,4 @@
-"""Bytes into text. No other module chooses an encoding for a user's file."""
+"""Decode users' files. No other module chooses an encoding for them."""
 
 import codecs
 import os
@@ -27,7 +27,7 @@ codecs.register_error("trainops-mark", lambda error: (_BAD, getattr(error, "end"
 
 
 class Unreadable(Exception):
-    """With line 0, the fault is the whole file's. The file's text is never quoted."""
+    """A file cannot be read as text. Line 0 means the whole file. Its text is never quoted."""
 
     def __init__(self, problem: str, remedy: str, line: int = 0) -> None:
         super().__init__(problem, remedy, line)
@@ -38,7 +38,7 @@ class Unreadable(Exception):
 
 
 def read_text(path: AnyPath, limit: int = limits.FILE_BYTES, otherwise: str = "") -> str:
-    """With Unix line ends, and without a byte-order mark or the Ctrl-Z that DOS ends with."""
+    """Return a file's text with Unix line ends, and no byte-order mark or final Ctrl-Z."""
     content = read_bytes(path, limit)
     text = content.decode(encoding_of(BytesIO(content), otherwise))
     return re.sub(r"\r\n?", "\n", text.replace("\ufeff", "").rstrip("\x1a"))
@@ -65,7 +65,7 @@ def read_bytes(path: AnyPath, limit: int = limits.FILE_BYTES) -> bytes:
 
 
 def encoding_of(stream: BufferedIOBase, otherwise: str = "") -> str:
-    """The one in which all of a seekable stream is text: that which it shows, UTF-8 or GBK."""
+    """Detect a seekable stream's encoding: that of its mark or NULs, else UTF-8, else GBK."""
     stream.seek(0)
     shown = _shown_by(stream.read(200))
     sample, bad_line = _scan(stream, shown or "utf-8")
@@ -109,7 +109,7 @@ def _scan(stream: BufferedIOBase, encoding: str) -> Tuple[str, int]:
 
 
 def _is_chinese(text: str) -> bool:
-    """Western accents often pass for GBK, but as rare characters, or as one inside a word."""
+    """Whether this is Chinese, and not Western accents that happen to decode as GBK."""
     wide = re.sub("[\0-\x7f]+", "", text)
     apart = re.sub("(?<=[a-z])[^\0-\x7f](?=[a-z])|[\0-\x7f]+", "", text)
     return len(apart.encode("gb2312", "ignore").decode("gb2312")) * 2 >= len(wide)

@@ -10,7 +10,7 @@ from trainops_paddle_v1.reading import Reader
 
 
 class Sparse(NamedTuple):
-    """An entry for each value that is not 0."""
+    """A sparse batch, with an entry for each value that is not 0."""
 
     rows: Any
     ids: Any
@@ -56,7 +56,7 @@ class Batches:
         self._cached: Optional[Dict[str, Column]] = None
 
     def of_pass(self, number: int) -> Iterator[Dict[str, Any]]:
-        """By data layer. The order depends on the pass alone, so a resumed run repeats it."""
+        """Yield batches by data layer. The order depends only on the pass, so resuming keeps it."""
         columns = self._cached or self._read()
         self._cached = columns if self.reader.provider.is_cached else None
         order = np.arange(self.count)

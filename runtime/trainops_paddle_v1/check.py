@@ -1,4 +1,4 @@
-"""Tries a project with no Paddle at hand. A request and its findings are JSON on the pipes."""
+"""Check a project without Paddle. Reads a JSON request on stdin, and writes JSON findings."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from trainops_paddle_v1.loading import load_config, provider_file
 from trainops_paddle_v1.reading import Reader
 
 READ_SECONDS = 10
-"""For each list. The training checks every row as it reads it."""
+"""How long to read each file list. Training checks the remaining rows as it reads them."""
 
 
 def check(entry: str, arguments: List[str], has_all_data: bool) -> Iterator[Mistake]:

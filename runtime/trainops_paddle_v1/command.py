@@ -12,7 +12,7 @@ from trainops_paddle_v1.flags import parse_flags
 
 
 def save_folder(given: str, output: str) -> str:
-    """A relative one is moved into the run's output, and a link is left for the script."""
+    """Return where to save. A relative folder moves to the output, and leaves a link behind."""
     if os.path.isabs(given):
         return given
     parts = [part for part in os.path.normpath(given).split(os.sep) if part not in (".", "..")]

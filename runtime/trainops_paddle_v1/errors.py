@@ -7,7 +7,7 @@ import traceback
 from typing import Iterable, Optional, Tuple
 
 Place = Tuple[str, int]
-"""With no file, it is in the flags. With line 0, it is the whole file."""
+"""A file and a line. No file means the flags, and line 0 means the whole file."""
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 PYTHON_2 = {"xrange": "range", "unicode": "str", "long": "int", "basestring": "str"}
@@ -30,7 +30,7 @@ class Mistake(Exception):
 
 
 class MissingPackage(Mistake):
-    """The job's own Python may well have it."""
+    """An import failed here. It is a warning, since the job's own Python may have the package."""
 
     severity = "warning"
 
@@ -43,7 +43,7 @@ def caller() -> Place:
 
 
 def explained(error: BaseException, file: str) -> Mistake:
-    """What the user's own code raised."""
+    """Turn an exception from the user's code into a Mistake at the line that raised it."""
     if isinstance(error, Mistake):
         return error
     frames = [f for f in traceback.extract_tb(error.__traceback__) if _is_users(f.filename)]

@@ -11,7 +11,7 @@ from trainops_paddle_v1.model import Source
 
 
 def listed_files(source: Source) -> List[str]:
-    """Paths start from the job's folder, as they did from where `paddle train` was run."""
+    """Return the files in a list. As in v1, paths are relative to the job's folder."""
     if not os.path.exists(source.list_file):
         problem = "there is no {}".format(source.list_file)
         raise Mistake(problem, "Write it, with one data file on each line.", source.place)

@@ -8,7 +8,7 @@ from typing import Mapping
 
 
 def link_together(folder: str, code: str, inputs: Mapping[str, str]) -> None:
-    """`inputs` are by their place in the folder. They hide code of the same name."""
+    """Fill `folder` with links to the code and inputs. An input hides code of the same name."""
     for place, path in inputs.items():
         os.makedirs(os.path.dirname(os.path.join(folder, place)), exist_ok=True)
         os.symlink(path, os.path.join(folder, place))

@@ -16,7 +16,7 @@ recorded: Dict[str, Any] = {}
 
 
 def strict(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """An argument that v1 had and we lack is refused by name, never ignored."""
+    """Wrap `function` so that an unsupported v1 argument is an error, and is never ignored."""
     signature = inspect.signature(function)
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -61,7 +61,7 @@ def get_config_arg(name: str, type: Callable[[Any], Any], default: Any = None) -
 def define_py_data_sources2(
     train_list: str, test_list: Optional[str], module: Any, obj: Any, args: Any = None
 ) -> None:
-    """`module`, `obj` and `args` may each be a pair, for training and testing."""
+    """Record the data sources. `module`, `obj` and `args` may be (train, test) pairs."""
     require(train_list, "train_list is empty", "Name the file that lists the training files.")
     for side, (key, list_file) in enumerate((("train", train_list), ("test", test_list))):
         own = [v[side] if isinstance(v, (list, tuple)) else v for v in (module, obj, args)]

@@ -1,4 +1,4 @@
-"""Mistakes that can be seen without running anything, so that all of them are found at once."""
+"""Static checks of a project's Python and shell files, which report all mistakes at once."""
 
 import ast
 import builtins
@@ -38,7 +38,7 @@ def lint_python(path: str) -> Iterator[Mistake]:
 
 
 def _names(tree: ast.AST) -> Tuple[Optional[Set[str]], List[str]]:
-    """All that the file defines anywhere, or None if that cannot be known; and those from v1."""
+    """The names that the file defines (None if unknown), and those that it imports from v1."""
     known, offered = {*vars(builtins), "__file__", "get_config_arg"}, []
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
@@ -73,7 +73,7 @@ def _undefined(name: str, is_obj: bool, offered: List[str], place: Place) -> Mis
 
 
 def lint_script(path: str) -> Tuple[List[Mistake], List[Tuple[Place, List[str]]]]:
-    """Its mistakes, and the flags of each `paddle train` whose variables are all plain."""
+    """Return a script's mistakes, and the flags of each `paddle train` that can be resolved."""
     with open(path, "rb") as file:
         text = file.read().decode("utf-8", "replace")
     mistakes, commands = [], []

@@ -57,7 +57,7 @@ def load_provider(source: Source) -> provider.Provider:
 
 @contextlib.contextmanager
 def _running(config: str) -> Iterator[None]:
-    """Where Paddle is not loaded, as in `check`, an empty package takes its place."""
+    """Install the v1 modules, with an empty `paddle` if none is loaded, and explain errors."""
     sys.path[:0] = [
         p for p in map(os.path.abspath, (".", os.path.dirname(config))) if p not in sys.path
     ]

@@ -6,7 +6,7 @@ from trainops_paddle_v1.errors import Place
 
 
 class Layer:
-    """`kind` is data, fc or cost."""
+    """One layer of the network. `kind` is data, fc or cost."""
 
     def __init__(self, kind: str, name: str, size: int, place: Place, inputs: List["Layer"]):
         self.kind = kind
@@ -18,7 +18,7 @@ class Layer:
         self.has_bias = False
 
     def below(self) -> List["Layer"]:
-        """Itself and all that it is made from, inputs first."""
+        """This layer and all that feed it, inputs first."""
         found = [layer for source in self.inputs for layer in source.below()]
         return list(dict.fromkeys([*found, self]))
 
@@ -28,7 +28,7 @@ class Activation(NamedTuple):
 
 
 class Optimizer(NamedTuple):
-    """By its name and arguments in paddle.optimizer."""
+    """An optimizer's name and arguments in paddle.optimizer."""
 
     name: str
     options: Dict[str, Any]
@@ -61,5 +61,5 @@ class Model(NamedTuple):
 
     @property
     def data_layers(self) -> List[Layer]:
-        """In the order in which a provider's list gives their values."""
+        """The data layers, in the order in which a provider's list gives their values."""
         return [layer for layer in self.cost.below() if layer.kind == "data"]

@@ -32,7 +32,7 @@ class Network:
         self.last, self.label = cost.inputs
         self.layers = [layer for layer in cost.below() if layer.kind == "fc"]
         self.parameters: Dict[str, Any] = {}
-        """By the names of their files."""
+        """The parameters, by the name of the file that each is saved in."""
         for layer in self.layers:
             for number, source in enumerate(layer.inputs):
                 spread = initializer.Normal(std=source.size**-0.5)
@@ -41,7 +41,7 @@ class Network:
                 self._add("_{}.wbias".format(layer.name), [layer.size], initializer.Constant(0))
 
     def cost_and_hits(self, batch: Dict[str, Any]) -> Tuple[Any, float]:
-        """As in v1, the cost is the sum over the batch, not the mean."""
+        """Return the batch's summed cost (as in v1, not its mean) and its correct predictions."""
         values = dict(batch)
         for layer in self.layers:
             total = None

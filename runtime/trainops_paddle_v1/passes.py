@@ -23,7 +23,7 @@ def finished(save_dir: str) -> List[int]:
 
 
 def save(folder: str, parameters: Dict[str, bytes], config: str) -> None:
-    """The values are float32. `done` comes last, and only once the rest is on the disk."""
+    """Write a pass folder of float32 parameters. `done` is written last, after an fsync."""
     shutil.rmtree(folder, ignore_errors=True)
     os.makedirs(folder)
     shutil.copyfile(config, os.path.join(folder, os.path.basename(config)))

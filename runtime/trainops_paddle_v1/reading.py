@@ -33,7 +33,7 @@ class Reader:
         declared = getattr(self.settings, "slots", None) or self.settings.input_types
         self.is_by_name = isinstance(declared, dict)
         self.types = self._match(declared, model.cost)
-        """In the order of the data layers, as each row's values are."""
+        """The input types, in the order of the data layers and of each row's values."""
 
     def rows(self) -> Iterator[List[Any]]:
         count = 0

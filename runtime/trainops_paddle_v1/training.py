@@ -21,7 +21,7 @@ OPTIMIZER_FILE = ".optimizer"
 
 
 def log(message: str) -> None:
-    """As glog writes it."""
+    """Print a line in glog's format."""
     now = time.time()
     stamp = "{}.{:06d}".format(
         time.strftime("%m%d %H:%M:%S", time.localtime(now)), int(now % 1 * 1e6)
@@ -73,7 +73,7 @@ class Trainer:
         self.step = 0
 
     def run(self) -> Tuple[str, Dict[str, float]]:
-        """The last pass's folder, and the metrics."""
+        """Train, and return the last pass's folder and the metrics."""
         flags, first = self.flags, self._restore()
         tested = self._test() if first >= flags.num_passes else None
         for number in range(first, flags.num_passes):
@@ -143,7 +143,7 @@ class Trainer:
             log(form.format(name, *figures))
 
     def _save(self, number: int) -> None:
-        """v1 kept no optimizer state. Ours lies outside the pass folders, to keep their form."""
+        """Save a pass. The optimizer's state goes beside the pass folders, as v1 had none."""
         folder = passes.folder_of(self.flags.save_dir, number)
         log("Saving parameters to " + folder)
         self.network.save(folder, self.flags.config)
@@ -153,7 +153,7 @@ class Trainer:
         os.replace(path + ".tmp", path)
 
     def _restore(self) -> int:
-        """The first pass to train. The run's own finished passes come before any flag."""
+        """Load saved weights and return the next pass. The run's own passes win over flags."""
         flags = self.flags
         if flags.start_pass >= flags.num_passes:
             raise Mistake("start_pass leaves no pass to train", "Raise num_passes.", ("", 0))

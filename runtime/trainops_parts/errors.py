@@ -19,12 +19,12 @@ class PartsError(Exception):
 
 
 class RefusedError(PartsError):
-    """The request cannot be met as it stands. Nothing was changed."""
+    """The request is invalid. Nothing was changed."""
 
 
 @contextmanager
 def explained(place: str, size: int = 0) -> Iterator[None]:
-    """Report the system's errors, at `place` if they name no file. `size` is what must fit."""
+    """Turn an OSError into a PartsError at its file, or at `place`. `size` is what must fit."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Which parts are at fault, and how."""
+"""Find the parts that are missing, corrupt, swapped or of the wrong size."""
 
 import os
 from collections import Counter
@@ -65,7 +65,7 @@ def in_order(folder: str, names: List[str]) -> List[str]:
 
 
 def _refuse_uneven(folder: str, paths: List[str]) -> None:
-    """Every part but the last is full. A short one was cut, or ends a later, smaller split."""
+    """Check that every part but the last is full. A short one is cut, or from another split."""
     sizes = [os.path.getsize(path) for path in paths]
     if len(sizes) == 1:
         return

@@ -28,7 +28,7 @@ class Index(NamedTuple):
 
 
 def part_name(number: int, count: int) -> str:
-    """All of a split's names are equally long, so that `part*` sorts them in order."""
+    """Name a part. Numbers are padded to one width, so that `part*` sorts them in order."""
     return "part" + str(number).zfill(max(4, len(str(count))))
 
 
@@ -42,7 +42,7 @@ def is_plain_name(name: str) -> bool:
 
 
 def local_name(name: str) -> str:
-    """Stored names are UTF-8, and Python 3.6 in the C locale takes file names to be ASCII."""
+    """Turn a stored UTF-8 name into a file name, also on Python 3.6 in the C locale."""
     return os.fsdecode(name.encode("utf-8", "surrogateescape"))
 
 
@@ -51,7 +51,7 @@ def stored_name(name: str) -> str:
 
 
 def index_text(index: Index) -> str:
-    """ASCII, with a line for each part."""
+    """Return the index as ASCII JSON, with a line for each part."""
     head = {
         "format": FORMAT,
         "name": stored_name(index.name),

@@ -1,4 +1,4 @@
-"""Parts become the file or folder again: verified, and whole or not at all."""
+"""Join parts into the original file or folder. It appears verified and complete, or never."""
 
 import filecmp
 import hashlib
@@ -27,7 +27,7 @@ class Joined(NamedTuple):
 
 
 def is_split(folder: str) -> bool:
-    """Whether it has our index, or holds nothing but partNNNN files."""
+    """Whether the folder has our index, or holds nothing but partNNNN files."""
     if not os.path.isdir(folder):
         return False
     with explained(folder):
@@ -123,7 +123,7 @@ def _scratch_beside(target: str) -> ContextManager[str]:
 def _copy(
     paths: Paths, made: Optional[str], is_folder: bool, size: int, progress: Progress
 ) -> Tuple[List[str], str, str]:
-    """Returns the SHA-256 of each part, that of the whole, and any flaw in a folder's archive."""
+    """Write `made`. Return each part's SHA-256, the whole's, and any flaw in the archive."""
 
     def read() -> Iterator[bytes]:
         done = 0
@@ -165,7 +165,7 @@ def _check_target(target: str, is_folder: bool, size: int) -> None:
 
 
 def _publish(made: str, target: str) -> bool:
-    """Returns whether the same was there already."""
+    """Move `made` to `target`. Return True if the same content was already there."""
     if os.path.lexists(target):
         if _same(made, target):
             return True

@@ -15,7 +15,7 @@ class Sdk(NamedTuple):
 
 
 def find_sdk() -> Optional[Sdk]:
-    """`softcomai` or the newer `naie`. Neither exists off the platform."""
+    """Import `softcomai` or the newer `naie`. Off the platform, return None."""
     try:
         sai = importlib.import_module("softcomai")
         return Sdk(
@@ -31,7 +31,7 @@ def find_sdk() -> Optional[Sdk]:
 
 
 def entity_prefix(name: str) -> str:
-    """The parts of resnet50.pth.tar are the entities resnet50_1, resnet50_2 and so on."""
+    """The start of the entities' names: resnet50.pth.tar has resnet50_1, resnet50_2 and so on."""
     return name.lstrip(".").split(".")[0]
 
 

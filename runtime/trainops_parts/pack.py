@@ -1,4 +1,4 @@
-"""A folder becomes a tar stream. The same folder gives the same bytes."""
+"""Pack a folder into a tar stream. The same folder gives the same bytes."""
 
 import os
 import stat
@@ -13,7 +13,7 @@ END_OF_ARCHIVE = bytes(2 * tarfile.BLOCKSIZE)
 
 
 def packed_size(folder: str, out: str) -> int:
-    """Also refuses, before any work, a folder that cannot be packed into `out`."""
+    """Return the tar stream's size, or raise if the folder cannot be packed into `out`."""
     members = (member for _, member in _walk(folder, "", (), os.path.realpath(out)))
     return sum(len(_header(m)) + m.size + len(_padding(m)) for m in members) + len(END_OF_ARCHIVE)
 
@@ -28,7 +28,7 @@ def pack(folder: str, out: str) -> Iterator[bytes]:
 
 
 def steady_chunks(path: str, size: int) -> Iterator[bytes]:
-    """A file's bytes. A checkpoint that is still being written is an error."""
+    """Yield a file's bytes, and raise if it changes meanwhile."""
     before = os.stat(path).st_mtime_ns
     for chunk in chunks_of(path):
         size -= len(chunk)
@@ -44,7 +44,7 @@ def changed(path: str) -> PartsError:
 def _walk(
     folder: str, prefix: str, above: Tuple[str, ...], out: str
 ) -> Iterator[Tuple[str, tarfile.TarInfo]]:
-    """Links are followed: what they point to will not be on the far side."""
+    """Yield each path and its tar header. Links are followed, as their targets must travel."""
     real = os.path.realpath(folder)
     if real in above:
         raise RefusedError(folder, "is a link to a folder that holds it", "Remove the link.")

@@ -11,7 +11,7 @@ from trainops_parts.errors import RefusedError
 
 @contextmanager
 def scratch_folder(path: str, purpose: str) -> Iterator[str]:
-    """Its name is the same each time, so what a killed command left is cleared by the next."""
+    """Yield an empty, locked folder. Its name is fixed, so a killed command's is cleared."""
     with ExitStack() as stack:
         _make_parents(os.path.dirname(os.path.abspath(path)), stack)
         with suppress(FileExistsError):

@@ -1,4 +1,4 @@
-"""The join script: this package's joining modules run together, with an index inside."""
+"""Generate the join script: this package's joining modules in one file, with the index."""
 
 import os
 import re
@@ -46,7 +46,7 @@ if __name__ == "__main__":
 
 
 def script_text(index: Index) -> str:
-    """ASCII, so that it survives being pasted into a web page's editor."""
+    """Return the script. It is ASCII, so that it survives a web page's editor."""
     entity = ascii(stored_name(entity_prefix(index.name)))
     opening = OPENING.format(script=SCRIPT_NAME, entity=entity)
     closing = CLOSING.format(script=SCRIPT_NAME, index=index_text(index))

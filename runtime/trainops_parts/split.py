@@ -1,4 +1,4 @@
-"""A file or folder becomes parts, an index and a join script."""
+"""Split a file or folder into parts, an index and a join script."""
 
 import os
 from contextlib import suppress
@@ -32,7 +32,7 @@ class Split(NamedTuple):
 def split(
     source: str, part_size: int, out: str, overwrite: bool = False, progress: Progress = None
 ) -> Split:
-    """`overwrite` allows another split's files in `out` to be replaced. No others ever are."""
+    """Split `source` into `out`. `overwrite` replaces another split's files, and no others."""
     with explained(source):
         size = _size_of(source, out)
     count = max(1, -(-size // part_size))
@@ -86,7 +86,7 @@ def _check_output_folder(source: str, out: str) -> None:
 
 
 def _refuse_other_split(out: str, index: Index) -> None:
-    """The same split may be made again, which mends it. Hashes count once `index` has them."""
+    """Raise if `out` holds another split. Hashes are compared once `index` has them."""
     taken = _taken(out)
     there = None
     with suppress(PartsError):
@@ -125,7 +125,7 @@ def _write_parts(
 
 
 def _write_companions(index: Index, part_size: int, work: str, keep: Optional[str]) -> List[str]:
-    """The index and the script. A script in `keep` that someone has edited stays as it is."""
+    """Write the index and the script, and return warnings. An edited script in `keep` stays."""
     warnings = []
     for name, text in ((INDEX_NAME, index_text(index)), (SCRIPT_NAME, script_text(index))):
         data = text.encode("ascii")
@@ -147,7 +147,7 @@ def _differs(path: str, data: bytes) -> bool:
 
 
 def _move_in(work: str, out: str) -> None:
-    """Whenever this is cut short, the parts in `out` are among those that its index lists."""
+    """Move the files to `out`, in an order that never leaves a part that its index lacks."""
     names = sorted(os.listdir(work), key=lambda name: (name != INDEX_NAME, name))
     for name in _taken(out):
         if is_part_name(name) or (name == SCRIPT_NAME and name in names):

@@ -19,7 +19,7 @@ def chunks_of(path: str) -> Iterator[bytes]:
 
 
 class Hasher:
-    """SHA-256 of one stretch of bytes after another, in a thread: hashlib releases the GIL.
+    """Hashes consecutive segments with SHA-256, in a thread, as hashlib releases the GIL.
 
     `digests` is complete once the `with` block has ended.
     """

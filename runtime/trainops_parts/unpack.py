@@ -1,4 +1,4 @@
-"""A tar stream becomes a folder. Only files and folders are made, and only inside it."""
+"""Unpack a tar stream. Only files and folders are made, and only inside the target."""
 
 import os
 import tarfile
@@ -9,7 +9,7 @@ from trainops_parts.streams import Reader
 
 
 def unpack(reader: Reader, folder: str) -> None:
-    """Raises ValueError for an archive that split would not have made."""
+    """Unpack into a new folder. Raise ValueError for an archive that split could not make."""
     os.mkdir(folder)
     source: Any = reader
     try:

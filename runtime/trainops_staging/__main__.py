@@ -1,4 +1,4 @@
-"""Stages what one line of JSON asks for. Each line that it prints is news, or the reply."""
+"""Stage the inputs of a JSON request on stdin. Prints JSON lines: progress, then the reply."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""Inputs, kept by their content. Runs get hard links to them, so each is stored once."""
+"""A cache of inputs by content. Runs get hard links to them, so each is stored once."""
 
 import contextlib
 import fcntl
@@ -10,7 +10,7 @@ from trainops_supervisor import folder
 
 
 class Entry:
-    """`content` is a file or a folder, and can be used once `seal` has been called."""
+    """One cached input. `content` is a file or a folder, usable once `seal` has been called."""
 
     def __init__(self, cache: str, digest: str) -> None:
         self.folder = os.path.join(cache, digest)
@@ -25,7 +25,7 @@ class Entry:
             yield
 
     def is_whole(self) -> bool:
-        """What a job has written to through its link is thrown away."""
+        """Whether the content matches its manifest. If a job has changed it, it is removed."""
         manifest = folder.read(self._manifest)
         if manifest and os.path.exists(self.content) and manifest["files"] == self._files():
             return True
@@ -34,6 +34,7 @@ class Entry:
         return False
 
     def seal(self, source: str) -> None:
+        """Move `source` into the cache, make it read-only, and write its manifest."""
         os.rename(source, self.content)
         for path in _below(self.content):
             os.chmod(path, os.stat(path).st_mode & 0o555 | 0o444)

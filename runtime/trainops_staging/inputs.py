@@ -15,7 +15,7 @@ from trainops_supervisor.folder import Json
 
 
 class Stager:
-    """Each input has a `store` address, or a `path` here, or the `digest` of what will be sent."""
+    """Stages inputs. Each has a `store` address, a `path` here, or the `digest` of an upload."""
 
     def __init__(self, request: Json, tell: Callable[[str], None]) -> None:
         self.request = request
@@ -86,7 +86,7 @@ class Stager:
         return draft
 
     def _join(self, parts: str, target: str, item: Json) -> str:
-        """The input is still a folder: the one that was split, or one that holds the file."""
+        """Join parts, and return a folder: the one that was split, or one that holds the file."""
         self.tell("joining " + item["name"])
         name, is_folder = join.original(parts)
         remove(target)
@@ -107,7 +107,7 @@ class Stager:
         return hashlib.sha256(json.dumps(items).encode()).hexdigest()
 
     def _restore(self, place: str, target: str) -> None:
-        """A folder that has survived is never older than its copy."""
+        """Pull a folder back from the store, unless it is still here: that one is never older."""
         if not (os.path.isdir(target) and os.listdir(target)) or os.path.exists(
             target + ".restoring"
         ):

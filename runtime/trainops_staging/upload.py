@@ -1,4 +1,4 @@
-"""python -m trainops_staging.upload ADDRESS RUN_DIR OUTPUT_DIR [--last]: one pass."""
+"""Upload a run's output and logs once. Arguments: ADDRESS RUN_DIR OUTPUT_DIR [--last]."""
 
 import os
 import sys
@@ -28,7 +28,7 @@ def upload(place: str, run_dir: str, output_dir: str, is_last: bool) -> None:
 
 
 def upload_with_retries(place: str, run_dir: str, output_dir: str, is_last: bool) -> None:
-    """The verdict hangs on the last pass, so that one outlasts a restart of the store."""
+    """Upload, retrying the last pass while the store is down: the verdict depends on it."""
     deadline = time.monotonic() + LAST_PASS_SECONDS * is_last
     while True:
         try:

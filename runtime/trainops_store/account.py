@@ -50,7 +50,7 @@ class Account(NamedTuple):
 
 
 def provider(endpoint: str) -> str:
-    """The kind of store whose domain this is. Empty for a server of one's own."""
+    """The kind of store that owns the endpoint's domain. Empty for a private server."""
     host = urlsplit(endpoint).hostname or ""
     for kind, rules in RULES.items():
         if re.search(r"\.({})$".format(rules.domains), host):
@@ -59,7 +59,7 @@ def provider(endpoint: str) -> str:
 
 
 def completed(account: Account) -> Account:
-    """With the kind, the region and the addressing filled in."""
+    """Return the account with its kind, region and addressing filled in."""
     host = urlsplit(account.endpoint).hostname or ""
     owner = provider(account.endpoint)
     kind = account.kind or owner or "s3"

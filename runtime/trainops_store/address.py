@@ -22,9 +22,9 @@ class Address(NamedTuple):
     scheme: str
     bucket: str
     key: str
-    """Exactly as the store has it. After a double slash, it begins with a slash."""
+    """The key exactly as the store has it. After a double slash, it begins with a slash."""
     host: str = ""
-    """As it was pasted. It is only ever shown, never contacted."""
+    """The host as it was pasted. It is only shown, never contacted."""
     region: str = ""
 
     def __str__(self) -> str:
@@ -52,7 +52,7 @@ class Address(NamedTuple):
 
 
 def is_address(text: str) -> bool:
-    """Whether it is meant as one. `parse` says what is wrong with it."""
+    """Whether the text looks like a store address. `parse` says what is wrong with it."""
     return bool(PLAIN.fullmatch(text.strip()) or UFILE.fullmatch(text.strip()))
 
 

@@ -61,7 +61,7 @@ class Bucket:
         return Item("", int(headers.get("content-length", 0)), etag_in(headers))
 
     def below(self, address: Address) -> Iterator[Item]:
-        """A page at a time, without the empty objects that consoles make for folders."""
+        """Yield the objects below an address, except the empty ones that stand for folders."""
         query = {"prefix": address.prefix, "max-keys": "1000", "encoding-type": "url"}
         while True:
             page = self._xml(address, self._http.request("GET", address, query, of_bucket=True))
@@ -82,7 +82,7 @@ class Bucket:
             query["marker"] = marker
 
     def checksum(self, headers: Headers) -> Optional[Checksum]:
-        """What the content can be checked against: our own note, or an ETag made of MD5s."""
+        """Return an object's checksum: our own header, else an ETag made of MD5s, else None."""
         ours = checksums.parse(headers.get(checksums.HEADER, ""))
         if ours:
             return ours
@@ -115,7 +115,7 @@ class Bucket:
             self._http.request("DELETE", address)
 
     def begin(self, address: Address, checksum: Checksum) -> Tuple[str, int]:
-        """The upload's id, and how often it was asked for. Each try may have begun one."""
+        """Start a multipart upload. Return its id and the tries made, as each may start one."""
         headers = {**BINARY, checksums.HEADER: str(checksum)}
         answer = self._http.request("POST", address, {"uploads": ""}, headers)
         upload = self._xml(address, answer).findtext("UploadId")

@@ -16,10 +16,10 @@ except ImportError:
 extend_crc32: Callable[[bytes, int], int] = zlib.crc32
 
 PART_SIZE = 8 * 2**20
-"""US3 takes no other. It is also the AWS tools' choice, so their ETags equal ours."""
+"""The only size that US3 takes. The AWS tools use it too, so their ETags equal ours."""
 MOST_PARTS = 10000
 CHUNK = 2**20
-"""Each read and each hash of one waits its turn for the GIL."""
+"""Bytes read at a time. It is large because each read and each hash waits for the GIL."""
 HEADER = "x-amz-meta-trainops-checksum"
 
 
@@ -30,7 +30,7 @@ class Span(NamedTuple):
 
 
 class Checksum(NamedTuple):
-    """In the form of an S3 ETag: an MD5, or the MD5 of the parts' MD5s with their count."""
+    """A checksum in the form of an S3 ETag: an MD5, or the MD5 of the parts' MD5s and a count."""
 
     value: str
     part_size: int
@@ -80,13 +80,13 @@ def part_size_for(size: int) -> int:
 
 
 def spans(size: int, part_size: int) -> List[Span]:
-    """An empty file has one, of no bytes."""
+    """Cut a size into parts. An empty file has one part of no bytes."""
     starts = range(0, size, part_size) if size else range(1)
     return [Span(n, start, min(part_size, size - start)) for n, start in enumerate(starts, 1)]
 
 
 def read(descriptor: int, span: Span, check: Callable[[], None]) -> Iterator[bytes]:
-    """Fewer bytes than asked for, if the file ends early."""
+    """Yield a span of a file in chunks, stopping early if the file ends."""
     position, end = span.start, span.start + span.size
     while position < end:
         check()

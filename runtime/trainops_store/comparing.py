@@ -37,7 +37,7 @@ def parts_of(bucket: Bucket, address: Address, size: int, checksum: Checksum) ->
 
 
 def is_same(bucket: Bucket, address: Address, descriptor: int, size: int) -> bool:
-    """For a file and an object of one size. False if the object has no checksum."""
+    """Whether a file matches an object of the same size. False if it has no checksum."""
     checksum = bucket.checksum(bucket.head(address))
     spans = parts_of(bucket, address, size, checksum) if checksum else []
     if not (checksum and spans):

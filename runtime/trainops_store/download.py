@@ -32,7 +32,7 @@ class Download:
         self._sums: Dict[Span, str] = {}
         """Of each range: a CRC-32 if the object has those to compare with, or else an MD5."""
         self._write_lock = threading.Lock()
-        """The kernel writes a file for one thread at a time, and has the others spin."""
+        """Serializes writes: the kernel lets one thread write a file, and the others would spin."""
 
     def run(self, stats: Stats) -> os.stat_result:
         partial = partial_of(self._path)

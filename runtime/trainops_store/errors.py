@@ -1,4 +1,4 @@
-"""What a transfer raises. Each error names a place, a cause and the next step."""
+"""The errors of a transfer. Each names a place, a cause and the next step."""
 
 import errno
 from contextlib import contextmanager
@@ -25,7 +25,7 @@ class NotFound(StoreError):
 
 
 class Unreachable(StoreError):
-    """The store gave no useful answer, however often it was asked."""
+    """The store gave no useful answer after every retry."""
 
 
 class Denied(StoreError):
@@ -54,6 +54,7 @@ class DiskFull(DiskError):
 
 @contextmanager
 def on_disk(path: str) -> Iterator[None]:
+    """Turn an OSError into a DiskError at `path`."""
     try:
         yield
     except OSError as error:

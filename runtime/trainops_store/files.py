@@ -17,12 +17,12 @@ class File(NamedTuple):
 
 
 def path_of(root: str, name: str) -> str:
-    """Names are UTF-8 on disk too, though Python 3.6 with no locale believes in ASCII."""
+    """Return the path for a key's name. It is UTF-8 even on Python 3.6 with no locale."""
     return os.path.join(root, os.fsdecode(name.encode())) if name else root
 
 
 def partial_of(path: str) -> str:
-    """Where a download grows: beside its target, so that a rename can finish it."""
+    """The partial file of a download. It is beside the target, so that a rename finishes it."""
     folder, name = os.path.split(path)
     digest = hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
     return os.path.join(folder, ".trainops-{}.partial".format(digest))

@@ -1,4 +1,4 @@
-"""Signed requests on kept connections, tried again when the trouble may pass."""
+"""An HTTP client for one bucket: signs requests, reuses connections, and retries."""
 
 import base64
 import hashlib
@@ -25,7 +25,7 @@ SILENCE_SECONDS = 120
 PAUSES = (0, 0.25, 0.5, 1, 2, 4, 8, 16)
 """The longest wait before each new try."""
 TRIES_BEFORE_FIRST_ANSWER = 5
-"""A store that has not answered yet is more likely misnamed than restarting."""
+"""Fewer tries, since a store that never answered is more likely misnamed than restarting."""
 
 Headers = Dict[str, str]
 Sink = Callable[[Headers, Iterator[bytes]], None]

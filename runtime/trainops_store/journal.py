@@ -1,4 +1,4 @@
-"""What earlier transfers between the same two places did. It outlives a kill at any point."""
+"""A record of earlier transfers between two places, which survives a kill at any point."""
 
 import errno
 import fcntl
@@ -17,7 +17,7 @@ TICK_SECONDS = 0.02
 
 
 class Journal:
-    """A dictionary that is kept as lines of JSON. Whoever opens it second waits for the first.
+    """A dictionary stored as JSON lines. A second process that opens it waits for the first.
 
     On a full disk it goes on in memory: that is when a run's outputs most need to get out.
     """
@@ -58,7 +58,7 @@ class Journal:
             return list(self._entries.get(table, ()))
 
     def set(self, table: str, name: str, value: Any) -> None:
-        """None removes the entry."""
+        """Set an entry. None removes it."""
         with self._lock, suppress(DiskFull), on_disk(self._path):
             if value == self.get(table, name):
                 return
@@ -121,11 +121,11 @@ def open_locked(path: str) -> int:
 
 
 def stamp(status: os.stat_result) -> str:
-    """It changes whenever the file does, even if the writer sets the time back."""
+    """A string that changes whenever the file does, even if the writer sets the time back."""
     return "{0.st_size} {0.st_mtime_ns} {0.st_ctime_ns} {0.st_ino}".format(status)
 
 
 def settled_stamp(status: os.stat_result) -> Optional[str]:
-    """None for a file so fresh that a write in the same tick of the clock would not show."""
+    """The file's stamp, or None if it is so new that another write might not change it."""
     tick = TICK_SECONDS if status.st_ctime_ns % 10**9 else 2
     return stamp(status) if abs(time.time() - status.st_ctime) > tick else None

@@ -1,4 +1,4 @@
-"""Hashing a large file while the caller is still finding out where it goes."""
+"""Hash a large file in the background, while the caller opens the environment and its store."""
 
 import os
 import threading

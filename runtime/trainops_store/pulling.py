@@ -1,4 +1,4 @@
-"""Which objects come down, and where they may go."""
+"""Pull objects: check where each may go, skip what is already there, and download the rest."""
 
 import os
 import stat
@@ -37,7 +37,7 @@ class Pull:
         time.sleep(TICK_SECONDS)
 
     def _check_names(self, items: List[Item]) -> None:
-        """Before anything is written."""
+        """Raise, before anything is written, if keys collide or lead out of the target."""
         remedy = "Nothing was pulled. Rename that object, or pull it by its own address."
         taken: Set[str] = set()
         folders: Set[str] = set()
@@ -92,5 +92,5 @@ class Pull:
 
 
 def _tidy(name: str) -> str:
-    """A key may have doubled slashes, and a path cannot."""
+    """Turn a key into a path, without empty or `.` steps."""
     return "/".join(part for part in name.split("/") if part not in ("", "."))

@@ -1,4 +1,4 @@
-"""Which files go up, and which objects go away."""
+"""Push files: skip what the store has, upload the rest, and in a live push remove what is gone."""
 
 import os
 import stat
@@ -102,7 +102,7 @@ class Push:
             os.close(descriptor)
 
     def _is_outside(self, source: Source) -> bool:
-        """A link may have taken the file's place since the folder was read."""
+        """Whether the open file lies outside the root. A link may have just replaced it."""
         real = os.path.realpath(source.path)
         with suppress(FileNotFoundError, NotADirectoryError):
             if os.path.samestat(os.lstat(real), source.status):
@@ -110,7 +110,7 @@ class Push:
         return True
 
     def _ensure(self, name: str, source: Source) -> bool:
-        """Returns whether the store had it already."""
+        """Upload the file unless the store has it. Return True if it had."""
         size, known = source.size, self._journal.get(KNOWN, name)
         there = Item(name, known[3], known[2]) if self._live and known else self._listed(name)
         if known and not (there and there.etag == known[2]):

@@ -57,7 +57,7 @@ def _check(account: Account) -> None:
 
 
 def _in_region(account: Account, address: Address) -> Account:
-    """An address may name another region of the account's provider, and no other place."""
+    """Switch to the region that the address names. Another provider is an error."""
     owner = provider(account.endpoint)
     if owner and address.kind not in ("s3", owner):
         raise Unsuitable(

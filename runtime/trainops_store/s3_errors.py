@@ -1,4 +1,4 @@
-"""What a store's error answers mean, and which of them pass."""
+"""Turn a store's error responses into StoreErrors."""
 
 from typing import Dict
 from xml.etree import ElementTree
@@ -18,7 +18,7 @@ ELSEWHERE = ("AuthorizationHeaderMalformed", "PermanentRedirect", "InvalidRegion
 
 
 def parse_xml(body: bytes) -> ElementTree.Element:
-    """Without namespaces, on which the stores differ."""
+    """Parse XML and drop its namespaces, on which the stores differ."""
     root = ElementTree.fromstring(body.strip())
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
@@ -26,7 +26,7 @@ def parse_xml(body: bytes) -> ElementTree.Element:
 
 
 def error_for(where: Address, status: int, headers: Dict[str, str], body: bytes) -> StoreError:
-    """Unreachable and Corrupt are worth another try."""
+    """Return the error for a response. The client retries Unreachable and Corrupt."""
     try:
         said = {child.tag: child.text or "" for child in parse_xml(body)}
     except ElementTree.ParseError:

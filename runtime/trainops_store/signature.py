@@ -19,7 +19,7 @@ def query_string(query: Dict[str, str]) -> str:
 def signed(
     account: Account, method: str, path: str, query: str, headers: Dict[str, str], now: float
 ) -> Dict[str, str]:
-    """The headers with a date and a signature. Their names are in lower case."""
+    """Return the headers with a date and a signature added. Names must be in lower case."""
     moment = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(now))
     headers = {**headers, "x-amz-date": moment}
     names = sorted(name for name in headers if name.startswith(("host", "content-md5", "x-amz-")))

@@ -1,4 +1,4 @@
-"""A file that is being pushed. The push ends unless it is still as it was opened."""
+"""A file that is being pushed. Reading it raises Changed if it changed after it was opened."""
 
 import os
 import select
@@ -22,7 +22,10 @@ class Source:
         self.settled = settled_stamp(self.status)
         self.md5s: List[str] = []
         self.content: Optional[bytes] = None
-        """A file of one part is read only once, so that a busy log has little time to change."""
+        """The bytes of a one-part file.
+
+        It is read once, so a busy log has little time to change.
+        """
         self._workers = workers
 
     def hash(self, part_size: int) -> Checksum:
@@ -57,13 +60,13 @@ class Source:
             raise changed(self.path)
 
     def send(self, span: Span, peer: socket.socket) -> None:
-        """Only with its MD5: the kernel may read the file after this has returned."""
+        """Send a span to a socket. Send its MD5 too: the kernel may read after this returns."""
         sent = 0 if isinstance(peer, ssl.SSLSocket) else self._send_uncopied(span, peer)
         for chunk in self.read(Span(span.number, span.start + sent, span.size - sent)):
             peer.sendall(chunk)
 
     def _send_uncopied(self, span: Span, peer: socket.socket) -> int:
-        """How far it got. Copying the rest tells the disk's troubles from the network's."""
+        """Send by sendfile, and return the count. Copying the rest shows what failed, if any."""
         sent, room, timeout = 0, select.poll(), peer.gettimeout()
         room.register(peer, select.POLLOUT)
         while sent < span.size:
@@ -87,7 +90,7 @@ class Source:
             raise changed(self.path)
 
     def check_part(self, span: Span, chunks: Iterable[bytes]) -> None:
-        """A write through mmap may leave the file's times as they were."""
+        """Raise Changed if a part's MD5 differs. A write through mmap may not change mtime."""
         if checksums.md5(chunks) != self.md5s[span.number - 1]:
             raise changed(self.path)
 

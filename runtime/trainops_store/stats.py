@@ -1,4 +1,4 @@
-"""Counting what a transfer does, across its threads."""
+"""Counters and progress of a transfer, shared by its threads."""
 
 import threading
 from collections import Counter
@@ -10,7 +10,7 @@ Progress = Callable[[int, int], object]
 
 class Summary(NamedTuple):
     files: int = 0
-    """Those that are now at the far end, whether they were moved or skipped."""
+    """The files now at the destination, whether they were transferred or skipped."""
     bytes: int = 0
     """Their size."""
     sent: int = 0
@@ -22,7 +22,7 @@ class Summary(NamedTuple):
     """Files that a live push left for the next one."""
     removed: int = 0
     unverified: int = 0
-    """Files that were pulled with no checksum to hold them to, only a size."""
+    """Pulled files that had no checksum, so that only their size was checked."""
 
 
 class Stats:

@@ -45,7 +45,7 @@ def pull(
     state_dir: Path,
     progress: Optional[Progress] = None,
 ) -> Summary:
-    """`target` is exactly the file or folder to make. Other files in it are left alone."""
+    """Download to `target`, the exact file or folder to make. Its other files are left alone."""
     path = os.path.abspath(target)
     with Bucket(account, address) as bucket:
         items = _listing(bucket, address)
@@ -67,7 +67,7 @@ def push(
     live: bool = False,
     prehash: Optional[Prehash] = None,
 ) -> Summary:
-    """A folder's files go below the address. A file goes to it, or below it if it ends in `/`.
+    """Upload a folder below the address, or a file to it (below it, if it ends in `/`).
 
     `live` is for a folder that is being written. Files that change or vanish are left for the next
     push, the journal is believed without asking the store, links do not lead out of the folder, and

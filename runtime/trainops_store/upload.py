@@ -26,7 +26,7 @@ class Upload:
         self._receipts = "parts of " + name
 
     def send(self, source: Source, checksum: Checksum, stats: Stats) -> str:
-        """Returns the object's ETag."""
+        """Send the missing parts, finish the upload, and return the object's ETag."""
         etags = self._arrived(checksum, source.md5s)
         upload = self._journal.get(UPLOADS, self._name)["id"]
         spans = checksum.spans(source.size)
@@ -63,7 +63,7 @@ class Upload:
         self._forget()
 
     def _abort_empty_ones(self, but: str = "") -> None:
-        """An upload whose id never came back has no parts, which tells it from other people's."""
+        """Abort uploads with no parts. Those are ours, from tries whose answer was lost."""
         with suppress(StoreError):
             for upload in self._bucket.uploads(self._address):
                 if upload != but and not self._bucket.parts(self._address, upload):
@@ -86,7 +86,7 @@ class Upload:
         self._journal.set(UPLOADS, self._name, None)
 
     def _arrived(self, checksum: Checksum, md5s: Sequence[str]) -> Dict[int, str]:
-        """The parts that need not be sent, of an upload that is open when this returns."""
+        """Resume or start an upload, and return the ETags of the parts that it already has."""
         entry = self._journal.get(UPLOADS, self._name)
         if entry and entry["id"] and entry["checksum"] == str(checksum):
             with suppress(NotFound):

@@ -1,4 +1,4 @@
-"""The threads of one transfer. Ctrl-C stops them all."""
+"""The worker threads of one transfer. Ctrl-C stops them all."""
 
 import itertools
 import threading
@@ -23,6 +23,7 @@ class Workers:
         self._is_stopped.set()
 
     def check(self) -> None:
+        """Raise Stopped if the transfer has been stopped."""
         if self._is_stopped.is_set():
             raise Stopped
 
@@ -33,7 +34,7 @@ class Workers:
     def each(
         self, work: Callable[[T], object], items: Iterable[T], stop_on_error: bool = False
     ) -> None:
-        """Work on the items side by side, and raise the first error. Calls may be nested.
+        """Call `work` on the items in parallel, and raise the first error. Calls may be nested.
 
         If the work `stop_on_error`, an error also cuts short what the other threads have begun.
         """

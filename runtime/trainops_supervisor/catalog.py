@@ -1,4 +1,4 @@
-"""Choosing among an environment's run records without reading them all.
+"""An index of an environment's run records, to find runs without reading every record.
 
 catalog.json keeps a line about each, which holds only while the record's file stays as it was. So
 whoever writes a record need not know of it, and it may be lost or deleted at any time.
@@ -19,11 +19,11 @@ class Entry(NamedTuple):
     created: str
     job: str
     going: str
-    """The fingerprint of its request, until it has ended."""
+    """The fingerprint of the run's request while it is active, and empty once it has ended."""
 
 
 def newest(root: str, job: Optional[str] = None, going: Optional[str] = None) -> List[str]:
-    """Ids, newest first. Before them come those of records that cannot be read."""
+    """Return run ids, newest first, after those whose records cannot be read."""
     entries = _entries(root)
     chosen = [
         (entry.created, run_id)

@@ -1,4 +1,4 @@
-"""The one command that a supervisor is running, and all that it starts."""
+"""The command that a supervisor is running, with all of its descendants."""
 
 import os
 import select
@@ -58,7 +58,7 @@ class Child:
             tree.send(tree.descendants(), signal.SIGTERM)
 
     def work(self, seconds: float) -> None:
-        """Copy output for about this long, and notice the end."""
+        """Copy output for about this long, and set `exit_code` once the command has ended."""
         self._copy(seconds)
         ended = tree.reap()
         if self._process.pid in ended:

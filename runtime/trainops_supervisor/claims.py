@@ -1,4 +1,4 @@
-"""Who has which card of a host. A card is taken while some process holds a lock on its file.
+"""Locks on a host's cards. A card is taken while some process holds a lock on its file.
 
 The locks are shared, so that `deploy` can hold a card until the run's own processes do. They end
 with the last holder, however it ends, so none is ever stale.
@@ -29,7 +29,7 @@ def holders(cards: Iterable[int]) -> Dict[int, str]:
 
 
 def take(cards: Iterable[int], run: str, is_reserved: bool = False) -> List[int]:
-    """All of the cards or none. Returns the descriptors that hold them."""
+    """Lock all of the cards, or raise Taken and lock none. Return the locks' descriptors."""
     with _host_lock():
         files = {card: _open(str(card)) for card in cards}
         for card, descriptor in files.items():
@@ -84,7 +84,7 @@ def _host_lock() -> Iterator[None]:
 
 
 def _open(name: str) -> int:
-    """The same file for every user and every environment."""
+    """Open a lock file that every user and every environment on this host shares."""
     # On the RPM family only root may write to /run/lock.
     is_open = os.path.isdir("/run/lock") and os.stat("/run/lock").st_mode & stat.S_IWOTH
     path = "{}/trainops-npu-{}".format("/run/lock" if is_open else "/dev/shm", name)

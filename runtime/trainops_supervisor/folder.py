@@ -12,7 +12,7 @@ FULL_SECONDS = 30 * 60.0
 
 
 class Launch:
-    """One start of a run. `resume` makes a new one, so it never meets an earlier one's state."""
+    """The paths of one launch of a run. `resume` starts a new launch, with fresh state."""
 
     def __init__(self, run_dir: str, number: int) -> None:
         self.run_dir = run_dir
@@ -41,7 +41,7 @@ def read(path: str) -> Optional[Json]:
 
 
 def write(path: str, content: Json, durable: bool = True) -> None:
-    """A reader sees the old content or the new, whenever the writer dies."""
+    """Write JSON atomically: a reader sees the old or the new, even if the writer dies."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = "{}.{}.tmp".format(path, uuid.uuid4().hex)
     try:
@@ -58,7 +58,7 @@ def write(path: str, content: Json, durable: bool = True) -> None:
 
 
 def point(link: str, target: str) -> None:
-    """Move a symbolic link in one step. It is relative, so it holds wherever it is mounted."""
+    """Point a symbolic link at `target` atomically. It is relative, to work on any mount."""
     os.makedirs(os.path.dirname(link), exist_ok=True)
     draft = "{}.{}.tmp".format(link, uuid.uuid4().hex)
     os.symlink(os.path.relpath(target, os.path.dirname(link)), draft)
@@ -66,7 +66,7 @@ def point(link: str, target: str) -> None:
 
 
 def retry_on_full_disk(change: Callable[[], None]) -> None:
-    """For what must be written: a disk that is full for a while should not cost a training."""
+    """Call `change`, retrying while the disk is full, for up to FULL_SECONDS."""
     deadline = time.monotonic() + FULL_SECONDS
     while True:
         try:

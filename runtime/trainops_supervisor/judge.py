@@ -1,4 +1,4 @@
-"""Success means a model: the outputs exist, and the metrics meet `expect`."""
+"""Check that a run made a model: its outputs exist, and its metrics meet `expect`."""
 
 import glob
 import json
@@ -41,7 +41,7 @@ class Failure(Exception):
 
 
 def logged_metrics(reports: Iterable[Json]) -> Metrics:
-    """Where replicas differ, the earlier one wins."""
+    """Merge the replicas' metrics. Where they differ, the earlier replica wins."""
     metrics: Metrics = {}
     for report in reversed(list(reports)):
         metrics.update(report["metrics"])
@@ -62,7 +62,7 @@ def written_metrics(output_dir: str) -> Metrics:
 
 
 def require_outputs(output_dir: str, outputs: Sequence[Sequence[str]]) -> List[str]:
-    """The newest match of each output."""
+    """Return the newest match of each output, or raise a Failure for those that are missing."""
     found = [_newest(output_dir, patterns) for patterns in outputs]
     missing = [" or ".join(outputs[index]) for index, path in enumerate(found) if not path]
     if missing:

@@ -24,7 +24,7 @@ RETRIED = ("replica_failed", "replica_lost", "evicted", "step_failed")
 
 
 class Lead:
-    """Its state is all in order.json, so a replacement takes over where a lost lead was."""
+    """Leads one launch. Its state is all in order.json, so a replacement can take over."""
 
     def __init__(self, member: Member) -> None:
         self.member = member
@@ -64,7 +64,7 @@ class Lead:
         return self._conclude(failure or unsent, metrics, models)
 
     def _upload(self) -> Optional[Failure]:
-        """However the training ended. Neither `stop` nor max_time cuts this short."""
+        """Run the final upload, however training ended. `stop` and max_time do not cut it."""
         if self.uploads is None:
             return None
         step = self.uploads.last_step()
@@ -164,7 +164,7 @@ class Lead:
             self._tick()
 
     def _halt(self, phase: str, is_broken: bool = False) -> None:
-        """Any phase but `train` makes the members end their processes. Wait until they have."""
+        """Enter `phase`, which makes the members end their processes, and wait until they do."""
         self.order.post(phase=phase, step=None, is_broken=is_broken)
         self.member.terminate(is_broken)
         self._read_reports()
@@ -222,7 +222,7 @@ class Lead:
 
 
 def _out_of_memory(name: str, limit: Optional[int], last_lines: List[str]) -> Failure:
-    """Not retried: it would need as much again."""
+    """The failure for running out of memory. It is not retried, as it would happen again."""
     size = " (limit {} MiB)".format(limit >> 20) if limit else ""
     return Failure("out_of_memory", "{} ran out of memory{}".format(name, size), name, last_lines)
 

@@ -22,7 +22,7 @@ class LogLimiter:
         self._sampled = 0.0
 
     def admit(self, data: bytes) -> bytes:
-        """What to write of these whole lines."""
+        """Return what to write of these lines: all of them, or a sample once the log is full."""
         now = time.monotonic()
         if now > self._window[0] + FLOOD_SECONDS:
             self._window = (now, self.lines)

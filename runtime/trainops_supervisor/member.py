@@ -19,11 +19,11 @@ ABANDONED_SECONDS = 30 * 60.0
 
 
 class Evicted(Exception):
-    """The supervisor itself was told to go. That is no verdict: a replacement may carry on."""
+    """The supervisor was told to exit. This is not a verdict: a replacement may carry on."""
 
 
 class HeartbeatMonitor:
-    """How long a file's beat has stood still, by our own clock: hosts' clocks may differ."""
+    """Measures how long a heartbeat has been silent. It uses our clock: hosts' may differ."""
 
     def __init__(self) -> None:
         self._beat = None
@@ -36,7 +36,7 @@ class HeartbeatMonitor:
 
 
 class HeartbeatFile:
-    """A file that is rewritten on every change, and once a second to show its writer is alive."""
+    """A JSON file that is rewritten on every change, and once a second as a heartbeat."""
 
     def __init__(self, path: str, **initial: Any) -> None:
         self.path = path
@@ -59,6 +59,8 @@ class HeartbeatFile:
 
 
 class Member:
+    """The supervisor of one replica."""
+
     def __init__(self, launch: Launch, plan: Json, name: str) -> None:
         self.launch = launch
         self.plan = plan
@@ -73,7 +75,7 @@ class Member:
             signal.signal(number, self._on_signal)
 
     def follow(self) -> bool:
-        """Obey until there is a verdict. False if the lead has gone for good."""
+        """Follow the lead's orders until there is a verdict. False if the lead is gone."""
         monitor = HeartbeatMonitor()
         while folder.read(self.launch.verdict) is None:
             order = folder.read(self.launch.order)
@@ -98,7 +100,7 @@ class Member:
         self._work()
 
     def start(self, process: Json) -> Child:
-        """A replica or a step of the plan."""
+        """Start a replica, or a step of the plan."""
         log = self.launch.log(process["name"])
         prefixes = self.plan.get("env_prefixes", {})
         own = {name: prefixes.get(name, "") + text for name, text in process.get("env", {}).items()}

@@ -17,7 +17,7 @@ def limit() -> Optional[int]:
 
 
 def _read(*names: str) -> str:
-    """The first of these that exists: control groups of version 2, or of version 1."""
+    """Read the first of these control-group files that exists: version 2, then version 1."""
     for name in names:
         try:
             with open(GROUP + name) as file:

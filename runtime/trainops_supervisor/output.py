@@ -1,4 +1,4 @@
-"""A process's output on its way to the log: secrets taken out, metrics picked up."""
+"""Write a process's output to its log, masking secrets and reading metrics on the way."""
 
 import collections
 import contextlib
@@ -28,7 +28,7 @@ def secrets() -> List[str]:
 
 
 def number(value: float) -> Optional[float]:
-    """JSON has no NaN or infinity, so they become null."""
+    """The value, or None for NaN and infinity, which JSON lacks."""
     return value if math.isfinite(value) else None
 
 
@@ -66,7 +66,7 @@ class Output:
         return [line[:500].decode("utf-8", "replace") for line in self._last]
 
     def feed(self, data: bytes) -> None:
-        """Only whole lines are passed on, since a secret may arrive in two pieces."""
+        """Take more output. Only whole lines are logged, as a secret may come in two pieces."""
         data = self._pending + data
         for secret in self.hidden:
             data = data.replace(secret, MASK)

@@ -23,7 +23,7 @@ TOKEN_BYTES = 256
 
 class Hub:
     def __init__(self, launch: Launch, port: int, spokes: Dict[str, List[str]]) -> None:
-        """`spokes` has each host's token, with the replicas that it may speak for."""
+        """Start listening. `spokes` maps each host's token to the replicas that it reports."""
         self.launch = launch
         self.spokes = spokes
         self.sessions: List[threading.Thread] = []
@@ -77,7 +77,7 @@ class Hub:
 
 
 class Spoke:
-    """Raises OSError when the hub has gone, or has been silent for too long."""
+    """A host's connection to the hub. Raises OSError if the hub is gone or stays silent."""
 
     def __init__(self, launch: Launch, hub: Json, replicas: List[str]) -> None:
         self.launch = launch
@@ -88,7 +88,7 @@ class Spoke:
         self.connection.sendall(hub["token"].encode() + b"\n")
 
     def exchange(self) -> bool:
-        """True if the logs have more to send."""
+        """Send new reports and logs, and save the reply. True if more log lines are waiting."""
         reports = {name: folder.read(self.launch.report(name)) for name in self.sent}
         logs = {name: self._new_lines(name) for name in self.sent}
         news = {name: report for name, report in reports.items() if self._is_new(name, report)}

@@ -19,7 +19,7 @@ class ServiceError(Exception):
 
 
 class Service:
-    """`spec` has `name`, `command`, `env`, and the loopback `port` it will listen on, or None."""
+    """One service. `spec` has `name`, `command`, `env`, and its loopback `port` or None."""
 
     def __init__(self, spec: Json, log: IO[bytes]) -> None:
         self.spec = spec

@@ -58,7 +58,7 @@ def send(pids: Iterable[int], signal_number: int) -> None:
 
 
 def kill_all(find: Callable[[], List[int]], seconds: float = 10) -> None:
-    """Look again after each round: a process may have forked before it died."""
+    """Kill what `find` returns until it returns nothing, as a process may fork before it dies."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         pids = find()

@@ -1,4 +1,4 @@
-"""Has a helper process copy the run's output and logs to the environment's store."""
+"""Copy the run's output and logs to the environment's store, in a helper process."""
 
 import os
 import signal
@@ -25,7 +25,7 @@ class Uploads:
         self._due = time.monotonic() + self.interval
 
     def poll(self) -> None:
-        """A pass now and then, beside the training."""
+        """Start a background upload if one is due and none is running."""
         if self._helper and self._helper.poll() is not None:
             self._forget()
         if self._helper is None and time.monotonic() > self._due:
@@ -44,7 +44,7 @@ class Uploads:
                 self._due = time.monotonic() + self.interval
 
     def last_step(self) -> Json:
-        """It goes on from where a pass that is cut short here has got to."""
+        """Kill any background upload, and return the step that finishes what it began."""
         if self._helper:
             self._helper.kill()
             self._helper.wait()

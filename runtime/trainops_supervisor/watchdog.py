@@ -1,4 +1,4 @@
-"""Watches a training's pace, and ends one that has gone wrong without failing."""
+"""Measure a training's pace, and fail one that has stalled or whose loss is NaN."""
 
 import collections
 import contextlib
@@ -14,7 +14,7 @@ RATE_SECONDS = 60
 
 
 class Watchdog:
-    """One for each attempt."""
+    """Watches one attempt."""
 
     def __init__(self, plan: Json) -> None:
         self.plan = plan
@@ -34,7 +34,7 @@ class Watchdog:
         }
 
     def check(self, reports: Dict[str, Json]) -> None:
-        """`reports` are those of this attempt."""
+        """Raise a Failure if this attempt's reports show a NaN loss or a stall."""
         steps = []
         for name, report in reports.items():
             metrics = {key.lower(): value for key, value in report["metrics"].items()}

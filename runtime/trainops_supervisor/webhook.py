@@ -1,4 +1,4 @@
-"""Tell somebody the verdict. The address often holds a token, so it is kept with the secrets."""
+"""Post the verdict to a webhook. Its URL often holds a token, so it is kept as a secret."""
 
 import json
 import os
@@ -13,7 +13,7 @@ TRIES = 3
 
 
 def call(message: folder.Json) -> Optional[str]:
-    """What went wrong, if anything. It never changes the verdict."""
+    """Post the message, and return what went wrong, if anything. The verdict is unaffected."""
     directory = os.environ.get(SECRETS_VARIABLE)
     target = folder.read(os.path.join(directory, FILE)) if directory else None
     if target is None:

@@ -15,7 +15,7 @@ class Flag(NamedTuple):
 
 
 def fixed_flags() -> List[Flag]:
-    """A run's own folders are the defaults, for a script whose launcher drops its arguments."""
+    """Return the flags. They default to the run's folders, in case a launcher drops them."""
     data = os.environ.get("TRAINOPS_DATA_DIR", DATA_DIR)
     output = os.environ.get("TRAINOPS_OUTPUT_DIR", OUTPUT_DIR)
     return [

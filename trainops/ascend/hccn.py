@@ -48,7 +48,7 @@ def is_address(text: str) -> bool:
 
 
 def parse_ip(text: str, where: str = TOOL) -> Port:
-    """From both of the tool's streams. A card that has no address gives an empty Port."""
+    """Parse `-ip -g` from stdout and stderr. A card with no address gives an empty Port."""
     if "no ip was preset" in text:
         return Port()
     address = _find(r"ipaddr *: *([\d.]+)$", text, where, "address")[1]
@@ -71,7 +71,7 @@ def parse_netdetect(text: str, where: str = TOOL) -> str | None:
 
 
 def parse_link(text: str, where: str = TOOL) -> bool:
-    """Whether it is up."""
+    """Whether the link is up."""
     return _find(r"link status *: *(up|down)\b", text, where, "link status")[1].lower() == "up"
 
 
@@ -81,7 +81,7 @@ def parse_net_health(text: str, where: str = TOOL) -> str:
 
 
 def parse_tls(text: str, where: str = TOOL) -> bool:
-    """Whether the switch is on."""
+    """Whether TLS is switched on."""
     return _find(r"tls switch *\[([01])\]", text, where, "TLS switch")[1] == "1"
 
 
@@ -93,7 +93,7 @@ def parse_ping(text: str, where: str = TOOL) -> Ping:
 
 
 def parse_conf(text: str, where: str = "/etc/hccn.conf") -> dict[int, Port]:
-    """By physical id."""
+    """Parse hccn.conf into each card's port, by physical id."""
     own: dict[int, dict[str, str]] = defaultdict(dict)
     others: dict[int, list[tuple[str, str]]] = defaultdict(list)
     for number, line in enumerate(lines_of(text), 1):

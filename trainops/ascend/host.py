@@ -11,7 +11,7 @@ MANAGEMENT_NODES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
 
 
 def is_inference(chip: str) -> bool:
-    """Inference cards have no network port."""
+    """Whether it is an inference chip. Those have no network port."""
     return chip.startswith("310")
 
 
@@ -20,9 +20,9 @@ class Card:
     """One compute chip. Some boards carry two."""
 
     id: int
-    """Physical: for the rank table, `hccn_tool -i` and /dev/davinciN."""
+    """The physical id: for the rank table, `hccn_tool -i` and /dev/davinciN."""
     logical_id: int
-    """For ASCEND_DEVICE_ID on the host. A container counts its own cards from 0."""
+    """The id for ASCEND_DEVICE_ID on the host. A container counts its own cards from 0."""
     name: str
     health: str
     pids: tuple[int, ...] = ()
@@ -33,7 +33,7 @@ class Card:
     containers: tuple[str, ...] = ()
     """Running containers that were given the card. They hold it even while they are idle."""
     saved_address: str | None = None
-    """What /etc/hccn.conf says."""
+    """The address in /etc/hccn.conf."""
     link_up: bool | None = None
     tls: bool | None = None
     port_problem: Finding | None = None
@@ -41,7 +41,7 @@ class Card:
 
     @property
     def is_usable(self) -> bool:
-        """`Warning` is a minor alarm, with which a card still works."""
+        """Whether the card works. `Warning` is a minor alarm, with which it still does."""
         return self.health.lower() in ("ok", "warning")
 
     @property
@@ -54,7 +54,7 @@ class NpuHost:
     name: str
     address: str
     chip: str
-    """By PCI id: 910, 910b, 310p and so on."""
+    """The kind of chip, by its PCI id: 910, 910b, 310p and so on."""
     cards: dict[int, Card]
     env_scripts: list[str] = field(default_factory=list)
     """CANN's set_env.sh files, in the order to source them."""

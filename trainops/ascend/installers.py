@@ -27,7 +27,7 @@ class InstallResult:
 
 
 def outcome(output: str, status: int, where: str) -> InstallResult:
-    """Raises StageError unless the package was installed. `output` is both streams.
+    """Interpret an installer's output (both streams) and status. Raise StageError if it failed.
 
     Exit 2 asks for a reboot, but bash and tar exit 2 as well, so the text must agree. The
     firmware's installer asks for a reboot in its text alone.

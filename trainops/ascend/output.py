@@ -1,4 +1,4 @@
-"""A tool's output, as a terminal, a log or a web page passed it on."""
+"""Clean up a tool's output that came through a terminal, a log or a web page."""
 
 import re
 
@@ -8,7 +8,7 @@ ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[(
 
 
 def lines_of(text: str) -> list[str]:
-    """Without colour codes, marks of no width, and spaces at either end."""
+    """Split into lines, without colour codes, zero-width marks, or spaces at either end."""
     text = re.sub("[\ufeff\u200b\0]", "", ESCAPES.sub("", text))
     return [re.sub(r"\s", " ", line).strip() for line in re.split(r"\r*\n|\r", text)]
 

@@ -12,9 +12,9 @@ from trainops.ascend.host import NpuHost
 from trainops.errors import Finding, InputError, listing
 
 VERSIONS = {"a3": "1.2", "a5": "2.0"}
-"""Every other chip takes 1.0."""
+"""The table's version for each chip. Every other chip takes 1.0."""
 OLD = "group_list"
-"""What stands for the version of a table in the format before 1.0."""
+"""The `version` that we give a table in the format before 1.0."""
 WRITE_AGAIN = "Write it anew with `invoke npu.ranktable`."
 
 
@@ -22,7 +22,7 @@ WRITE_AGAIN = "Write it anew with `invoke npu.ranktable`."
 class Rank:
     rank: int
     device_id: int
-    """Physical."""
+    """The card's physical id."""
     address: str | None
 
 
@@ -37,7 +37,7 @@ class RankTable:
     version: str
     servers: tuple[Server, ...]
     chip: str | None = None
-    """Where it is known. Only the old format writes it down."""
+    """The kind of chip, if it is known. Only the old format stores it."""
 
     @property
     def ranks(self) -> list[tuple[Server, Rank]]:
@@ -45,7 +45,7 @@ class RankTable:
         return sorted(pairs, key=lambda pair: pair[1].rank)
 
     def as_json(self) -> dict[str, Any]:
-        """HCCL wants every value as a string. An old table comes out as version 1.0."""
+        """The table with every value a string, as HCCL wants. An old one becomes version 1.0."""
 
         def device(rank: Rank) -> dict[str, str]:
             address = rank.address or ""
@@ -71,7 +71,7 @@ def version_for(chip: str) -> str:
 
 
 def for_ranks(ranks: Sequence[tuple[NpuHost, int]]) -> RankTable:
-    """Rank n is the nth host and card."""
+    """Build a table in which rank n is the nth host and card."""
     hosts = {host.name: host for host, _ in ranks}
     chip = ranks[0][0].chip
     # Hosts behind one address, on different ports, still need ids of their own.
@@ -95,7 +95,7 @@ def for_chip(servers: tuple[Server, ...], chip: str | None, where: str) -> RankT
 
 
 def parse(text: str, where: str = "the rank table") -> RankTable:
-    """The structure of version 1.x or of the old format. `validate` judges what it says."""
+    """Parse version 1.x or the old format. Only the structure is checked: see `validate`."""
     try:
         document = json.loads(text.lstrip("\ufeff"))
     except json.JSONDecodeError as error:
@@ -120,7 +120,7 @@ def parse(text: str, where: str = "the rank table") -> RankTable:
 
 
 def validate(table: RankTable, where: str, chip: str | None = None) -> list[Finding]:
-    """With a chip, given or named in the table, also its version and the ring rules."""
+    """Find contradictions. If the chip is known, also check the version and the ring rules."""
     findings = [Finding(where, problem, WRITE_AGAIN) for problem in _contradictions(table)]
     if not (chip := chip or table.chip):
         return findings
@@ -166,7 +166,7 @@ def _repeated(items: list[str]) -> list[str]:
 
 
 def _split_pairs(table: RankTable, where: str) -> Iterator[Finding]:
-    """A table holds no netmasks, so /24 is assumed and this is only a warning."""
+    """Warn of paired cards in different /24s. It only warns, as a table has no netmasks."""
     for server in table.servers:
         subnets = {r.device_id: r.address.rpartition(".")[0] for r in server.ranks if r.address}
         split = [f"{n}/{n + 4}" for n in subnets if subnets.get(n + 4, subnets[n]) != subnets[n]]
@@ -180,7 +180,7 @@ def _split_pairs(table: RankTable, where: str) -> Iterator[Finding]:
 
 
 def _parse_old(top: "_Object") -> RankTable:
-    """An instance is a rank, or a pod with several cards and no rank ids."""
+    """Parse the old format, where an instance is a rank, or a pod of cards with no rank ids."""
     servers: dict[str, list[Rank]] = {}
     count = 0
     for group in top.objects(OLD, counted_by="group_count"):

@@ -1,4 +1,4 @@
-"""What `npu-smi info` prints, alone and with -m, -l and -t.
+"""Parse what `npu-smi info` prints, alone and with -m or -t topo.
 
 Its exit statuses are not documented, so a failure is known by its text.
 """

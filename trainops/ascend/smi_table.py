@@ -30,7 +30,7 @@ SAVE_AGAIN = "Save all that `npu-smi info` prints, once: npu-smi info > FILE."
 @dataclass(frozen=True)
 class Chip:
     id: int
-    """Physical: the N of /dev/davinciN."""
+    """The physical id: the N of /dev/davinciN."""
     npu: int
     """The board, as `npu-smi -i` names it."""
     chip: int
@@ -103,7 +103,7 @@ def read_tables(text: str, where: str) -> Info:
 
 
 def _last_table_line(lines: list[str], where: str) -> str:
-    """A table that opens with a rule must close with one. An excerpt has neither."""
+    """Return the table's last line, or raise if it is cut off. An excerpt has no borders."""
     table = [
         (number, line)
         for number, line in enumerate(lines, 1)
@@ -186,7 +186,7 @@ def _chip(found: dict[str, str], row: _Row) -> Chip:
 
 
 def _memory(readings: list[str], row: _Row) -> tuple[int, int] | tuple[None, None]:
-    """The first kind of memory that the chip has. A failed chip reports none."""
+    """Used and total MB of the first kind of memory that the chip has. A failed one has none."""
     if not readings:
         raise row.error("the table has no column for memory")
     for reading in readings:
@@ -198,7 +198,7 @@ def _memory(readings: list[str], row: _Row) -> tuple[int, int] | tuple[None, Non
 
 
 def _with_processes(chips: list[Chip], rows: list[_Row]) -> tuple[list[Chip], set[int]]:
-    """Also gives the NPUs that the process table speaks of."""
+    """Return the chips with their pids, and the NPUs that the process table mentions."""
     if not rows:
         return chips, set()
     header, *body = rows

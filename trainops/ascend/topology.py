@@ -12,7 +12,7 @@ RING = {"910": 4, "910b": 8}
 """How many consecutive ids are wired to one another. A 16-card 910B has two groups of 8."""
 COUNTS_910 = (1, 2, 4, 8)
 RESERVED = IPv4Network("192.168.0.0/21")
-"""The cards' own. Each chip refuses a part of it, so all of it is avoided."""
+"""Addresses that the cards reserve. Each chip refuses a part, so all of it is avoided."""
 FIRST_HOST_PART = 10
 """A plan leaves each subnet's lowest addresses to gateways and switches."""
 
@@ -40,7 +40,7 @@ def broken_rule(chip: str, card_ids: Sequence[int]) -> tuple[str, str] | None:
 
 
 def job_findings(chip: str, cards: Sequence[tuple[str, Sequence[int]]]) -> Iterator[Finding]:
-    """The rules of count and ring, given each host's name and its cards."""
+    """Check the rules of count and ring, given each host's name and its cards."""
     counts = [len(ids) for _, ids in cards]
     if is_inference(chip) and sum(counts) > 1:
         yield Finding(

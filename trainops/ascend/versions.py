@@ -34,7 +34,7 @@ def parse_values(text: str) -> dict[str, str]:
 
 
 def parse_version_file(text: str, where: str = "version.info") -> VersionFile:
-    """A driver's, a firmware's, a CANN package's or the Docker runtime's."""
+    """Parse the version file of a driver, firmware, CANN package or Docker runtime."""
     values = parse_values(text)
     if not values.get("version"):
         remedy = "The installation is damaged or unfinished. Install the package again."
@@ -53,7 +53,7 @@ def is_same(one: str, other: str) -> bool:
 
 
 def firmware_fits(driver: VersionFile, firmware: str) -> bool | None:
-    """None if the driver names no range. A bound of 7.1.99 takes in 7.1.99.3.220."""
+    """Whether the driver accepts this firmware, or None. 7.1.99 includes 7.1.99.3.220."""
     ranges = driver.ranges("compatible_version_fw")
     if not ranges:
         return None

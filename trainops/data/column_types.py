@@ -39,7 +39,7 @@ class BadCellError(ValueError):
 
 
 def arrow_type(kind: str) -> pa.DataType | None:
-    """How a MaxCompute type is held here, or None if it cannot be."""
+    """The Arrow type for a MaxCompute type, or None if there is none."""
     if re.fullmatch(r"(var)?char\(\d+\)", kind):
         return pa.string()
     if match := re.fullmatch(r"decimal(?:\((\d+), ?(\d+)\))?", kind):
@@ -72,7 +72,7 @@ def type_of(stored: pa.DataType) -> str | None:
 
 
 def fitting(text: pa.ChunkedArray) -> set[str]:
-    """The types that would keep every cell of a CSV column. No number keeps 007."""
+    """The types that hold every cell of a CSV column unchanged. No number type holds 007."""
     values = pc.unique(trimmed(pc.unique(text))).drop_null()
     kinds = {kind for kind, pattern in INFERRED.items() if all_match(values, pattern)}
     if "bigint" in kinds:
@@ -125,7 +125,7 @@ def _shown(cell: pa.Scalar) -> object:
 
 
 def trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The cells of a column that is not text: without padding, and NULL for the usual words."""
+    """Strip a non-text column's padding, and turn words such as NA into NULL."""
     return _null_if(pc.utf8_trim_whitespace(text), _NULL_WORDS)
 
 
@@ -164,7 +164,7 @@ def _truth(value: object) -> bool:
 
 
 def _written_time(value: object) -> datetime:
-    """Only year-first dates: 01/02/2024 has two readings."""
+    """Parse a date or time. The year must come first, since 01/02/2024 has two readings."""
     text = str(value)
     if match := re.fullmatch(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?(?:[ T](\d\d?)(:.+))?", text):
         year, month, day, hour, rest = match.groups()
@@ -180,7 +180,7 @@ def _day(value: object) -> date:
 
 
 def _moment(value: object) -> datetime:
-    """A time without a zone is local, as it is to pyodps."""
+    """Parse a time into UTC. One without a zone is local, as it is to pyodps."""
     moment = _written_time(value)
     if moment.microsecond % 1000:
         raise ValueError(value)

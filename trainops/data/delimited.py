@@ -43,7 +43,7 @@ class Sheet:
 
 
 def pieces(file: Path) -> Iterator[Sheet]:
-    """At least one, even if there are no rows."""
+    """Yield the file in pieces of text columns. There is one even if it has no rows."""
     with _opened(file) as text:
         delimiter, spaced = _dialect(text.read(200_000).lstrip("\ufeff"))
         text.seek(0)
@@ -72,7 +72,7 @@ def _sheets(file: Path, rows: Iterator[Row], delimiter: str) -> Iterator[Sheet]:
 
 
 def _batches(rows: Iterator[Row]) -> Iterator[list[Row]]:
-    """The last comes only once `rows` has ended, and so has had its say on the last row."""
+    """Group rows. The last batch waits until `rows` ends, which may reject its last row."""
     batch: list[Row] = []
     characters = 0
     for row in rows:
@@ -157,7 +157,7 @@ def _rows(file: Path, text: TextIO, delimiter: str, spaced: bool) -> Iterator[Ro
 
 
 def _refuse_other_delimiters(file: Path, rows: list[Row]) -> None:
-    """One column whose header and rows all have as many words is several columns."""
+    """Raise if the only column looks like several, split by spaces or full-width marks."""
     line, header = rows[0]
     widths = {len(re.split(r"[\s，；]+", cells[0].strip())) for _, cells in rows}
     is_alike = len(rows) > 1 and len(widths) == 1 and widths != {1}
@@ -170,7 +170,7 @@ def _refuse_other_delimiters(file: Path, rows: list[Row]) -> None:
 
 
 def _count_titles(rows: list[list[str]]) -> int:
-    """Rows above the header, which fill fewer cells than it does and are not column names."""
+    """Count the rows above the header: they fill fewer cells, and are not column names."""
     filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
     usual_width = Counter(map(len, rows[::-1])).most_common(1)[0][0]
     for index, cells in enumerate(rows[:10]):

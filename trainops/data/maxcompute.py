@@ -1,4 +1,4 @@
-"""Look into a MaxCompute table, and fill one from a file."""
+"""Sample a MaxCompute table, and upload a file to one."""
 
 import importlib
 import threading
@@ -149,7 +149,7 @@ def _describe_if_present(table: "RemoteTable") -> bool:
 
 
 def _row_count(table: "RemoteTable") -> int | None:
-    """None if the partition is missing."""
+    """The number of rows, or None if the partition is missing."""
     try:
         return int(table.start_download().count)
     except TableError as error:

@@ -47,7 +47,7 @@ class TableFile:
         return pa.table(columns)
 
     def without_partition(self, partition: Mapping[str, str]) -> "TableFile":
-        """Exports repeat the partition in a column, which must then agree with the address."""
+        """Drop the columns that repeat the partition. They must agree with the address."""
         for key in partition.keys() & self.columns.keys():
             for index, value in enumerate(self.columns[key].to_pylist()):
                 if str(value) != partition[key]:
@@ -81,7 +81,7 @@ class TableFile:
 
 
 def read(path: Path) -> TableFile:
-    """All of it, in memory."""
+    """Read the whole file into memory."""
     first, *_ = parts = list(pieces(path))
     columns = {
         name: pa.chunked_array([c for part in parts for c in part.columns[name].chunks], own.type)
@@ -92,7 +92,7 @@ def read(path: Path) -> TableFile:
 
 
 def pieces(path: Path) -> Iterator[TableFile]:
-    """At least one, each small. Some mistakes are raised only after the last."""
+    """Yield the file in small pieces, at least one. Some errors come only after the last."""
     if path.exists() and not path.is_file():
         raise InputError.at(path, "is a folder, a pipe or a device", "Name a CSV or Parquet file.")
     try:
@@ -174,7 +174,7 @@ def _is_finer_than_ms(file: pq.ParquetFile, field: pa.Field) -> bool:
 
 
 def _column_names(written: Sequence[str], where: str) -> list[str]:
-    """MaxCompute names have no letter case, and no spaces, dots or hyphens."""
+    """Normalize headings to MaxCompute names: lower case, with no spaces, dots or hyphens."""
     names = [
         re.sub(r"[\s.-]+", "_", name.replace("\u200b", "").strip()).lower() for name in written
     ]

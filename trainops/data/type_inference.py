@@ -1,4 +1,4 @@
-"""What a CSV column's cells say of its type, gathered a piece at a time.
+"""Infer a CSV column's type from its cells, a piece at a time.
 
 Some cells have two readings. Guessing would turn numbers into text, or change them.
 """
@@ -20,7 +20,7 @@ _NUMBERS_TO_OUTWEIGH_A_STRAY = 3
 
 
 Place = Callable[[int], str]
-"""Of a row in the piece at hand."""
+"""Gives the file and line of a row in the current piece."""
 
 
 class _AmbiguousCells:
@@ -60,7 +60,7 @@ class TypeInference(_AmbiguousCells):
         self.are_errors = self.are_errors and all_match(others, _SPREADSHEET_ERROR)
 
     def kind(self) -> str:
-        """Refuses to call it text if it may be numbers that were written some other way."""
+        """The inferred type. Raise if the text may be numbers that are written another way."""
         if self.filled and self.kinds:
             return next(kind for kind in INFERRED if kind in self.kinds)
         numbers = self.filled - self.count
@@ -76,7 +76,7 @@ class TypeInference(_AmbiguousCells):
 
 
 class ThousandsPoints(_AmbiguousCells):
-    """For a file with semicolons, which come from places that write 1200 as 1.200."""
+    """Finds 1.200 that may mean 1200, as it often does in files separated by semicolons."""
 
     are_thousands = True
 

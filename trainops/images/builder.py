@@ -23,7 +23,7 @@ DOCKERFILE = "trainops.Dockerfile"
 
 
 class Builder(ExitStack):
-    """Docker is contacted only once there is something to build."""
+    """Builds and pushes a job's images. Docker is contacted only if there is work for it."""
 
     def __init__(self, job: Job, cluster: Cluster, common_io: Path | None, tell: "Tell") -> None:
         super().__init__()
@@ -39,7 +39,7 @@ class Builder(ExitStack):
         return f"{self.registry.repository}:{image.tag}"
 
     def in_registry(self, image: Recipe) -> str | None:
-        """Its reference by digest."""
+        """The image's reference by digest, or None if the registry lacks it."""
         try:
             digest = self.registry.digest_of(image.tag)
         except RegistryUnreachable:
@@ -54,7 +54,7 @@ class Builder(ExitStack):
         return self.reference(self.code)
 
     def build_packed(self) -> str:
-        """In the engine, whatever the registry has."""
+        """Build the packed image in the engine, whatever the registry has. Return its name."""
         self._ensure_built()
         packed = recipe.packed(self.reference(self.code))
         if not self.engine.has(self.reference(packed)):
@@ -62,7 +62,7 @@ class Builder(ExitStack):
         return self.reference(packed)
 
     def publish(self) -> str:
-        """The job's image, by digest."""
+        """Build and push what the registry lacks. Return the job's image, by digest."""
         if found := self.in_registry(self.code):
             return found
         self._ensure_built()
@@ -106,7 +106,7 @@ class Builder(ExitStack):
         self.built.append(image.tag)
 
     def _fetch_base(self, base: str) -> str:
-        """Returns what the engine calls it: one from the bundle has a tag in place of a digest."""
+        """Load or pull a base image, and return its local name. A bundle's has only a tag."""
         source = BundleSource.of(self.cluster.environment)
         if source and (path := source.base_image(base, self.engine.platform.partition("/")[2])):
             self.engine.load(source.bundle.checked(path))

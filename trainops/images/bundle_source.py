@@ -1,4 +1,4 @@
-"""Taking Pythons, packages and base images from a bundle that carries jobs.
+"""Read Pythons, packages and base images from a bundle that carries jobs.
 
 Such a bundle is their only source: what it lacks is refused, and never looked for elsewhere.
 """
@@ -26,12 +26,12 @@ LOCK_MEMBER = "lock.json"
 
 
 def about(pins: Pins) -> dict[str, str]:
-    """What the index says of the archive that holds these."""
+    """The bundle index's entry for the archive that holds these pins."""
     return {"pins": pins.digest(), "interpreter": Pins(conda=pins.conda, packages=[]).digest()}
 
 
 def unlocked_path(wanted: Wanted, platform: str) -> str:
-    """Of an archive whose pins were chosen when the bundle was made."""
+    """The bundle path of an archive whose pins were chosen when the bundle was made."""
     return f"{PYTHONS}{platform}/{wanted.python}-for-{wanted.digest()[:16]}.tar"
 
 
@@ -46,14 +46,14 @@ class BundleSource:
 
     @classmethod
     def of(cls, environment: Environment) -> Self | None:
-        """None if there is no bundle, or one that is only for the hosts."""
+        """The environment's source, or None if it has no bundle or one only for the hosts."""
         bundle = Bundle.of(Cluster(environment))
         if bundle and any(path.startswith((PYTHONS, TOOLKIT)) for path in bundle.index.files):
             return cls(bundle, environment)
         return None
 
     def find(self, pins: Pins) -> str | None:
-        """An archive that holds them. A Python with no packages can come from any that has it."""
+        """The smallest archive with these pins. A bare Python can come from any that has it."""
         key = "pins" if pins.packages else "interpreter"
         digest, files = about(pins)[key], self.bundle.index.files
         found = (p for p in files if p.startswith(PYTHONS) and files[p].about.get(key) == digest)
@@ -69,7 +69,7 @@ class BundleSource:
 
     @contextmanager
     def unpacked(self, pins: Pins) -> Iterator[Path]:
-        """A folder with conda/<subdir>/ and wheels/."""
+        """Unpack the pins' archive into a temporary folder with conda/<subdir>/ and wheels/."""
         if (path := self.find(pins)) is None:
             raise self.lacks(f"Python {pins.python_version} and its packages")
         paths.cache().mkdir(parents=True, exist_ok=True)
@@ -81,7 +81,7 @@ class BundleSource:
             yield Path(folder)
 
     def base_image(self, reference: str, architecture: str) -> str | None:
-        """Its path in the bundle. One in the environment's own registry need not be there."""
+        """The image's path in the bundle, or None if it is left to the site's own registry."""
         path = base_image_path(reference, architecture)
         if path in self.bundle.index.files:
             return path
@@ -105,6 +105,6 @@ class BundleSource:
 
 
 def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
-    """Plain files alone, and only inside the folder. Python 3.11.2 has no filter for that."""
+    """Extract a plain file that stays inside the folder. Python 3.11.2 has no such filter."""
     if member.isfile() and (folder / member.name).resolve().is_relative_to(folder.resolve()):
         tar.extract(member, folder, set_attrs=False)

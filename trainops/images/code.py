@@ -20,7 +20,7 @@ NEVER_CODE = (".git", ".venv", ".trainops", "__pycache__", "*.pyc", ".env", "*od
 
 
 def code_files(job: Job) -> list[Path]:
-    """Relative to the job's folder, in a fixed order. Links count as what they point to.
+    """List a job's code files, sorted and relative to its folder. Links are followed.
 
     Whatever hashes or copies a job starts here, so this is where a data set is refused.
     """

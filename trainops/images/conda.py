@@ -59,7 +59,7 @@ def install(
     used_at: str | None = None,
     source: Path | None = None,
 ) -> None:
-    """Needs no index: each file is fetched by name, checked against its hash and cached.
+    """Install packages without an index: each is fetched by name, verified and cached.
 
     `source` is a folder that `download` filled.
     """
@@ -81,7 +81,7 @@ def install(
 
 
 def download(packages: Sequence[CondaPackage], folder: Path) -> None:
-    """Each goes to `folder`/<subdir>/<file>."""
+    """Download each package to `folder`/<subdir>/<file>."""
 
     async def fetch(base: str, client: rattler.Client, package: CondaPackage) -> None:
         name = f"{package.subdir}/{package.file}"

@@ -23,12 +23,12 @@ SHARED_MEMORY = 2**30
 
 @dataclass(frozen=True)
 class LocalContainer:
-    """It has no network, like a node with no internet."""
+    """A container to run on this machine. It has no network, like an offline node."""
 
     image: str
     command: Sequence[str]
     mounts: Mapping[str, Path] = field(default_factory=dict)
-    """For a path in the container, what of this machine is there."""
+    """This machine's path for each path in the container."""
     env: Mapping[str, str] = field(default_factory=dict)
     gpus: int = 0
     shared_memory: int = SHARED_MEMORY
@@ -44,7 +44,7 @@ class LocalContainer:
 
 
 def run(engine: "Engine", container: LocalContainer, meanwhile: Callable[[], None]) -> list[str]:
-    """Wait until it has ended, and return its last lines."""
+    """Run the container, call `meanwhile` until it ends, and return its last lines."""
     try:
         with _started(engine.api, container) as name:
             while engine.api.inspect_container(name)["State"]["Running"]:
@@ -57,7 +57,7 @@ def run(engine: "Engine", container: LocalContainer, meanwhile: Callable[[], Non
 
 
 def has_gpu(engine: "Engine", image: str) -> bool:
-    """Docker says whether it can give a container one only when it starts that container."""
+    """Whether the engine can give a container a GPU. Only starting one shows that."""
     with suppress(APIError), _started(engine.api, LocalContainer(image, ["python", "-V"], gpus=1)):
         return True
     return False
@@ -84,7 +84,7 @@ def _started(api: Any, container: LocalContainer) -> Iterator[str]:
 
 
 def _csv(*fields: str) -> str:
-    """Docker reads --mount as a line of CSV. Unlike -v, that can hold any path."""
+    """Join fields as CSV, for --mount. Unlike -v, that can hold any path."""
     line = io.StringIO()
     csv.writer(line, lineterminator="").writerow(fields)
     return line.getvalue()

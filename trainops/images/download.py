@@ -1,4 +1,4 @@
-"""Fetching a Python and its packages as files, in one archive, for a machine with no internet."""
+"""Download a Python and its packages into one archive, for a machine with no internet."""
 
 import shutil
 import sys
@@ -25,7 +25,7 @@ OLD_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
 def write_archive(lock: Lock, platform: str, target: Path) -> dict[str, str]:
-    """Returns what the index should say of it. A copy stays in the cache for the next bundle."""
+    """Write the archive, and return its index entry. A copy is cached for the next bundle."""
     pins = lock.platforms[platform]
     lock = Lock(wanted=lock.wanted, platforms={platform: pins})
     kept = paths.cache() / "archives" / f"{lock.digest()[:32]}.tar"
@@ -62,7 +62,7 @@ def _fill_archive(lock: Lock, platform: str, target: Path) -> None:
 
 
 def _with_wheels(pins: Pins, platform: str) -> list[PythonPackage]:
-    """Those for which the index has a pinned wheel that fits."""
+    """The packages for which the index has a pinned wheel that fits the platform."""
     if not pins.packages:
         return []
     done = packages.run_uv(
@@ -106,7 +106,7 @@ def _target(pins: Pins, platform: str) -> tuple[tuple[int, int], str, list[str]]
 
 
 def _download(pins: Pins, platform: str, folder: Path) -> None:
-    """By pip, since uv keeps no wheel that it has fetched."""
+    """Download wheels with pip, since uv keeps none of those that it fetches."""
     _, abi, platforms = _target(pins, platform)
     with tempfile.NamedTemporaryFile("w", suffix=".txt") as requirements:
         requirements.write(pins.requirements_text())
@@ -120,7 +120,7 @@ def _download(pins: Pins, platform: str, folder: Path) -> None:
 
 
 def _build(pins: Pins, python: Path, platform: str, folder: Path) -> None:
-    """Building needs tools from the index, so it cannot be left to the site."""
+    """Build wheels from source here, since that needs tools that an offline site lacks."""
     with tempfile.TemporaryDirectory(dir=folder.parent) as prefix:
         packages.install(pins, python, f"--prefix={prefix}", packages.platform_option(platform))
         libraries = {str(path.resolve()) for path in Path(prefix).glob("lib*/*/site-packages")}

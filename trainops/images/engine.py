@@ -76,7 +76,7 @@ class Engine:
         self.api.tag(image, *reference.rsplit(":", 1))
 
     def push(self, reference: str) -> str:
-        """The digest."""
+        """Push an image, and return its digest."""
         stream = self.api.push(
             reference, auth_config=self._login(reference), stream=True, decode=True
         )
@@ -87,7 +87,7 @@ class Engine:
         return self.registry.login if is_ours else None
 
     def _follow(self, verb: str, stream: Iterable[dict[str, Any]]) -> dict[str, Any]:
-        """Docker answers 200 at once, and reports a failure as one more message."""
+        """Show Docker's progress and return its result. A failure is just another message."""
         result: dict[str, Any] = {}
         said: list[str] = []
         sent: dict[str, int] = {}
@@ -140,7 +140,7 @@ def connect(cluster: Cluster, registry: Registry, tell: Tell) -> Iterator[Engine
 
 @contextmanager
 def _socket_to(ssh: Ssh) -> Iterator[str]:
-    """The SDK's own SSH knows neither the inventory's options nor sudo."""
+    """Yield a local socket to a host's Docker. The SDK's SSH lacks our options and sudo."""
     words, password = ssh.as_root(("docker", "system", "dial-stdio"))
 
     class Relay(socketserver.BaseRequestHandler):

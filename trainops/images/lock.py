@@ -78,7 +78,7 @@ class Lock(Frozen):
     platforms: dict[str, Pins]
 
     def fits(self, wanted: Wanted) -> bool:
-        """A job that trades its tables for files can keep its lock."""
+        """Whether the lock is for `wanted`. It may also hold a table client that is not needed."""
         locked, asked = set(self.wanted.requirements), set(wanted.requirements)
         return self.wanted.python == wanted.python and asked <= locked <= asked | {TABLE_CLIENT}
 
@@ -119,7 +119,7 @@ def wanted_by(job: Job) -> Wanted:
 
 
 def _family(requirement: Requirement) -> str:
-    """tensorflow-cpu stands for tensorflow."""
+    """The name without its variant: tensorflow-cpu counts as tensorflow."""
     return re.sub(r"-(cpu|gpu|aarch64)$", "", canonicalize_name(requirement.name))
 
 

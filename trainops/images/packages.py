@@ -18,7 +18,7 @@ MIRROR_REMEDY = "Check the network, or name a mirror in PIP_INDEX_URL."
 
 
 def resolve(wanted: Wanted, platform: str, python: Path) -> list[PythonPackage]:
-    """`python` is of the wanted version. It reads the metadata of packages that have no wheel."""
+    """Pin the requirements. `python`, of the wanted version, reads source packages' metadata."""
     if not wanted.requirements:
         return []
     done = run_uv(
@@ -60,7 +60,7 @@ def install(pins: Pins, python: Path, *options: str) -> None:
 
 
 def install_from(folder: Path, pins: Pins, python: Path, *options: str) -> None:
-    """From `folder`/wheels alone. Some were built here, so the lock has no hashes for them."""
+    """Install only from `folder`/wheels. Some were built by us, so hashes are not checked."""
     if not pins.packages:
         return
     options += ("--offline", "--no-config", "--no-index", "--no-deps", f"--python={python}")
@@ -78,7 +78,7 @@ def install_from(folder: Path, pins: Pins, python: Path, *options: str) -> None:
 
 
 def compile_bytecode(python: Path, prefix: Path) -> None:
-    """uv writes none, and a process that cannot keep it compiles at every start."""
+    """Compile the packages. uv does not, and a read-only Python would at every start."""
     libraries = prefix.glob("lib/python*/site-packages")
     compile_all = ["-m", "compileall", "-qq", "-j0", "-x", "/tests?/"]
     subprocess.run([python, *compile_all, *set(map(Path.resolve, libraries))], capture_output=True)
@@ -99,7 +99,7 @@ def run_uv(*arguments: str, stdin: str) -> subprocess.CompletedProcess[str]:
 
 
 def run_pip(where: str, *arguments: str) -> None:
-    """For wheels alone, and only those named."""
+    """Run pip on wheels only, without their dependencies."""
     options = ("--quiet", "--no-deps", "--only-binary=:all:", "--disable-pip-version-check")
     done = subprocess.run(
         [sys.executable, "-m", "pip", *arguments, *options, "--no-input"],

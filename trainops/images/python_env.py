@@ -51,7 +51,7 @@ def make_lock(wanted: Wanted, platforms: Iterable[str]) -> Lock:
 
 
 def cached_lock(wanted: Wanted, platform: str) -> Lock:
-    """For a job with no job.lock: resolved once, so that later runs need no network."""
+    """The lock for a job with no job.lock. It is cached, so later runs need no network."""
     return _cached(wanted, platform, lambda: make_lock(wanted, [platform]))
 
 
@@ -69,7 +69,7 @@ def cached_interpreter(version: str, platform: str) -> Lock:
 
 
 def own_lock(job: Job, platform: str) -> Lock | None:
-    """If it fits. Preflight has refused one that is merely out of date."""
+    """The job's job.lock, if it fits. Preflight has already rejected an outdated one."""
     own = read_lock(job.folder / FILE_NAME)
     return own if own and own.fits(wanted_by(job)) and platform in own.platforms else None
 
@@ -85,7 +85,7 @@ def lock_for(job: Job, platform: str, source: BundleSource | None = None) -> Loc
 
 
 def tool_python(lock: Lock, source: BundleSource | None = None) -> Path:
-    """Of the lock's version, on this machine. It builds packages and compiles bytecode."""
+    """A local Python of the lock's version, to build packages and compile bytecode."""
     here, version = this_platform(), lock.wanted.python
     if here in lock.platforms:
         found: Lock | None = lock

@@ -40,7 +40,7 @@ class Recipe:
     tag: str
     dockerfile: str
     base: str | None
-    """None for the user's own Dockerfile, which names its own and may use the network."""
+    """The base image. None for the user's own Dockerfile, which may also use the network."""
     fill: Callable[[Path], None]
     """Writes the context into an empty folder."""
 

@@ -1,4 +1,4 @@
-"""Asking the registry what it has. This needs no Docker."""
+"""Ask the registry which images it has, without Docker."""
 
 import base64
 import json
@@ -29,7 +29,7 @@ class Registry:
         settings = cluster.settings
         self.host = cluster.registry_host
         self.repository = f"{settings.trainops_registry}/trainops"
-        """One for all jobs, so that they share layers and only one has to be created."""
+        """One repository for all jobs, so that they share layers and only one must be created."""
         self.login = {
             "username": settings.trainops_registry_username,
             "password": settings.trainops_registry_password,
@@ -46,7 +46,7 @@ class Registry:
         return headers["Docker-Content-Digest"] if headers else None
 
     def _head(self, path: str) -> Message | None:
-        """None if there is no such thing."""
+        """The response's headers, or None if the path does not exist."""
         url, pair = f"https://{self.host}/v2/{path}", ":".join(self.login.values())
         basic = (
             f"Basic {base64.b64encode(pair.encode()).decode()}" if self.login["username"] else ""
@@ -74,7 +74,7 @@ class Registry:
             raise self._unreachable(error) from error
 
     def _bearer(self, challenge: str, basic: str) -> str:
-        """ACR, UHub and Harbor trade the login for a token."""
+        """Exchange the login for a bearer token, as ACR, UHub and Harbor require."""
         fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
         answer = json.loads(
             self._ask("GET", f"{fields.pop('realm')}?{urlencode(fields)}", basic)[1]

@@ -1,4 +1,4 @@
-"""For a TensorFlow release: a Python that it has wheels for, and the limits that it left out."""
+"""Choose a Python and the upper bounds on packages that a TensorFlow release needs."""
 
 import re
 

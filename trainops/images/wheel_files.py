@@ -14,7 +14,7 @@ LEFT_BY_INSTALLERS = ("RECORD", "INSTALLER", "REQUESTED", "direct_url.json", "uv
 
 
 def pack(stem: str, files: Mapping[str, bytes], programs: Collection[str] = ()) -> bytes:
-    """`stem` is NAME-VERSION. `programs` are the files that may be run."""
+    """Return a wheel's bytes. `stem` is NAME-VERSION, and `programs` are made executable."""
     record = f"{stem}.dist-info/RECORD"
     listed = lines(*(_recorded(*file) for file in files.items()), f"{record},,")
     content = io.BytesIO()
@@ -36,7 +36,7 @@ def repack(distribution: Distribution, paths: Mapping[str, Path], target: Path) 
 
 
 def installed_files(distribution: Distribution) -> dict[str, Path]:
-    """By their names in the wheel that they came from."""
+    """A distribution's installed files, by their names in the wheel that they came from."""
     return dict(_installed_files(distribution))
 
 
@@ -64,7 +64,7 @@ def stem_of(distribution: Distribution) -> str:
 
 
 def name_of(distribution: Distribution) -> str:
-    """Of its wheel."""
+    """The file name of the distribution's wheel."""
     tags = re.findall(r"^Tag: (\S+)-(\S+)-(\S+)", distribution.read_text("WHEEL") or "", re.M)
     joined = (".".join(sorted(set(part))) for part in zip(*tags, strict=True))
     return "-".join([stem_of(distribution), *joined]) + ".whl"

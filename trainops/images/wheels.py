@@ -81,7 +81,7 @@ def fetch(
 
 
 def _resolve(requirements: Sequence[Requirement], python: str, machine: str) -> list[str]:
-    """By uv, since pip would judge markers by the Python that it runs on."""
+    """Pin the requirements with uv, since pip would judge markers by the Python that runs it."""
     done = packages.run_uv(
         *("compile", "-", "--only-binary=:all:", "--no-header", "--no-annotate"),
         *(f"--python={sys.executable}", f"--python-version={python}"),
@@ -97,7 +97,7 @@ def _resolve(requirements: Sequence[Requirement], python: str, machine: str) -> 
 
 
 def _install(pins: list[str], python: str, abi: str, machine: str, folder: str) -> None:
-    """By pip, since uv cannot be told an ABI, and takes Python 2.7 for a narrow build."""
+    """Install with pip, since uv cannot be told an ABI, and takes 2.7 for a narrow build."""
     packages.run_pip(
         f"packages for Python {python} on {machine}",
         *("install", f"--target={folder}", "--no-compile"),

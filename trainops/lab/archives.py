@@ -33,7 +33,7 @@ def etcd() -> Path:
 
 
 def build_all() -> dict[str, Path]:
-    """By name, each a file that `docker load` reads."""
+    """Build the images. Return each one's archive for `docker load`, by name."""
     shell = cached("shell", _shell)
     system = cached("system", _system)
     recipes: dict[str, tuple[list[Path], list[Path], list[str]]] = {

@@ -34,7 +34,7 @@ def start() -> None:
 
 
 def mount_nas() -> None:
-    """Before the lab's namespaces are made, which take a copy of the machine's mounts."""
+    """Mount the NAS. Call it before the lab's namespaces are made, as they copy the mounts."""
     layout.NAS.mkdir(exist_ok=True)
     if not layout.NAS.is_mount():
         run("mount", "-t", "tmpfs", "-o", f"size={layout.NAS_SIZE},mode=755", "nas", layout.NAS)

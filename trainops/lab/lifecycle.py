@@ -94,7 +94,7 @@ def _publish(archive: Path) -> None:
 
 
 def _publish_for_benchmarks() -> None:
-    """The image that the vendor's runbook names. Here it is Debian with Python."""
+    """Push the image that the vendor's runbook names. Here it is Debian with Python."""
     image = f"{layout.REGISTRY}/lab/mpirun3:latest"
     services.docker("tag", hosts.IMAGE, image)
     services.docker("push", image)

@@ -121,7 +121,7 @@ def _copy(source: socket.socket, target: socket.socket) -> None:
 
 
 def _refuse(client: socket.socket, reason: str) -> None:
-    """As an S3 error, which is how the reason reaches the user."""
+    """Answer with an S3 error, which is how the reason reaches the user."""
     body = f"<Error><Code>NotStarted</Code><Message>{escape(reason)}</Message></Error>".encode()
     head = f"HTTP/1.1 424 Failed Dependency\r\nConnection: close\r\nContent-Length: {len(body)}"
     with client, suppress(OSError):

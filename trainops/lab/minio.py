@@ -32,7 +32,7 @@ def program(bundle: Path | None = None) -> Path:
 
 
 def variables(account: Account) -> dict[str, str]:
-    """Its login, and no calls to its makers."""
+    """MinIO's environment: its login, with updates and telemetry switched off."""
     return {
         "MINIO_ROOT_USER": account.access_key,
         "MINIO_ROOT_PASSWORD": account.secret_key,
@@ -41,13 +41,13 @@ def variables(account: Account) -> dict[str, str]:
 
 
 def command(address: str, folder: Path, bundle: Path | None = None) -> list[str]:
-    """It keeps its objects in `folder`/data, and looks for a certificate in `folder`/certs."""
+    """MinIO's command. Objects go in `folder`/data, and a certificate in `folder`/certs."""
     options = ["--quiet", f"--address={address}", f"--certs-dir={folder / 'certs'}"]
     return [os.fspath(program(bundle)), "server", *options, os.fspath(folder / "data")]
 
 
 def wait_until_ready(port: int, process: subprocess.Popen[bytes], seconds: float = 90) -> bool:
-    """Until it listens on loopback. It then answers 503 for a moment, which clients wait out."""
+    """Wait until MinIO listens. It then answers 503 for a moment, which clients retry."""
     deadline = time.monotonic() + seconds
     while process.poll() is None and time.monotonic() < deadline:
         with socket.socket() as probe:

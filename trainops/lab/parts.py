@@ -54,7 +54,7 @@ def sources(suite: str = layout.SUITE) -> list[str]:
 def unpacked(
     name: str, packages: Sequence[str], suite: str = layout.SUITE, dependencies: bool = False
 ) -> Path:
-    """Packages in a folder, not installed: installing Docker would disturb the user's own."""
+    """Unpack Debian packages into a folder. Installing Docker would disturb the user's own."""
 
     def unpack(root: Path) -> None:
         with tempfile.TemporaryDirectory() as debs:
@@ -72,7 +72,7 @@ def engine() -> Path:
 
 
 def conda_programs(name: str, *specs: str) -> Path:
-    """The bin/ folder. These are Go programs, which work wherever they are moved."""
+    """Install Go programs from conda-forge, which can be moved, and return their bin/ folder."""
     return (
         cached(name, lambda to: conda.install(conda.solve(list(specs), this_platform()), to))
         / "bin"

@@ -39,7 +39,7 @@ def wait_until(is_ready: Callable[[], object], what: str, seconds: float = 90) -
 
 
 def cached(name: str, build: Callable[[Path], object]) -> Path:
-    """A file or folder in the cache. It gets its name only once it is whole."""
+    """Return a cached file or folder, building it if needed. It appears only when complete."""
     path = layout.cache() / name
     if not path.exists():
         draft = path.with_name(f"draft-{path.name}")

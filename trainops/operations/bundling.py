@@ -18,7 +18,7 @@ from trainops.provision import facts, job_needs, needs, toolkit
 
 @dataclass(frozen=True)
 class BundleRequest:
-    """With none of these, it is the inventory's bundle, for the hosts as they are now."""
+    """The flags of `invoke bundle`. By default, the inventory's bundle for today's hosts."""
 
     out: str | None = None
     platforms: Sequence[str] = ()
@@ -74,7 +74,7 @@ def check_bundle(cluster: Cluster, progress: Progress, request: BundleRequest) -
 
 
 def _optional(cluster: Cluster, bundle: Bundle, wanted: Sequence[Need]) -> list[Need]:
-    """What the bundle lacks and can do without."""
+    """The files that the bundle lacks and can do without."""
     absent = (need for need in wanted if need.path not in bundle.index.files)
     return [need for need in absent if job_needs.is_at_the_site(need, cluster)]
 
@@ -124,7 +124,7 @@ def _open_job(name: str, params: Sequence[str], progress: Progress) -> Job:
 
 
 def _with_bundle(cluster: Cluster, folder: Path) -> Cluster:
-    """Which packages the hosts need depends on whether the environment has a bundle."""
+    """Return the cluster with this bundle set, since that changes what the hosts need."""
     settings = cluster.settings.model_copy(update={"trainops_bundle": str(folder)})
     return Cluster(replace(cluster.environment, settings=settings))
 

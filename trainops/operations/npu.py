@@ -21,7 +21,7 @@ Chosen = list[tuple[NpuHost, list[int]]]
 
 
 def host_names(environment: "Environment", hosts: str | None = None) -> list[str]:
-    """Those named, with commas, or else the group of Ascend hosts."""
+    """The hosts in a comma-separated list, or else the group of Ascend hosts."""
     named = list(dict.fromkeys((hosts or "").replace(",", " ").split()))
     if names := named or environment.inventory.groups.get(GROUP):
         return names
@@ -40,7 +40,7 @@ def known_chip(chip: str | None) -> str | None:
 
 
 def choice(hosts: Sequence[NpuHost], cards: str | None) -> Chosen:
-    """The same cards on each host, such as `0-3` or `4,5`. Without any, all that it has."""
+    """Choose the same cards on each host, such as `0-3` or `4,5`. By default, all of them."""
     if cards is None:
         return [(host, sorted(host.cards)) for host in hosts]
     spans = [re.fullmatch(r"(\d{1,3})(?:-(\d{1,3}))?", w) for w in cards.replace(",", " ").split()]
@@ -51,7 +51,7 @@ def choice(hosts: Sequence[NpuHost], cards: str | None) -> Chosen:
 
 
 def hosts_from_confs(confs: Sequence[str], chip: str | None) -> list[NpuHost]:
-    """Each is ADDRESS=FILE, where ADDRESS is the host's. One file alone needs none."""
+    """Read hosts from hccn.conf files given as ADDRESS=FILE. A single file needs no address."""
     if chip is None:
         remedy = "Add --chip 910 or --chip 910b. The table's version and the ring rules follow it."
         raise InputError.at("--conf", "an hccn.conf does not say which chip it is for", remedy)
@@ -75,7 +75,7 @@ def hosts_from_confs(confs: Sequence[str], chip: str | None) -> list[NpuHost]:
 
 
 def table_for(chosen: Chosen) -> tuple[RankTable, list[Finding]]:
-    """Also gives the warnings. The cards may be busy: a table is often written ahead."""
+    """Return the rank table and warnings. Cards may be busy: a table is often written ahead."""
     from trainops.checks.npu import check_layout
 
     warnings = raise_on_errors(check_layout(chosen))
@@ -91,7 +91,7 @@ def check_file(path: Path, chip: str | None) -> list[Finding]:
 
 
 def converted(path: Path, chip: str | None) -> tuple[object, list[Finding]]:
-    """An old table in today's format. One that is in it already keeps all its keys."""
+    """Convert an old table to today's format. A current one keeps all its keys."""
     text = read_text(path)
     table = ranktable.parse(text, shown(path))
     is_old = table.version == ranktable.OLD

@@ -34,7 +34,7 @@ class InitResult:
 
 
 def make_workspace(folder: Path) -> InitResult:
-    """Adds what is missing and changes no file. Examples deleted from a whole one stay deleted."""
+    """Add missing files, and change none. Examples deleted from a full workspace stay so."""
     made = InitResult(folder.expanduser().absolute())
     if made.folder.resolve() == SOURCE or any(
         made.folder.resolve().is_relative_to(SOURCE / part) for part in EXAMPLES
@@ -69,7 +69,7 @@ def _examples() -> Iterator[tuple[str, tuple[bytes, bool]]]:
 
 
 def _ansible_config() -> str:
-    """Ours, with each search path leading through the link first and then to the workspace."""
+    """Our ansible.cfg, with each search path leading to the toolkit, then to the workspace."""
     keys = "|".join(ANSIBLE_SEARCHES)
     ours = (SOURCE / "ansible.cfg").read_text()
     return re.sub(rf"^({keys}) = (.*)$", rf"\1 = {LINK}/\2:\2", ours, flags=re.MULTILINE)

@@ -12,7 +12,7 @@ def unpack(stream: IO[bytes] | None, target: Path) -> None:
 
 
 def _harmless(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
-    """No link or name may lead out of the folder."""
+    """Yield the members that are safe: no device, and no name or link that leads outside."""
     for member in tar:
         names = (member.name, member.linkname)
         is_inside = not any(name.startswith("/") or ".." in name.split("/") for name in names)

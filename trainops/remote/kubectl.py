@@ -1,4 +1,4 @@
-"""kubectl, held to the environment's context and namespace, through a bastion if need be."""
+"""Run kubectl in the environment's context and namespace, through a bastion if need be."""
 
 import json
 import os
@@ -115,7 +115,7 @@ class Kubectl:
 
 
 def fetch_kubeconfig(cluster: Cluster, host: str, is_dry: bool = False) -> bool:
-    """Whether the copy on this machine had to change."""
+    """Copy a control-plane host's kubeconfig here. Return whether the copy had to change."""
     path = cluster.kubeconfig
     assert path is not None, "only a cluster of our own has its kubeconfig fetched"
     done = Ssh.to(cluster.environment, host).attempt("cat", "/etc/kubernetes/admin.conf", sudo=True)
@@ -133,7 +133,7 @@ def fetch_kubeconfig(cluster: Cluster, host: str, is_dry: bool = False) -> bool:
 
 
 def _program(cluster: Cluster) -> str:
-    """The bundle's matches the cluster's version, so it comes first."""
+    """Find kubectl. The bundle's comes first, since it matches the cluster's version."""
     if sys.platform == "linux" and (bundle := Bundle.of(cluster)):
         architecture = "arm64" if platform.machine() == "aarch64" else "amd64"
         if own := bundle.runnable(f"programs/{architecture}/kubectl"):

@@ -19,7 +19,7 @@ LOAD = "Reboot if the driver was just installed; else see dmesg on that host."
 
 
 def survey(environment: Environment, hosts: Sequence[str]) -> dict[str, NpuHost]:
-    """Raises the findings of all the hosts together."""
+    """Survey the hosts, and raise the errors of all of them together."""
     found = survey_each(environment, hosts)
     raise_on_errors(
         f for each in found.values() if isinstance(each, InputError) for f in each.findings
@@ -106,7 +106,7 @@ def _cards(name: str, chip: str, info: smi.Info, answers: Answers) -> Iterator[C
 
 
 def _with_port(card: Card, name: str, answers: Answers) -> Card:
-    """A job of one card needs no port, so a failure here is kept for preflight to weigh."""
+    """Add the card's port. An error is only recorded, as a job of one card needs no port."""
     if f"ip {card.id}" not in answers:
         problem = f"hccn_tool could not be asked about card {card.id}"
         finding = Finding(name, problem, LOAD)
@@ -130,7 +130,7 @@ def _no_tool(name: str) -> Finding:
 
 
 def _containers(answers: Answers, card: int) -> Iterator[str]:
-    """A privileged container, such as the device plugin, sees every card and claims none."""
+    """Yield the containers that hold the card. Privileged ones see all and hold none."""
     text = answers.get("containers", ProbeOutput("", 0)).text
     for block in re.split(r"(?m)^container /", text)[1:]:
         title, *lines = block.splitlines()

@@ -1,4 +1,4 @@
-"""One SSH call to each of some Ascend hosts, at once. npu_probe.sh is what runs there."""
+"""Run npu_probe.sh on Ascend hosts in parallel, with one SSH call each."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -42,7 +42,7 @@ def ask(ssh: Ssh, mode: Literal["survey", "ping"], pairs: str = "") -> dict[str,
 def on_each(
     environment: Environment, hosts: Iterable[str], work: Callable[[Ssh], T]
 ) -> dict[str, T | InputError]:
-    """One host's failure does not hide what the others say."""
+    """Call `work` for each host in parallel. Return each host's result or its error."""
 
     def attempt(ssh: Ssh | InputError) -> T | InputError:
         try:

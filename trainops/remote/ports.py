@@ -24,7 +24,7 @@ def free_ports(count: int) -> list[int]:
 
 
 def _in_random_order() -> Iterator[int]:
-    """Drawn one by one, since the first is nearly always free."""
+    """Yield the candidates at random, lazily, since the first is nearly always free."""
     chance, left = random.SystemRandom(), list(CANDIDATES)
     while left:
         yield left.pop(chance.randrange(len(left)))

@@ -41,7 +41,7 @@ class Ssh:
     host: str
     options: list[str]
     destination: str | None
-    """None for this machine."""
+    """The address to connect to, or None for this machine."""
     env: dict[str, str] = field(repr=False)
     sudo_password: str | None = field(repr=False)
 
@@ -78,7 +78,7 @@ class Ssh:
         )
 
     def command(self, *words: str) -> list[str]:
-        """What to run here so that `words` run there, each as the text it is."""
+        """The local command that runs `words` on the host, each quoted."""
         if self.destination is None:
             return list(words)
         return ["ssh", *self.options, "--", self.destination, shlex.join(words)]
@@ -86,7 +86,7 @@ class Ssh:
     def attempt(
         self, *words: str, stdin: bytes = b"", sudo: bool = False
     ) -> subprocess.CompletedProcess[bytes]:
-        """Raises only if the host cannot be reached."""
+        """Run a command, whatever its exit status. Raise only if the host cannot be reached."""
         if sudo:
             words, password = self.as_root(words)
             stdin = password + stdin
@@ -99,7 +99,7 @@ class Ssh:
         return self._checked(words, stdin, sudo).decode(errors="replace")
 
     def read(self, path: str) -> bytes:
-        """As root."""
+        """Read a file as root."""
         return self._checked(("cat", "--", path), b"", sudo=True)
 
     def _checked(self, words: tuple[str, ...], stdin: bytes, sudo: bool) -> bytes:
@@ -115,7 +115,7 @@ class Ssh:
         return Finding(self.host, f"cannot be reached: {_last_line(stderr)}", remedy_for(said))
 
     def as_root(self, words: tuple[str, ...]) -> tuple[tuple[str, ...], bytes]:
-        """The words to run, and what must come first on their standard input."""
+        """Wrap a command in sudo. Return it, and the bytes that must start its standard input."""
         # The password is read by the shell, so the command never sees it, asked for or not.
         script = (
             'IFS= read -r password; [ "$(id -u)" = 0 ] && exec "$@"; '
@@ -126,7 +126,7 @@ class Ssh:
 
 
 def write_private(path: Path, content: bytes, mode: int = 0o600) -> None:
-    """Whole or not at all, and readable only by its owner."""
+    """Write a file atomically, readable only by its owner."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     draft.touch(mode=mode)
@@ -135,7 +135,7 @@ def write_private(path: Path, content: bytes, mode: int = 0o600) -> None:
 
 
 def _asking_for(password: str) -> dict[str, str]:
-    """ssh takes a password only from a terminal or from a program."""
+    """The variables that give ssh a password, which it takes only from a terminal or program."""
     helper = paths.cache() / "ssh-askpass"
     if not os.access(helper, os.X_OK):
         write_private(helper, b'#!/bin/sh\nprintf "%s\\n" "$TRAINOPS_SSH_PASSWORD"\n', 0o700)

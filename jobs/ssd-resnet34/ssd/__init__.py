@@ -1,1 +1,1 @@
-"""SSD300 on ResNet-34. `ssd.job` tells the whole story."""
+"""SSD300 on ResNet-34. Start reading at `ssd.job`."""

@@ -45,7 +45,7 @@ LEVELS = (
 
 
 def _anchors() -> np.ndarray:
-    """In the order of the network's outputs: level, row, column, shape."""
+    """All anchors, in the order of the network's outputs: level, row, column, shape."""
     pixels = [
         ((row + 0.5) * level.step, (column + 0.5) * level.step, *shape)
         for level in LEVELS

@@ -8,7 +8,7 @@ CROPPED_SHARE = 0.8
 def augment(
     image: tf.Tensor, boxes: tf.Tensor, classes: tf.Tensor, size: tuple[int, int]
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """From bytes of any size to pixels of 0 to 1. A box stays if its centre is in the crop."""
+    """Crop, mirror and recolour to pixels of 0 to 1. A box stays if the crop has its centre."""
     window = tf.cond(
         tf.random.uniform([]) < CROPPED_SHARE,
         lambda: _window(image, boxes),

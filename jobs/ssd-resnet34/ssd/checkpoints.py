@@ -20,7 +20,7 @@ class Checkpoints:
     keep: int
 
     def steps(self) -> list[int]:
-        """Of the complete checkpoints, oldest first. TensorFlow writes an index last."""
+        """The steps of the complete checkpoints, oldest first. TensorFlow writes an index last."""
         names = (re.fullmatch(r"model\.ckpt-(\d+)\.index", p.name) for p in self.folder.glob("*"))
         return sorted(int(name[1]) for name in names if name)
 
@@ -47,7 +47,7 @@ class Checkpoints:
         print(f"Saved {prefix}")
 
     def restore_newest(self, variables: Variables) -> int:
-        """The step of the checkpoint that was restored, or 0 if there is none."""
+        """Restore the newest checkpoint and return its step, or 0 if there is none."""
         if not (steps := self.steps()):
             return 0
         prefix = self.prefix(steps[-1])
@@ -61,7 +61,7 @@ class Checkpoints:
 
 
 def load_backbone(name: str, backbone: Variables) -> None:
-    """From a prefix such as model.ckpt-28152, one of its files, or its folder."""
+    """Load the backbone from a prefix such as model.ckpt-28152, a file of it, or its folder."""
     prefix = re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", name)
     if Path(name).is_dir():
         indexes = [str(index.with_suffix("")) for index in Path(name).glob("*.index")]

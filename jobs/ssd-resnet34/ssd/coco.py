@@ -14,7 +14,7 @@ COCO_CATEGORIES = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71
 
 @dataclass(frozen=True)
 class Box:
-    """In pixels from the top left corner."""
+    """An annotated box, in pixels from the top left corner."""
 
     category: int
     x: float
@@ -89,7 +89,7 @@ def read_annotations(path: Path) -> Annotations:
 
 
 def _whole(entry: Any, key: str) -> int:
-    """Some labelling tools write 7 as "7" or 7.0."""
+    """Read a whole number. Some labelling tools write 7 as "7" or 7.0."""
     text = str(entry[key]).removesuffix(".0")
     if not text.isdecimal() or int(text) >= 2**63:
         raise ValueError(f"{key} {json.dumps(entry[key])} is not a whole number")

@@ -33,7 +33,7 @@ class Shard:
         return self.all_files[self.rank.index :: self.rank.size] if self.by_file else self.all_files
 
     def records(self, seed: int) -> tf.data.Dataset:
-        """One pass."""
+        """This rank's records, once each."""
         if not self.by_file:
             return tf.data.TFRecordDataset(self.files).shard(self.rank.size, self.rank.index)
         files = tf.data.Dataset.from_tensor_slices(self.files).shuffle(len(self.files), seed)

@@ -1,4 +1,4 @@
-"""Failures that are told in words, not in a traceback."""
+"""Failures that are reported as a message, without a traceback."""
 
 import io
 import os
@@ -19,7 +19,7 @@ class BadInput(Failure):
 
 
 def run_program(main: Callable[[], None]) -> NoReturn:
-    """Ends by `os._exit`, since TensorFlow's clean-up waits for ranks that may be gone."""
+    """Run `main`, then `os._exit`: TensorFlow's clean-up waits for ranks that may be gone."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     cast(io.TextIOWrapper, sys.stdout).reconfigure(line_buffering=True)
     try:

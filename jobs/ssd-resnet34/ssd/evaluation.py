@@ -25,7 +25,7 @@ RECALLS = ("ARmax1", "ARmax10", "ARmax100", "ARs", "ARm", "ARl")
 
 
 def images_to_evaluate(inputs: Inputs, limit: int | None) -> list[int]:
-    """Their ids, in the order of the records. Records and annotations must agree."""
+    """Return the image ids in record order. Raise if records and annotations disagree."""
     ids, known = data.image_ids(inputs.validation), inputs.truth.pictures
     if not ids:
         raise BadInput("--validation_file_pattern holds no records")
@@ -69,7 +69,7 @@ def _detect(network: Network, images: tf.Tensor) -> tf.Tensor:
 
 
 def score(truth: Annotations, found: dict[int, np.ndarray]) -> dict[str, float]:
-    """`found` has, for each image, rows of a box, a score (0 in padding) and a category's index."""
+    """Return COCO's scores. `found` has rows of box, score (0 in padding) and class index."""
     categories = sorted(truth.categories)
     expected, detected = [], []
     for key, rows in found.items():
@@ -96,7 +96,7 @@ def _entry(image: int, box: Box) -> dict[str, Any]:
 
 
 def _index(entries: list[dict[str, Any]], images: list[int], categories: list[int]) -> COCO:
-    """Not `loadRes`, which fails on no detections. Ids start at 1, since 0 means "unmatched"."""
+    """Build a COCO index, as `loadRes` fails on no detections. Id 0 would mean unmatched."""
     index = COCO()
     index.dataset = {
         "images": [{"id": key} for key in images],

@@ -1,4 +1,4 @@
-"""The ranks together. They share no files: everything is built on one all-reduce."""
+"""Collective operations between ranks. They share no files: all is built on one all-reduce."""
 
 import json
 from collections.abc import Callable
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class Group:
-    """Every rank must call the same methods in the same order."""
+    """All ranks of the job. Each must call the same methods in the same order."""
 
     def __init__(self, rank: Rank) -> None:
         """Waits for the other ranks. TensorFlow requires that no operation has run yet."""
@@ -69,12 +69,12 @@ class Group:
         return result
 
     def leave(self) -> None:
-        """A rank that exits can cut off its last message, so the last is one that nobody needs."""
+        """Do a spare all-reduce before exit, since exiting can cut off a rank's last message."""
         with suppress(tf.errors.OpError):
             self._sum_vector(np.zeros(self.rank.size))
 
     def fail(self, message: str, status: int = 1) -> NoReturn:
-        """For a failure that every rank has seen."""
+        """Leave the group and raise. Every rank must have seen the same failure."""
         self.leave()
         raise Failure(message, status)
 

@@ -12,7 +12,7 @@ PIXEL_DEVIATION = (0.229, 0.224, 0.225)
 NORM_EPSILON = 1e-5
 # Channels are multiples of the width, which is 64 in the real ResNet-34.
 GROUPS = ((3, 1, 1), (4, 2, 2), (6, 4, 1))
-"""Blocks, channels and stride."""
+"""For each group: its blocks, channels and stride."""
 EXTRAS = ((8, 2, "SAME"), (8, 2, "SAME"), (4, 2, "SAME"), (4, 1, "VALID"), (4, 1, "VALID"))
 """Channels, stride and padding."""
 

@@ -37,7 +37,7 @@ class Schedule:
         return step * self.images_per_step / self.flags.num_examples_per_epoch
 
     def learning_rate(self, step: int) -> float:
-        """For the step of this number, counted from 1."""
+        """The learning rate of a step, counted from 1."""
         epoch, warmup, decay = self.epoch(step), self.flags.warmup_epochs, self.flags.decay_epochs
         if epoch < warmup:
             return self.peak_rate * epoch / warmup

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 
 class Speed:
-    """The clock starts when the first step ends, since that step also builds the graph."""
+    """Measures speed from the end of the first step, since that one also builds the graph."""
 
     def __init__(self, images_per_step: int, clock: Callable[[], float] = time.monotonic) -> None:
         self._images_per_step = images_per_step

@@ -1,8 +1,8 @@
-"""The mirrors, proxies and CAs that this machine is set up for, told to every downloader."""
+"""This machine's mirrors, proxies and CAs, passed on to every downloader."""
 
 import re
 
 
 def without_logins(text: str) -> str:
-    """A password may itself hold an @, and conda's tokens are part of the path."""
+    """Remove logins and conda's path tokens from URLs. A password may itself hold an @."""
     return re.sub(r"/t/[\w-]+/", "/", re.sub(r"://[^/\s]*@", "://", text))

@@ -1,4 +1,4 @@
-"""conda-forge, as rattler is to reach it."""
+"""The addresses and clients through which rattler reaches conda-forge."""
 
 import base64
 import os
@@ -41,7 +41,7 @@ def _config(settings: condarc.Condarc) -> rattler.Config:
 
 @contextmanager
 def _exported(variables: Mapping[str, str]) -> Iterator[None]:
-    """rattler takes CAs from the environment as it makes a client. Jobs must not get them."""
+    """Export variables while rattler makes a client. Jobs must not inherit them."""
     with _EXPORTING:
         for name, value in variables.items():
             os.putenv(name, value)  # Not through os.environ, which another thread may be copying.

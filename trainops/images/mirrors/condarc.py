@@ -1,4 +1,4 @@
-"""What .condarc says of reaching conda-forge. rattler does not read it."""
+"""Read conda-forge's mirrors, proxies and CA from .condarc, which rattler ignores."""
 
 import os
 from pathlib import Path
@@ -23,11 +23,11 @@ class Condarc(BaseModel):
     mirrored_channels: dict[str, list[str]] = {}
     proxy_servers: dict[str, str | None] = {}
     ssl_verify: bool | str = True
-    """Or the path of a CA file."""
+    """Whether to verify TLS, or the path of a CA file."""
 
     @property
     def addresses(self) -> list[str]:
-        """Of conda-forge, in the order to try them. Empty if no mirror is named."""
+        """The mirrors of conda-forge, in the order to try them. Empty if none is named."""
         listed = [c for c in self.channels if "://" in c and c.rstrip("/").endswith(f"/{CHANNEL}")]
         choices = (
             _under(os.environ.get("CONDA_CHANNEL_ALIAS")),
@@ -72,7 +72,7 @@ def _under(address: str | None) -> list[str]:
 
 
 def _files() -> list[Path]:
-    """Later ones override earlier ones."""
+    """The .condarc files that exist. Later ones override earlier ones."""
     files = []
     for folder in map(_path, FOLDERS):
         files += [folder / ".condarc", folder / "condarc", *sorted(folder.glob("condarc.d/*.y*ml"))]

@@ -1,4 +1,4 @@
-"""Package indexes. uv does not read pip's settings, nor pip uv's, and we run both."""
+"""Give pip and uv the same package indexes. Neither reads the other's settings."""
 
 import configparser
 import os
@@ -14,7 +14,7 @@ LOGIN = ("USERNAME", "PASSWORD")
 
 
 def settings() -> dict[str, str]:
-    """pip's own, by their names in pip.conf."""
+    """pip's settings from its files and variables, by their names in pip.conf."""
     found: dict[str, str] = {}
     for file in _files():
         config = configparser.RawConfigParser(strict=False)
@@ -32,7 +32,7 @@ def settings() -> dict[str, str]:
 
 
 def variables() -> dict[str, str]:
-    """One choice of indexes, in the words of both. Where uv's variables are set, they win."""
+    """The variables that point both tools at the same indexes. uv's own variables win."""
     pip, own = settings(), os.environ.get
     index = own("UV_DEFAULT_INDEX") or own("UV_INDEX_URL") or pip.get("index-url", "")
     extra = f"{own('UV_INDEX', '')} {own('UV_EXTRA_INDEX_URL', '')}".split()
@@ -60,13 +60,13 @@ def variables() -> dict[str, str]:
 
 
 def uv_options() -> list[str]:
-    """What uv has no variable for."""
+    """The settings that uv takes only as flags."""
     is_off = settings().get("no-index", "").lower() in ("1", "true", "yes", "on")
     return ["--no-index"] * is_off
 
 
 def _files() -> list[Path]:
-    """Later ones override earlier ones."""
+    """pip's configuration files. Later ones override earlier ones."""
     named = os.environ.get("PIP_CONFIG_FILE", "")
     if named == os.devnull:
         return []
@@ -78,13 +78,13 @@ def _files() -> list[Path]:
 
 
 def _is_there(place: str) -> bool:
-    """pip passes over a folder that is not there, and uv stops at it."""
+    """Whether it is a URL or an existing folder. pip skips a missing one, and uv fails."""
     is_remote = "://" in place and not place.startswith("file:")
     return is_remote or Path(unquote(place.removeprefix("file://"))).exists()
 
 
 def _address(index: str) -> str:
-    """uv's may be NAME=URL, with a login in UV_INDEX_NAME_USERNAME and _PASSWORD."""
+    """Turn uv's NAME=URL into a URL, with the login in UV_INDEX_NAME_USERNAME and _PASSWORD."""
     if not (named := re.fullmatch(r"([\w.-]+)=(\w+://)(.*)", index)):
         return index
     key = re.sub(r"\W", "_", named[1]).upper()

@@ -56,7 +56,7 @@ def ca_file() -> Path | None:
 
 
 def _certificates(place: Path) -> list[bytes]:
-    """And nothing else: a file may hold a private key too."""
+    """The certificates in a file or folder, without any private key that is beside them."""
     files = sorted(place.iterdir()) if place.is_dir() else [place]
     readable = (file for file in files if file.is_file() and os.access(file, os.R_OK))
     return [each for file in readable for each in CERTIFICATE.findall(file.read_bytes())]

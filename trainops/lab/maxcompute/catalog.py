@@ -86,7 +86,7 @@ class Catalog:
     def create_table(
         self, project: str, name: str, columns: Mapping[str, str], keys: Sequence[str]
     ) -> bool:
-        """Whether the table was missing."""
+        """Create the table if it is missing, and return whether it was."""
         self.check_project(project)
         schema = self._folder(project, name) / "schema.json"
         if self._given(project, name) or schema.exists():

@@ -1,4 +1,4 @@
-"""Misbehaviour on demand, for testing clients.
+"""Fault injection, for testing clients.
 
 The --faults file maps a fault to the times it is still to happen, or to true for always.
 It is read at every request and counted down in place, so a test sees that a fault took place.

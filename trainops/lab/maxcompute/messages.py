@@ -1,4 +1,4 @@
-"""Requests, replies and refusals, apart from the socket that carries them."""
+"""Requests, replies and errors, independent of the socket that carries them."""
 
 import json
 from collections.abc import Iterable, Mapping

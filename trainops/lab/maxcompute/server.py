@@ -108,7 +108,7 @@ class Handler(BaseHTTPRequestHandler):
     do_POST = do_PUT = do_DELETE = do_GET
 
     def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
-        """Requests are logged as they arrive, since some are never answered."""
+        """Do nothing. Requests are logged on arrival, since some are never answered."""
 
     def _read_body(self) -> bytes:
         if self.headers.get("Transfer-Encoding") != "chunked":

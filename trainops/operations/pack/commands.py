@@ -1,4 +1,4 @@
-"""What a packed image runs, and uaitrain_cmd.txt, which says so in three lines for a shell."""
+"""The commands that a packed image runs, and uaitrain_cmd.txt, which lists them."""
 
 import shlex
 from collections.abc import Iterator, Mapping
@@ -20,7 +20,7 @@ DEPLOY, CPU, GPU = "CMD Used for deploying", "CMD for CPU local test", "CMD for 
 
 
 def alone(job: Job, gpus: int = 0) -> Job:
-    """A packed image is started once, as the job's first role."""
+    """Reduce the job to one replica of its first role, as a packed image runs it."""
     return trial.scaled_down(job, list(job.replicas)[:1], gpus)
 
 
@@ -56,7 +56,7 @@ def check(job: Job) -> Iterator[Finding]:
 def write(
     file: Path, target: Target, images: tuple[str, str], mounts: Mapping[str, Path], has_gpu: bool
 ) -> dict[str, str]:
-    """`images` are the CPU one and the GPU one."""
+    """Write the three commands to `file`, and return them. `images` is (CPU, GPU)."""
     job = _in_image(target.job)
     python = ["python"] if framework_of(job).entry_is_file else []
     words = {DEPLOY: [*python, *job.entry, *job.arguments(_layout(job))]}

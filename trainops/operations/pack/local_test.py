@@ -1,4 +1,4 @@
-"""Training in the CPU image, under the supervisor that it holds, which judges as for any run."""
+"""Test the CPU image by training in it. Its supervisor gives the verdict, as for any run."""
 
 import shutil
 import tempfile
@@ -34,7 +34,7 @@ class LocalTestResult:
 def run(
     engine: "Engine", image: str, job: Job, data: Mapping[str, Path], work: Path, progress: Progress
 ) -> LocalTestResult:
-    """Raise unless it makes a model."""
+    """Train in the image, and raise unless that makes a model."""
     launch, plan = _fresh_launch(work), commands.plan_for(job)
     folder.write(launch.plan, plan.as_json())
     output, logs = Path(launch.run_dir, "output"), LogReader(Path(launch.logs))
@@ -59,7 +59,7 @@ def run(
 
 
 def _fresh_launch(work: Path) -> folder.Launch:
-    """A new folder, since an earlier test's model would pass for this one's."""
+    """Make a new launch folder, so that an earlier test's model cannot pass for this one's."""
     for earlier in work.glob("test-*"):
         shutil.rmtree(earlier, ignore_errors=True)  # The container's root may own some of it.
     launch = folder.Launch(tempfile.mkdtemp(prefix="test-", dir=work), 1)

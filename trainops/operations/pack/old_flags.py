@@ -52,7 +52,7 @@ class OldFlags:
 
 @contextmanager
 def target_for(flags: OldFlags) -> Iterator[Target]:
-    """With --ai_arch_v, its job is a copy of the code that lasts as long as this."""
+    """Yield the flags' target. With --ai_arch_v, its job is a temporary copy of the code."""
     job = _job(flags)
     target = _with_registry(Target(open_environment(flags.env, flags.set), job), flags)
     if not flags.ai_arch_v:
@@ -118,7 +118,7 @@ def _words(train_params: str) -> list[str]:
 
 
 def _with_registry(target: Target, flags: OldFlags) -> Target:
-    """The registry's host is always the environment's. The old flags name only what is on it."""
+    """Apply the flags' namespace and login. The registry's host stays the environment's."""
     settings = target.environment.settings
     changes = {}
     if flags.uhub_registry and settings.trainops_registry:

@@ -1,4 +1,4 @@
-"""Pack: check, data, cpu, test, gpu, push, and then the commands."""
+"""The stages of `pack`: check, data, cpu, test, gpu and push. Then it writes the commands."""
 
 import os
 import re
@@ -125,7 +125,7 @@ def _check_paths(options: PackOptions) -> Iterator[Finding]:
 
 
 def _for_image(target: Target, options: PackOptions, gpus: int) -> Target:
-    """Inputs stay out of an image. So must the test's folders, which are often beside the code."""
+    """The target to build. The test's folders count as inputs, to keep them out of the image."""
     others = {"pack.data": options.data, "pack.output": options.output, "pack.out": options.out}
     inputs = target.job.spec.inputs | {n: str(p.resolve()) for n, p in others.items() if p}
     return replace(target, job=trial.changed(commands.alone(target.job, gpus), inputs=inputs))
@@ -148,7 +148,7 @@ def _cpu_only(target: Target) -> Iterator[Finding]:
 def _data(
     target: Target, options: PackOptions, work: Path, stage: Stage, progress: Progress
 ) -> dict[str, Path]:
-    """What to mount, so that the data folder is as a run would find it."""
+    """Stage the data, and return the mounts that show it as a run would find it."""
     local = target.job.local_inputs
     whole = (path for name, path in local.items() if target.job.staged_as(name) == ".")
     if folder := options.data or next((path for path in whole if not is_split(str(path))), None):

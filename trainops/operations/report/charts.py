@@ -80,7 +80,7 @@ class Chart:
 
 
 def charts(runs: Sequence[Curves]) -> list[Chart]:
-    """Losses and scores first, and those that are a single point last."""
+    """Make a chart for each metric: losses and scores first, and single points last."""
     groups: dict[tuple[str, str], list[tuple[int, Curve]]] = {}
     for run, curves in enumerate(runs):
         for curve in curves:
@@ -155,7 +155,7 @@ def _values(values: list[float]) -> Scale:
 
 
 def _apart(low: float, high: float, margin: float) -> tuple[float, float]:
-    """Ends that a tick's six digits can tell apart."""
+    """Widen a range until a tick's six digits can tell its ends apart."""
     if high - low > max(abs(high) * 1e-4, 1 / LARGEST):
         return low, high
     margin = max(margin, abs(high) * 1e-4)

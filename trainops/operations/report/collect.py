@@ -1,4 +1,4 @@
-"""All that the report knows of one run."""
+"""Collect a run's state, curves and settings for the report."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,7 +21,7 @@ from trainops_supervisor import folder
 class ReportedRun:
     record: Record
     folder: Path
-    """On this machine."""
+    """The run's folder on this machine."""
     curves: Curves = field(default_factory=Curves)
     settings: dict[str, str] = field(default_factory=dict)
     gaps: list[str] = field(default_factory=list)
@@ -29,7 +29,7 @@ class ReportedRun:
 
 
 def collect(runner: Runner, record: Record, progress: Progress) -> ReportedRun:
-    """A run whose folder is out of reach still has its record, and gets a page from that."""
+    """Collect what can be read. If the run's folder is out of reach, use its record alone."""
     subject = ReportedRun(record, runner.store.folder(record.id))
     subject.settings = settings.of_request(record.request)
     for part, read in (("state", _state), ("curves", _curves), ("job file", _job)):

@@ -1,4 +1,4 @@
-"""The HTML. Every value is escaped, and has the secrets taken out, on its way into the template."""
+"""Render the HTML. Every value is escaped, and its secrets are masked."""
 
 import re
 from collections.abc import Iterable, Sequence

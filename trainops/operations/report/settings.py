@@ -18,14 +18,14 @@ def job_sets(request: Request) -> list[str]:
 
 
 def of_job(job: Job, request: Request) -> dict[str, str]:
-    """The keys as they were written, with the overrides applied."""
+    """The job file's keys as they were written, with the overrides applied."""
     written = (pair for key, v in job.document.data.items() for pair in _flat(key.lower(), v))
     of_environment = (item for item in request.sets if item.startswith(PREFIX))
     return dict(written) | _inputs(request) | dict(overrides.pairs("--set", of_environment))
 
 
 def of_request(request: Request) -> dict[str, str]:
-    """What the record alone tells."""
+    """The settings that the record holds, for when the job file cannot be read."""
     params = {f"params.{key}": value for key, value in overrides.pairs("--param", request.params)}
     sets = {key: value for key, _, value in (item.partition("=") for item in request.sets)}
     return sets | params | _inputs(request)
@@ -36,7 +36,7 @@ def is_secret(key: str) -> bool:
 
 
 def secrets_in(settings: Mapping[str, str]) -> Iterable[str]:
-    """A job should hold none. These look like one, and a report is made to be passed around."""
+    """Yield the values that look like secrets, to mask them: reports get passed around."""
     for key, text in settings.items():
         if is_secret(key):
             yield text

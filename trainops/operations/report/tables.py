@@ -37,7 +37,7 @@ def states(records: Sequence[Record]) -> list[Row]:
 
 
 def configuration(settings: Sequence[Mapping[str, str]]) -> list[Row]:
-    """Keys of one section stay together, whichever run has them."""
+    """The rows of settings. Keys of one section stay together, whichever run has them."""
     rows = _rows(settings, is_compared=True)
     sections = list(dict.fromkeys(row.name.partition(".")[0] for row in rows))
     rows.sort(key=lambda row: sections.index(row.name.partition(".")[0]))

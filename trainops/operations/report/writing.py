@@ -14,7 +14,7 @@ from trainops.progress import Progress
 def write_report(
     environment: Environment, references: Sequence[str], out: str | None, progress: Progress
 ) -> tuple[Path, list[str]]:
-    """The file, and the ids of its runs. A run that is named twice is shown once."""
+    """Write the report. Return its path and its runs' ids, without repeats."""
     chosen = Path(out).expanduser().absolute() if out else None
     if chosen and chosen.is_dir():
         raise InputError.at("--out", f"{out} is a folder", "Name a file, such as report.html.")

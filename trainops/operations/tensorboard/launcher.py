@@ -1,4 +1,4 @@
-"""Runs in TensorBoard's own environment, in a process group of its own.
+"""Start TensorBoard. This runs in TensorBoard's own environment and process group.
 
 It prints the server's address, and ends when its standard input does, which is when the command
 that started it has gone, however that went.

@@ -1,4 +1,4 @@
-"""What TensorBoard's own Python environment holds. Run this module to write the lock again."""
+"""The lock of TensorBoard's own Python environment. Run this module to update it."""
 
 from pathlib import Path
 from typing import Literal
@@ -23,7 +23,7 @@ PLATFORMS = ("linux-64", "linux-aarch64", "osx-64", "osx-arm64")
 
 
 class ToolLock(Frozen):
-    """Unlike a job's, its packages are the same everywhere: their hashes cover every wheel."""
+    """A lock whose packages are the same on every platform: their hashes cover every wheel."""
 
     format: Literal[1] = 1
     wanted: Wanted

@@ -28,7 +28,7 @@ class TensorBoardProcess:
     url: str = ""
 
     def wait(self, seconds: float | None) -> None:
-        """Raises if it ends meanwhile."""
+        """Wait this long, and raise if TensorBoard exits meanwhile."""
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(seconds)
             raise self.failure(f"ended with status {self.process.returncode}")
@@ -53,7 +53,7 @@ def check_port(port: int) -> None:
 
 @contextmanager
 def serving(python: Path, logdir: Path, title: str, port: int) -> Iterator[TensorBoardProcess]:
-    """Entered once it answers. With port 0, it takes the first free one from 6006 on."""
+    """Start TensorBoard, and yield once it answers. Port 0 is the first free one from 6006."""
     options = {
         "logdir": logdir,
         "host": LOOPBACK,

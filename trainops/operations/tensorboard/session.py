@@ -27,7 +27,7 @@ def serve(
     progress: Progress,
     announce: Callable[[str, str], None],
 ) -> None:
-    """Until it is interrupted. `announce` gets the run's id and the address."""
+    """Serve a run's curves until interrupted. `announce` gets the run's id and the URL."""
     check_port(port)
     with ExitStack() as stack:
         summaries = None
@@ -68,7 +68,7 @@ def _keep_fresh(summaries: Summaries, server: TensorBoardProcess, progress: Prog
 
 
 def _only_copy(environment: Environment, reference: str) -> Path | None:
-    """For when even the record is out of reach. Which run is `last` cannot be known then."""
+    """Find event files copied here earlier, without the record. `last` cannot be resolved."""
     if reference in ("", "last"):
         return None
     folders = list((paths.home() / environment.name).glob("runs/*"))

@@ -70,7 +70,7 @@ def firmware(package: Package, flags: dict[str, str]) -> int:
 
 
 def _install(package: Package, flags: dict[str, str]) -> str:
-    """Returns the first sentence of its last words. Like the real ones, it skips no version."""
+    """Install, and return the success message. Like the real ones, it skips no version."""
     name, info = package.kind.capitalize(), ASCEND / package.kind / "version.info"
     package.say("Do not power off or restart the system during the installation/upgrade", "WARNING")
     if "--upgrade" in flags and not read(info):

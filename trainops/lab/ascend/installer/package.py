@@ -53,6 +53,6 @@ def append(path: Path, line: str) -> None:
 
 
 def write_keys(path: Path, keys: dict[str, str]) -> None:
-    """Keeps the file's other keys."""
+    """Set keys in a `key=value` file, and keep its other keys."""
     old = dict(line.split("=", 1) for line in read(path).splitlines())
     write(path, "".join(f"{key}={value}\n" for key, value in (old | keys).items()))

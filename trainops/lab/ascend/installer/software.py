@@ -42,7 +42,7 @@ def kernels(package: Package, flags: dict[str, str]) -> int:
 
 
 def docker_runtime(package: Package, flags: dict[str, str]) -> int:
-    """The runtime is runc under another name, so ASCEND_VISIBLE_DEVICES means nothing to it."""
+    """Install runc under the runtime's name. It ignores ASCEND_VISIBLE_DEVICES."""
     home = ASCEND / "Ascend-Docker-Runtime"
     if "--upgrade" in flags and not home.is_dir():
         raise InstallError("the runtime is not installed")
@@ -62,7 +62,7 @@ def docker_runtime(package: Package, flags: dict[str, str]) -> int:
 
 
 def _unpack(package: Package, modules: tuple[str, ...], environment: str) -> Path:
-    """Beside the older versions, with `latest` leading to it."""
+    """Install beside the older versions, and point `latest` at this one."""
     top = ASCEND / FOLDERS.get(package.kind, package.kind)
     home, latest = top / package.version, top / "latest"
     for module in modules:
