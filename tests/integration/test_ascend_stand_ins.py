@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests import ascend_parsers
 from tests.ascend_hosts import Host, needs_namespaces, write
 from trainops.ascend import hccn, pci, smi
 
@@ -44,7 +45,7 @@ def test_hccn_tool_saves_and_a_new_subnet_drops_the_gateway(host):
     assert saved() == hccn.Port("10.8.0.10", "255.255.255.0", "10.8.0.1", "10.8.0.1")
     assert hccn.parse_gateway(tool(host, "-i 0 -gateway -g")[1]) == "10.8.0.1"
     assert hccn.parse_netdetect(tool(host, "-i 0 -netdetect -g")[1]) == "10.8.0.1"
-    assert hccn.parse_net_health(tool(host, "-i 0 -net_health -g")[1]) == "Success"
+    assert ascend_parsers.parse_net_health(tool(host, "-i 0 -net_health -g")[1]) == "Success"
     tool(host, "-i 0 -ip -s address 10.9.0.10 netmask 255.255.0.0")
     assert saved() == hccn.Port("10.9.0.10", "255.255.0.0", None, "10.8.0.1")
 
@@ -66,9 +67,11 @@ def test_npu_smi_answers_its_other_queries(host):
         return host.run("npu-smi", "info", *words.split()).stdout
 
     host.switch("health.5=Alarm")
-    assert smi.parse_list(ask("-l")) == dict.fromkeys(range(8), 1)
-    assert smi.parse_health(ask("-t health -i 5")) == smi.Health("Alarm", ("80E01801",))
-    assert smi.parse_board(ask("-t board -i 0")).compatibility == "OK"
+    assert ascend_parsers.parse_list(ask("-l")) == dict.fromkeys(range(8), 1)
+    assert ascend_parsers.parse_health(ask("-t health -i 5")) == ascend_parsers.Health(
+        "Alarm", ("80E01801",)
+    )
+    assert ascend_parsers.parse_board(ask("-t board -i 0")).compatibility == "OK"
     topology = smi.parse_topology(ask("-t topo"))
     assert (topology.links[0, 3], topology.links[3, 4]) == ("HCCS", "SYS")
     assert topology.cpus[0] >= topology.cpus[1]

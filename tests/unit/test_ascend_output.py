@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests import ascend_parsers
 from trainops.ascend import hccn, installers, pci, smi, versions
 from trainops.errors import InputError, StageError
 
@@ -115,11 +116,11 @@ def test_affinity_may_be_several_spans_or_absent():
 @pytest.mark.parametrize(
     ("parse", "text"),
     [
-        (smi.parse_list, "Total Count : 2\nNPU ID : 0\nChip Count : 1"),
+        (ascend_parsers.parse_list, "Total Count : 2\nNPU ID : 0\nChip Count : 1"),
         (smi.parse_mapping, "NPU ID  Chip ID  Chip Logic ID  Chip Name\n0 0"),
         (smi.parse_topology, "NPU0 NPU1 CPU Affinity\nNPU0 X HCCS 0-3"),
-        (smi.parse_board, "Invalid card id."),
-        (smi.parse_health, "Invalid card id."),
+        (ascend_parsers.parse_board, "Invalid card id."),
+        (ascend_parsers.parse_health, "Invalid card id."),
         (pci.parse_listing, "sh: lspci: not found"),
         (hccn.parse_ip, "hccn_tool is busy, please try again."),
         (hccn.parse_ip, "ipaddr:10.8.0"),
@@ -174,7 +175,7 @@ def test_firmware_and_cann_are_held_against_the_driver():
     assert versions.firmware_fits(versions.parse_version_file("Version=20.1.0"), "1.0") is None
     lists = ["[V100R001C13,V100R001C20]", "[V100R001C13],[V100R001C20]", ""]
     canns = [versions.parse_version_file(f"version=8.0.0\ncompatible_version={x}") for x in lists]
-    assert [versions.cann_fits(driver, cann) for cann in canns] == [True, False, None]
+    assert [ascend_parsers.cann_fits(driver, cann) for cann in canns] == [True, False, None]
 
 
 def test_an_installers_exit_2_means_a_reboot_only_after_success():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import ascend_parsers
 from trainops.ascend import hccn, installers, pci, ranktable, smi, versions
 from trainops.config.text import read_text
 from trainops.errors import InputError
@@ -122,15 +123,15 @@ EXPECTED = {
     "info_error_8005.txt": (refusal, "npu-smi failed with error -8005"),
     "info_m_910A.txt": (mapping, [(n, 0, n, "Ascend 910A") for n in range(8)]),
     "info_m_with_mcu.txt": (mapping, [(0, 0, 0, "Ascend xxx")]),
-    "info_l_A2_sparse_ids.txt": (smi.parse_list, {0: 1, 6: 1}),
-    "info_l_card_count.txt": (smi.parse_list, {0: 1}),
+    "info_l_A2_sparse_ids.txt": (ascend_parsers.parse_list, {0: 1, 6: 1}),
+    "info_l_card_count.txt": (ascend_parsers.parse_list, {0: 1}),
     "info_t_board_910A.txt": (
-        smi.parse_board,
-        smi.Board("23.0.5", "7.1.0.7.220", "OK", "0x02", "19e5:d801"),
+        ascend_parsers.parse_board,
+        ascend_parsers.Board("23.0.5", "7.1.0.7.220", "OK", "0x02", "19e5:d801"),
     ),
     "info_t_health_alarm.txt": (
-        smi.parse_health,
-        smi.Health("Alarm", ("A4025021", "8C03A000", "8C084E00")),
+        ascend_parsers.parse_health,
+        ascend_parsers.Health("Alarm", ("A4025021", "8C03A000", "8C084E00")),
     ),
     "info_t_topo_910B.txt": (
         topology,
@@ -156,9 +157,9 @@ EXPECTED = {
     "hccn_conf_16_arp.conf": (arp_conf, ([*range(16)], "127.0.0.114", "127.0.0.94", "-i eth0 -s")),
     "hccn_link_up.txt": (hccn.parse_link, True),
     "hccn_link_down.txt": (hccn.parse_link, False),
-    "hccn_net_health_init.txt": (hccn.parse_net_health, "Init"),
-    "hccn_net_health_socket_failed.txt": (hccn.parse_net_health, "Socket failed"),
-    "hccn_net_health_success.txt": (hccn.parse_net_health, "Success"),
+    "hccn_net_health_init.txt": (ascend_parsers.parse_net_health, "Init"),
+    "hccn_net_health_socket_failed.txt": (ascend_parsers.parse_net_health, "Socket failed"),
+    "hccn_net_health_success.txt": (ascend_parsers.parse_net_health, "Success"),
     "hccn_tls.txt": (hccn.parse_tls, False),
     "driver_version.info": (driver, ("23.0.7", [("7.0.0", "7.1.99")])),
     "firmware_version.info": (firmware, ("7.1.0.11.220", "23.0.7", True)),

@@ -75,11 +75,6 @@ def parse_link(text: str, where: str = TOOL) -> bool:
     return _find(r"link status *: *(up|down)\b", text, where, "link status")[1].lower() == "up"
 
 
-def parse_net_health(text: str, where: str = TOOL) -> str:
-    """Only `Success` is healthy. The tool exits 0 whatever it says."""
-    return _find(r"net health status *: *(.+)", text, where, "network health")[1]
-
-
 def parse_tls(text: str, where: str = TOOL) -> bool:
     """Whether TLS is switched on."""
     return _find(r"tls switch *\[([01])\]", text, where, "TLS switch")[1] == "1"

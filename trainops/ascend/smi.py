@@ -6,7 +6,7 @@ Its exit statuses are not documented, so a failure is known by its text.
 import re
 from dataclasses import dataclass
 
-from trainops.ascend.output import fields, lines_of, not_understood
+from trainops.ascend.output import lines_of, not_understood
 from trainops.ascend.smi_table import Chip, Info, read_tables
 from trainops.errors import InputError
 
@@ -26,22 +26,6 @@ class Mapped:
     physical_id: int | None
     """Only newer drivers print it."""
     name: str
-
-
-@dataclass(frozen=True)
-class Board:
-    driver: str
-    firmware: str | None
-    compatibility: str | None
-    board_id: str | None
-    pci_id: str | None
-    """Such as 19e5:d801."""
-
-
-@dataclass(frozen=True)
-class Health:
-    status: str
-    codes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -77,42 +61,6 @@ def parse_mapping(text: str, where: str = "npu-smi info -m") -> list[Mapped]:
     if not chips:
         raise not_understood(where, "compute chip", text)
     return chips
-
-
-def parse_list(text: str, where: str = "npu-smi info -l") -> dict[int, int]:
-    """The number of chips, by NPU id."""
-    _raise_on_failure(text, where)
-    numbers = [(key, int(value)) for key, value in fields(text) if value.isdecimal()]
-    totals = [value for key, value in numbers if key in ("total count", "card count")]
-    npus = [value for key, value in numbers if key == "npu id"]
-    chips = [value for key, value in numbers if key == "chip count"]
-    if not npus or totals != [len(npus)] or len(chips) != len(npus):
-        raise not_understood(where, "whole list of cards", text)
-    return dict(zip(npus, chips, strict=True))
-
-
-def parse_board(text: str, where: str = "npu-smi info -t board") -> Board:
-    _raise_on_failure(text, where)
-    found = {key: value for key, value in fields(text) if value != "NA"}
-    if "software version" not in found:
-        raise not_understood(where, "driver version", text)
-    ids = [found.get(f"pci {part} id", "").lower()[2:] for part in ("vendor", "device")]
-    return Board(
-        found["software version"],
-        found.get("firmware version"),
-        found.get("compatibility"),
-        found.get("board id"),
-        ":".join(ids) if all(ids) else None,
-    )
-
-
-def parse_health(text: str, where: str = "npu-smi info -t health") -> Health:
-    """Of the first chip, where a board has several."""
-    _raise_on_failure(text, where)
-    found = dict(reversed(fields(text)))
-    if not (status := found.get("health status") or found.get("health")):
-        raise not_understood(where, "health status", text)
-    return Health(status, tuple(re.findall(r"\b(?:0x)?[\dA-F]{8}\b", found.get("error code", ""))))
 
 
 def parse_topology(text: str, where: str = "npu-smi info -t topo") -> Topology:

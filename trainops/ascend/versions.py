@@ -66,22 +66,6 @@ def driver_for(cann: str) -> str | None:
     return next((driver for known, driver in _pairs().items() if is_same(known, cann)), None)
 
 
-def cann_fits(driver: VersionFile, cann: VersionFile) -> bool | None:
-    """Whether either lists the other's line of releases; None if they do not say.
-
-    The vendor documents no such rule, so False is ground for a warning only.
-    """
-    if is_same(driver_for(cann.version) or "", driver.version):
-        return True
-    verdicts = [
-        low <= line[0] <= high
-        for one, other in ((driver, cann), (cann, driver))
-        if (line := re.match(r"V\d+R\d+C\d+", one.values.get("innerversion", "")))
-        for low, high in other.ranges("compatible_version")
-    ]
-    return any(verdicts) if verdicts else None
-
-
 def _parts(version: str) -> Key:
     parts = re.findall(r"([a-z]*)(\d+)", version.lower().removeprefix("v"))
     kinds = {"": RELEASE, "rc": CANDIDATE}

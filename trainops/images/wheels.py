@@ -12,6 +12,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from trainops import paths
+from trainops.config.bundle import drafting
 from trainops.errors import InputError, StageError
 from trainops.images import packages, wheel_files
 
@@ -48,10 +49,8 @@ def build_common_io() -> Path:
 def _cached(name: str, content: bytes) -> Path:
     path = paths.cache() / "wheels" / hashlib.sha256(content).hexdigest()[:24] / name
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            Path(folder, name).write_bytes(content)
-            Path(folder, name).replace(path)
+        with drafting(path, path.parent) as draft:
+            draft.write_bytes(content)
     return path
 
 

@@ -1,6 +1,5 @@
 """The lab's own images of Kubernetes, since no public registry is assumed to be in reach."""
 
-import hashlib
 import io
 import json
 import shutil
@@ -10,6 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from trainops.config.checksums import sha256
 from trainops.lab import layout, parts
 from trainops.lab.shell import cached, run
 
@@ -82,8 +82,6 @@ def _write(
                 tar.add(root, ".")
             for program in programs:
                 tar.add(program.resolve(), f"usr/local/bin/{program.name}")
-        with Path(layer.name).open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
         config = {
             "architecture": parts.architecture(),
             "os": "linux",
@@ -91,7 +89,7 @@ def _write(
                 "Env": ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"],
                 "Entrypoint": entrypoint or None,
             },
-            "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}"]},
+            "rootfs": {"type": "layers", "diff_ids": [f"sha256:{sha256(Path(layer.name))}"]},
         }
         tags = [f"{layout.REGISTRY}/lab/{name}:stable"]
         manifest = [{"Config": "config.json", "RepoTags": tags, "Layers": ["layer.tar"]}]
