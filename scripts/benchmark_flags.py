@@ -34,7 +34,9 @@ def translate(words: list[str]) -> list[str]:
         print(f"tensorflow: {MODEL}")
         parser.exit()
     own = [f"--yaml={old.yamlpath}", f"--hardware={old.hardware or '1p'}"]
-    return ["benchmark", *own, *["--docker"] * old.docker, *(old.rest or [])]
+    if old.docker:
+        own.append("--docker")
+    return ["benchmark", *own, *(old.rest or [])]
 
 
 if __name__ == "__main__":

@@ -81,7 +81,7 @@ def uv_settings(pip: dict[str, str]) -> tuple[list[str], dict[str, str]]:
     env = {name: " ".join(value.split()) for name, value in env.items()}
     own = {name: value for name, value in os.environ.items() if name.startswith("UV_")}
     has_no_index = pip.get("no-index", "").lower() in ("1", "true", "yes", "on")
-    return ["--no-index"] * has_no_index, {**os.environ, **env, **own}
+    return ["--no-index"] if has_no_index else [], {**os.environ, **env, **own}
 
 
 def main() -> None:

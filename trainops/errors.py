@@ -67,7 +67,7 @@ def listing(words: Iterable[str], last: str = "and") -> str:
 
 def counted(count: int, noun: str) -> str:
     """Write a count as `1 row` or `2,000 rows`."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

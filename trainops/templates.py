@@ -41,5 +41,5 @@ def render(template: str, /, **values: object) -> str:
         places = [
             f"{paths.shown(f.filename)}:{f.lineno}" for f in frames if f.filename.endswith(".j2")
         ]
-        remedy = f"Mend it. The original is under {paths.SOURCE}, at the same path."
+        remedy = f"Fix the template. The original is under {paths.SOURCE}, at the same path."
         raise InputError.at(places[-1] if places else template, str(error), remedy) from error

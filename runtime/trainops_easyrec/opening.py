@@ -5,7 +5,7 @@ import shutil
 from trainops_easyrec.folder import ModelFolder
 from trainops_files.text import read_text
 
-# A leftover ESTIMATOR_TRAIN_DONE would send the evaluator home after its first look.
+# A leftover ESTIMATOR_TRAIN_DONE would end the evaluator after its first evaluation.
 LEFTOVERS = ("ESTIMATOR_TRAIN_DONE", "atexit_sync_*", "eval_result.txt", "metrics.json")
 
 

@@ -42,13 +42,14 @@ def _check_training(place: Place, words: List[str], has_all_data: bool) -> Itera
         sources = [source for source in (model.train, model.test) if source]
         mistakes = [m for file in {*map(provider_file, sources)} for m in lint_python(file)]
     yield from sorted(mistakes, key=lambda mistake: mistake.place)
-    for source in sources if has_all_data and not mistakes else ():
+    if mistakes or not has_all_data:
+        return
+    for source in sources:
         deadline = time.monotonic() + READ_SECONDS
         try:
-            any(
-                time.monotonic() > deadline
-                for _ in Reader(model, source, source is model.train).rows()
-            )
+            for _ in Reader(model, source, source is model.train).rows():
+                if time.monotonic() > deadline:
+                    break
         except Mistake as mistake:
             yield mistake
 

@@ -57,7 +57,7 @@ def explained(error: BaseException, file: str) -> Mistake:
     if isinstance(error, ImportError):
         remedy = "Of v1, there are only paddle.trainer_config_helpers and PyDataProvider2."
         return Mistake(problem, remedy, place)
-    return Mistake(problem, "Mend that line.", place)
+    return Mistake(problem, "Fix that line.", place)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

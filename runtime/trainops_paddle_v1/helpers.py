@@ -83,7 +83,9 @@ def settings(
     require(is_size, "batch_size is {!r}".format(batch_size), "Give a whole number above 0.")
     is_rate = isinstance(learning_rate, (int, float)) and learning_rate > 0
     require(is_rate, "learning_rate is {!r}".format(learning_rate), "Give a number above 0.")
-    require(isinstance(method, Optimizer), "learning_method is no optimizer", "Call it, with ().")
+    require(
+        isinstance(method, Optimizer), "learning_method is not an optimizer", "Call it, with ()."
+    )
     require(isinstance(decay, Regularization), "regularization is not L2", "Use L2Regularization.")
     recorded["settings"] = Settings(batch_size, float(learning_rate), method, float(decay.rate))
 
@@ -102,7 +104,9 @@ def fc_layer(
     *,
     bias_attr: Optional[bool] = None,
 ) -> Layer:
-    require(act is None or isinstance(act, Activation), "act is no activation", "Call it, with ().")
+    require(
+        act is None or isinstance(act, Activation), "act is not an activation", "Call it, with ()."
+    )
     require(bias_attr in (None, True, False), "bias_attr is not supported", "Give True or False.")
     unnamed = sum(layer.name.startswith("__fc_layer_") for layer in recorded["layers"])
     inputs = list(input) if isinstance(input, (list, tuple)) else [input]

@@ -32,8 +32,8 @@ def lint_python(path: str) -> Iterator[Mistake]:
     objs = [
         node.value for node in ast.walk(tree) if isinstance(node, ast.keyword) and node.arg == "obj"
     ]
-    for node in ast.walk(tree) if known is not None else ():
-        if isinstance(node, ast.Name) and node.id not in (known or ()):
+    for node in ast.walk(tree):
+        if known is not None and isinstance(node, ast.Name) and node.id not in known:
             yield _undefined(node.id, node in objs, offered, (path, node.lineno))
 
 

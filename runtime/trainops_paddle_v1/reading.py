@@ -90,7 +90,7 @@ class Reader:
             fault = _fault(values[at], own)
             if fault:
                 problem = "row {}: {} {}".format(place[1], names[at], fault)
-                raise Mistake(problem, "Mend the row, or {}({}).".format(*own), place)
+                raise Mistake(problem, "Fix the row, or {}({}).".format(*own), place)
         return values
 
     def _explain(self, error: Exception, file: str, number: int) -> Mistake:
@@ -104,7 +104,7 @@ class Reader:
         elif "too many values" in str(error) and first.rstrip().endswith(b";"):
             found.remedy = "Its rows end in ';'. Write line.strip().rstrip(';').split(';')."
         else:
-            found.remedy = "Mend that row, or this line."
+            found.remedy = "Fix that row, or this line."
         found.problem = "at row {} of {}, {}".format(number, file, found.problem)
         return found
 

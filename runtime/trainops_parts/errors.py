@@ -35,7 +35,7 @@ def explained(place: str, size: int = 0) -> Iterator[None]:
                 f"there is no room for {size:,} bytes ({cause})",
                 "Free some space or choose another disk, and run the command again.",
             ) from error
-        remedy = "Mend that and run the command again."
+        remedy = "Fix that, and run the command again."
         raise PartsError(str(error.filename or place), cause, remedy) from error
 
 

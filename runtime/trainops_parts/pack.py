@@ -61,7 +61,7 @@ def _walk(
 
 def _member(path: str, name: str) -> tarfile.TarInfo:
     if os.path.islink(path) and not os.path.exists(path):
-        raise RefusedError(path, "is a link to nothing", "Mend or remove the link.")
+        raise RefusedError(path, "is a link to nothing", "Fix or remove the link.")
     facts = os.stat(path)
     member = tarfile.TarInfo(name)
     member.mtime = int(facts.st_mtime)

@@ -32,7 +32,7 @@ def main() -> None:
     except StoreError as error:
         _print({"error": [str(error.where), error.problem, error.remedy]})
     except OSError as error:
-        remedy = "Mend that where the run's folder is, and deploy again."
+        remedy = "Fix that on the machine that holds the run's folder, and deploy again."
         _print({"error": [str(error.filename or "the data folder"), error.strerror, remedy]})
 
 

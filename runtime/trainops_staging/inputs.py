@@ -44,9 +44,10 @@ class Stager:
         is_whole_folder = item["place"] == "."
         os.makedirs(os.path.dirname(target), exist_ok=True)
         if item.get("path") and not item.get("digest"):
-            for name in os.listdir(item["path"]) if is_whole_folder else ():
-                os.symlink(os.path.join(item["path"], name), os.path.join(target, name))
-            if not is_whole_folder:
+            if is_whole_folder:
+                for name in os.listdir(item["path"]):
+                    os.symlink(os.path.join(item["path"], name), os.path.join(target, name))
+            else:
                 os.symlink(item["path"], target)
             return
         entry = Entry(self.request["cache"], item.get("digest") or self._digest(item["store"]))
@@ -108,10 +109,8 @@ class Stager:
 
     def _restore(self, place: str, target: str) -> None:
         """Pull a folder back from the store, unless it is still here: that one is never older."""
-        if not (os.path.isdir(target) and os.listdir(target)) or os.path.exists(
-            target + ".restoring"
-        ):
-            state = target + ".restoring"
+        state = target + ".restoring"
+        if not (os.path.isdir(target) and os.listdir(target)) or os.path.exists(state):
             os.makedirs(state, exist_ok=True)
             with contextlib.suppress(NotFound):
                 name = os.path.basename(target)

@@ -29,7 +29,7 @@ def upload(place: str, run_dir: str, output_dir: str, is_last: bool) -> None:
 
 def upload_with_retries(place: str, run_dir: str, output_dir: str, is_last: bool) -> None:
     """Upload, retrying the last pass while the store is down: the verdict depends on it."""
-    deadline = time.monotonic() + LAST_PASS_SECONDS * is_last
+    deadline = time.monotonic() + (LAST_PASS_SECONDS if is_last else 0)
     while True:
         try:
             return upload(place, run_dir, output_dir, is_last)

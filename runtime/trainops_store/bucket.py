@@ -78,7 +78,7 @@ class Bucket:
                 return
             marker = decode(page.findtext("NextMarker", "")) or key
             if marker == query.get("marker", ""):
-                raise StoreError(address, "the store's listing goes round", "Tell its operator.")
+                raise StoreError(address, "the store's listing never ends", "Tell its operator.")
             query["marker"] = marker
 
     def checksum(self, headers: Headers) -> Optional[Checksum]:

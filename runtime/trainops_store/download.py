@@ -106,7 +106,7 @@ class Download:
         self._bucket.get(self._address, self._item.etag, None if is_whole else span, sink)
 
     def _is_same_object(self, headers: Headers) -> bool:
-        # US3 promises little of its ETags, so there an answer is held only to the earlier ones.
+        # US3 promises little of its ETags, so there an answer is compared only to earlier ones.
         is_firm = self._bucket.rules.checks_md5
         expected = self._item.etag if is_firm else etag_in(self._headers or headers)
         size = headers.get("content-range", headers.get("content-length", "")).rpartition("/")[2]
@@ -126,7 +126,7 @@ class Download:
         if spans and not checksum.matches(
             checksums.md5s_of(descriptor, spans, self._bucket.workers)
         ):
-            remedy = "Nothing was replaced. Run the command again; if it stays so, push it anew."
+            remedy = "Nothing was replaced. Run the command again; if that fails, push it again."
             raise Corrupt(self._address, "does not match its checksum", remedy)
         return bool(spans)
 

@@ -4,7 +4,7 @@ import errno
 from contextlib import contextmanager
 from typing import Iterator
 
-AGAIN = "run the command again: it goes on from where it stopped."
+AGAIN = "run the command again: it continues from where it stopped."
 
 
 class StoreError(Exception):
@@ -61,4 +61,4 @@ def on_disk(path: str) -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             problem = "there is no room for it on the disk ({})".format(error.strerror)
             raise DiskFull(path, problem, "Make room, and " + AGAIN) from error
-        raise DiskError(path, error.strerror or str(error), "Mend that, and " + AGAIN) from error
+        raise DiskError(path, error.strerror or str(error), "Fix that, and " + AGAIN) from error

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Optional
 
 from trainops_store import checksums
@@ -13,25 +13,31 @@ from trainops_store.source import Source
 from trainops_store.workers import Stopped, Workers
 
 
-class Prehash(ExitStack):
-    """It reports no trouble: the push reads the file itself then, and meets the same."""
+class Prehash:
+    """Hashes a file in a thread. Errors are ignored: the push rereads the file and reports them."""
 
     def __init__(self, path: str) -> None:
-        super().__init__()
         self._source: Optional[Source] = None
         self._checksum: Optional[Checksum] = None
+        self._workers = Workers()
         self._thread = threading.Thread(target=self._hash, daemon=True)
         with suppress(OSError):
             if os.path.isfile(path) and os.path.getsize(path) > checksums.PART_SIZE:
-                descriptor, workers = os.open(path, os.O_RDONLY | os.O_NONBLOCK), Workers()
-                self.callback(os.close, descriptor)
-                self._source = Source(path, descriptor, workers)
+                descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+                self._source = Source(path, descriptor, self._workers)
                 self._thread.start()
-                self.callback(self._thread.join)
-                self.callback(workers.stop)
+
+    def __enter__(self) -> "Prehash":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._source:
+            self._workers.stop()
+            self._thread.join()
+            os.close(self._source.descriptor)
 
     def hash(self, source: Source, part_size: int) -> Checksum:
-        """As `source.hash`, which is left to do it unless this is the same file, unchanged."""
+        """Return the checksum, from the thread's work if `source` is the same file, unchanged."""
         own = self._source
         is_same = own and os.path.samestat(own.status, source.status)
         if own and is_same and own.settled == stamp(source.status):

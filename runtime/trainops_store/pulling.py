@@ -71,7 +71,7 @@ class Pull:
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 status = Download(self._bucket, self._journal, address, item, path).run(self._stats)
                 self._journal.set(KNOWN, item.name, [stamp(status), item.etag])
-        self._stats.add(item.size * is_there, files=1, bytes=item.size, skipped=is_there)
+        self._stats.add(item.size if is_there else 0, files=1, bytes=item.size, skipped=is_there)
 
     def _is_there(self, item: Item, address: Address, path: str) -> bool:
         if not os.path.lexists(path):

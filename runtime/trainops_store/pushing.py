@@ -85,7 +85,7 @@ class Push:
             self._stats.add(file.size, unsettled=1)
             return
         size = source.size
-        self._stats.add(size * was_there, files=1, bytes=size, skipped=was_there)
+        self._stats.add(size if was_there else 0, files=1, bytes=size, skipped=was_there)
 
     @contextmanager
     def _opened(self, path: str) -> Iterator[Source]:

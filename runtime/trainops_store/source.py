@@ -22,10 +22,7 @@ class Source:
         self.settled = settled_stamp(self.status)
         self.md5s: List[str] = []
         self.content: Optional[bytes] = None
-        """The bytes of a one-part file.
-
-        It is read once, so a busy log has little time to change.
-        """
+        """A one-part file's bytes. They are read once, so a busy log has little time to change."""
         self._workers = workers
 
     def hash(self, part_size: int) -> Checksum:

@@ -36,7 +36,7 @@ class Workers:
     ) -> None:
         """Call `work` on the items in parallel, and raise the first error. Calls may be nested.
 
-        If the work `stop_on_error`, an error also cuts short what the other threads have begun.
+        With `stop_on_error`, an error also stops what the other threads have begun.
         """
         source = iter(items)
         first = list(itertools.islice(source, CONCURRENCY))

@@ -1,7 +1,7 @@
 """python -m trainops_supervisor.host REQUEST: one host's part of a run. mpirun starts one a host.
 
 It holds the host's cards, relays its files, and runs the keeper, directly or in a container. The
-keeper leaves when its standard input closes, so nothing outlives this process for long.
+keeper exits when its standard input closes, so nothing outlives this process for long.
 """
 
 import contextlib
@@ -75,7 +75,7 @@ def main(path: str) -> int:
             held = claims.take(request["cards"], request["run"], is_reserved=True)
             held += [claims.hold(request["alive"])]
         finally:
-            os.unlink(path)  # It holds secrets. Its going tells `deploy` that we hold the cards.
+            os.unlink(path)  # It holds secrets. Its removal tells `deploy` that we hold the cards.
         return run(request, held)
     except claims.Taken as error:
         sys.exit("{}: {}".format(request["host"], error))

@@ -1,7 +1,7 @@
 """The keeper: runs one host's services and supervisors for a run, and holds its secrets.
 
 It does what the kubelet does for pods. The request comes on standard input, as one line of JSON,
-because it holds secrets. If it says `tied`, the keeper leaves when that input ends.
+because it holds secrets. If it says `tied`, the keeper exits when that input ends.
 """
 
 import contextlib

@@ -40,7 +40,7 @@ class Lead:
         try:
             return self._lead()
         except Evicted:
-            # With what time is left: the storage may go with the machine.
+            # Upload in the time that is left: the storage may be lost with the machine.
             if self.uploads:
                 self.member.finish(self.uploads.last_step())
             raise

@@ -11,7 +11,7 @@ from trainops_supervisor.child import Child
 from trainops_supervisor.folder import Json, Launch
 
 TICK_SECONDS = 0.05
-# Longer, since every wake-up takes a core from the training. Its end wakes us at once.
+# The tick while a command runs. It is longer, as every wake-up takes a core from the training.
 WORK_SECONDS = 0.25
 BEAT_SECONDS = 1.0
 SILENCE_SECONDS = 60.0

@@ -51,8 +51,10 @@ class Hub:
         lines = connection.makefile("rb")
         with connection, lines, contextlib.suppress(OSError, ValueError):
             replicas = self._admit(lines.readline(TOKEN_BYTES).strip())
-            self.sessions += [threading.current_thread()] if replicas else []
-            for line in lines if replicas else ():
+            if not replicas:
+                return
+            self.sessions.append(threading.current_thread())
+            for line in lines:
                 self._keep(json.loads(line), replicas)
                 order, verdict = folder.read(self.launch.order), folder.read(self.launch.verdict)
                 _send(connection, {"order": order, "verdict": verdict})

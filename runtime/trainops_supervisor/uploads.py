@@ -19,7 +19,7 @@ class Uploads:
         self.interval = plan["upload"]["seconds"]
         command = [sys.executable, "-m", "trainops_staging.upload", plan["upload"]["address"]]
         self._command = [*command, launch.run_dir, plan["output_dir"]]
-        # Not the job's folder, where a file could hide a module.
+        # The runtime's folder. In the job's, a file could hide one of our modules.
         self._cwd = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
         self._helper: Optional["subprocess.Popen[bytes]"] = None
         self._due = time.monotonic() + self.interval

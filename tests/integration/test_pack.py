@@ -86,7 +86,7 @@ def test_the_old_flags_make_a_locked_job_and_leave_the_code_alone(flags, monkeyp
 @pytest.mark.parametrize(
     ("changes", "said"),
     [
-        ({"ai_arch_v": "tensorflow-1.1.7"}, "--ai_arch_v: tensorflow-1.1.7 cannot be had for"),
+        ({"ai_arch_v": "tensorflow-1.1.7"}, "--ai_arch_v: tensorflow-1.1.7 is not available for"),
         ({"ai_arch_v": "caffe-1.0.0"}, "is not a TensorFlow release"),
         ({"ai_arch_v": None}, "--ai_arch_v: no framework is named"),
         ({"python_version": "python-2.7.6"}, "Jobs need Python 3.6 or later"),

@@ -74,7 +74,7 @@ def test_a_table_that_is_cut_anywhere_is_refused_or_known_to_lack_processes(savi
         (DUO.replace("Memory-Usage(MB)", "Capacity(MB)"), "no column for memory"),
         (DUO.replace("Memory-Usage(MB)", "Memory-Usage(GB)"), "not in MB"),
         (DUO.replace("1300 / 43000", ""), "file:11: .* does not fit"),
-        (DUO.replace("1300 / 43000", "1,300 / 43,000"), "no amount of memory"),
+        (DUO.replace("1300 / 43000", "1,300 / 43,000"), "not an amount of memory"),
         (DUO.replace("| 1       3 ", "| 1       2 "), "device 2 is listed twice"),
         (DUO.replace("| 32896   1 ", "| 9       1 "), "process 5120 is on a chip that"),
         (re.sub(r"\| \d       [12] .*\n", "", DUO), "file:10: is not a chip"),

@@ -73,7 +73,7 @@ def table(text):
     found = ranktable.parse(text)
     ranks = [(server.id, rank.rank, rank.device_id) for server, rank in found.ranks]
     findings = ranktable.validate(found, "table", "910")
-    kinds = ("old group_list", "share a /24", "server_id", "no address")
+    kinds = ("old group_list", "share a /24", "server_id", "not an address")
     said = {(f.severity, next(k for k in kinds if k in f.problem)) for f in findings}
     return found.version, ranks, said
 
@@ -204,7 +204,7 @@ EXPECTED = {
         (
             "1.0",
             [("10.*.*.*", n, n % 8) for n in range(16)],
-            {("error", "server_id"), ("error", "no address")},
+            {("error", "server_id"), ("error", "not an address")},
         ),
     ),
 }

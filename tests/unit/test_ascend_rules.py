@@ -117,7 +117,7 @@ def test_hosts_behind_one_address_keep_ids_of_their_own():
         ('"device_id": "1"', '"device_id": -1', 'server_list[0].device[1].device_id is "-1"'),
         ("10.8.1.105", "10.8.0.97", "10.8.0.97 is used twice"),
         ("10.8.1.105", "", "rank 1 has no device_ip"),
-        ("10.8.1.105", "10.8.*.1", "no address"),
+        ("10.8.1.105", "10.8.*.1", "not an address"),
         ('"server_count": "1"', '"server_count": "2"', "server_count is 2, and server_list has 1"),
         ("completed", "initializing", 'takes only "completed"'),
         ('"server_id"', '"serverid"', "server_list[0].server_id is missing"),

@@ -11,7 +11,7 @@ from trainops.errors import InputError
 TOOL = "hccn_tool"
 FAILURES = {
     "is busy": "Another program keeps calling hccn_tool. Wait for it, or stop it.",
-    "ermission denied": "Connect as root or as a user with sudo, and set ansible_become_password "
+    "permission denied": "Connect as root or as a user with sudo, and set ansible_become_password "
     "if sudo asks for one.",
     "invalid device id": "Compare the card's id with `npu-smi info`.",
     "is conflicted": "Choose an address outside 192.168.0.0/21, which the cards reserve.",
@@ -103,8 +103,8 @@ def parse_conf(text: str, where: str = "/etc/hccn.conf") -> dict[int, Port]:
             others[card].append((found[1], value.strip("\"'")))
         elif (value := re.sub(r" +#.*", "", value).strip("\"'")) not in ("", "0.0.0.0"):
             if not is_address(value):
-                problem = f'{key}_{card} is "{last_line(value)}", which is no address'
-                raise InputError.at(f"{where}:{number}", problem, "Mend the line.")
+                problem = f'{key}_{card} is "{last_line(value)}", which is not an address'
+                raise InputError.at(f"{where}:{number}", problem, "Fix the line.")
             if own[card].setdefault(key, value) != value:
                 problem = f"{key}_{card} is both {own[card][key]} and {value}"
                 raise InputError.at(f"{where}:{number}", problem, "Keep one of the two lines.")
@@ -116,6 +116,6 @@ def _find(pattern: str, text: str, where: str, wanted: str) -> re.Match[str]:
     if found := re.search(pattern, "\n".join(lines_of(text)), re.IGNORECASE | re.MULTILINE):
         return found
     for sign, remedy in FAILURES.items():
-        if sign in text:
+        if sign in text.lower():
             raise InputError.at(where, f"{TOOL} failed: {last_line(text)}", remedy)
     raise not_understood(where, wanted, text)

@@ -15,7 +15,7 @@ VERSIONS = {"a3": "1.2", "a5": "2.0"}
 """The table's version for each chip. Every other chip takes 1.0."""
 OLD = "group_list"
 """The `version` that we give a table in the format before 1.0."""
-WRITE_AGAIN = "Write it anew with `invoke npu.ranktable`."
+WRITE_AGAIN = "Write it again with `invoke npu.ranktable`."
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ def _contradictions(table: RankTable) -> Iterator[str]:
         yield f"the address {address} is used twice"
     for rank in ranks:
         if rank.address and not is_address(rank.address):
-            yield f'the device_ip of rank {rank.rank} is "{rank.address}", which is no address'
+            yield f'the device_ip of rank {rank.rank} is "{rank.address}", which is not an address'
         elif not rank.address and len(ranks) > 1:
             yield f"rank {rank.rank} has no device_ip"
 

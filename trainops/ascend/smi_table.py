@@ -51,7 +51,7 @@ class Info:
     driver: str | None
     chips: tuple[Chip, ...]
     lists_processes: bool
-    """Whether the process table speaks of every NPU. Old drivers print none."""
+    """Whether the process table mentions every NPU. Old drivers print none."""
 
     def as_json(self) -> dict[str, object]:
         return {"driver": self.driver, "chips": [chip.as_json() for chip in self.chips]}
@@ -114,7 +114,7 @@ def _last_table_line(lines: list[str], where: str) -> str:
     if ROW.fullmatch(last) and not BORDER.fullmatch(last):
         is_whole = not BORDER.fullmatch(table[0][1]) and "npu-smi" not in table[0][1]
     else:
-        # Copies that were mended by hand are a little ragged.
+        # Copies that were edited by hand have rules of slightly different widths.
         widths = [len(rule[1]) if (rule := BORDER.fullmatch(line)) else 0 for _, line in table]
         is_whole = last.endswith(("+", "|")) and widths[-1] > 0.9 * max(widths) and not widths[-2]
     if broken:
@@ -193,7 +193,7 @@ def _memory(readings: list[str], row: _Row) -> tuple[int, int] | tuple[None, Non
         if (usage := USAGE.fullmatch(reading)) and int(usage[2]):
             return int(usage[1]), int(usage[2])
         if re.search("[1-9]", reading):
-            raise row.error(f'"{reading}" is no amount of memory, as used / total')
+            raise row.error(f'"{reading}" is not an amount of memory, as used / total')
     return None, None
 
 

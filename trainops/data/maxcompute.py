@@ -40,8 +40,8 @@ _REMEDIES = {
     Reason.PARTITION_KEYS: "Name every partition key of the table in the address, and no other.",
     Reason.PARTITION: "Check the partition's value, and that whatever writes it has finished.",
     Reason.COLUMN: "Check the column names.",
-    Reason.DATA: "Mend the value, or the column's type.",
-    Reason.SERVICE: "Try again. If it lasts, show this message to the project's administrator.",
+    Reason.DATA: "Fix the value, or the column's type.",
+    Reason.SERVICE: "Try again. If it keeps failing, show this to the project's administrator.",
 }
 
 

@@ -90,7 +90,7 @@ class Builder(ExitStack):
         dockerfile = image.dockerfile
         if image.base and not self.engine.has(image.base):
             dockerfile = dockerfile.replace(image.base, self._fetch_base(image.base))
-        self.tell(f"gathering the files of {image.tag}")
+        self.tell(f"collecting the files of {image.tag}")
         paths.cache().mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=paths.cache()) as folder:
             context, archive = Path(folder, "context"), Path(folder, "context.tar")

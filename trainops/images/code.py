@@ -47,13 +47,13 @@ def _walk(job: Job) -> Iterator[Path]:
     for root, folders, names in os.walk(job.folder, followlinks=True):
         here = Path(root)
         inside = here.relative_to(job.folder)
-        shunned = skipped | {folder.resolve() for folder in (here, *here.parents)}
+        excluded = skipped | {folder.resolve() for folder in (here, *here.parents)}
         folders[:] = [
             name
             for name in folders
             if name not in NEVER_CODE
             and (has_exceptions or not ignored.match_file(f"{inside / name}/"))
-            and (here / name).resolve() not in shunned
+            and (here / name).resolve() not in excluded
         ]
         for path in (here / name for name in names if not ignored.match_file(inside / name)):
             if path.is_file() and path.resolve() not in skipped:

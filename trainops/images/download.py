@@ -101,7 +101,7 @@ def _target(pins: Pins, platform: str) -> tuple[tuple[int, int], str, list[str]]
         for name in (f"manylinux_2_{glibc}", OLD_NAMES.get(glibc))
         if name
     ]
-    abi = f"cp{major}{minor}{'m' * (minor < 8)}"
+    abi = f"cp{major}{minor}{'m' if minor < 8 else ''}"
     return (major, minor), abi, [f"{name}_{PLATFORMS[platform]}" for name in (*names, "linux")]
 
 

@@ -110,7 +110,8 @@ def wanted_by(job: Job) -> Wanted:
     """The job's own requirements, and its framework's for the packages that it does not name."""
     framework = framework_of(job)
     own = _read_requirements(job.folder / job.spec.requirements) if job.spec.requirements else []
-    defaults = map(Requirement, (*framework.requirements, *[TABLE_CLIENT] * job.reads_tables))
+    for_tables = [TABLE_CLIENT] if job.reads_tables else []
+    defaults = map(Requirement, (*framework.requirements, *for_tables))
     named = set(map(_family, own))
     chosen = [*own, *(default for default in defaults if _family(default) not in named)]
     return Wanted(
@@ -132,18 +133,18 @@ def _read_requirements(path: Path, inside: tuple[Path, ...] = ()) -> list[Requir
         if included:
             other = (path.parent / included[1].replace("\\", "/")).resolve()
             requirements += [] if other in inside else _read_requirements(other, (*inside, other))
-        elif line and (refusal := _refusal(line)):
-            findings.append(Finding(f"{shown(path)}:{number}", *refusal))
+        elif line and (problem := _problem(line)):
+            findings.append(Finding(f"{shown(path)}:{number}", *problem))
         elif line:
             requirements.append(Requirement(line))
     raise_on_errors(findings)
     return requirements
 
 
-def _refusal(line: str) -> tuple[str, str] | None:
+def _problem(line: str) -> tuple[str, str] | None:
     if line.startswith("-") or "://" in line:
         return (
-            "options and addresses cannot be locked",
+            "URLs and pip options cannot be pinned",
             "Name packages only. Choose a mirror the usual way, with PIP_INDEX_URL or pip.conf.",
         )
     try:

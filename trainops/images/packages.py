@@ -73,7 +73,7 @@ def install_from(folder: Path, pins: Pins, python: Path, *options: str) -> None:
         text=True,
     )
     if done.returncode != 0:
-        remedy = "Mend that, and run the command again."
+        remedy = "Fix that, and run the command again."
         raise StageError.at("the bundle's packages", cause_of(done.stderr), remedy)
 
 

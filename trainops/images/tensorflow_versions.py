@@ -26,5 +26,5 @@ def _python(name: str, usual: str) -> str:
     match = re.fullmatch(r"(?:python-)?3\.(\d+)(\.\d+)?", name)
     if not match or int(match[1]) < 6:
         remedy = f"Jobs need Python 3.6 or later. Leave the flag out to get {usual}."
-        raise InputError.at("--python_version", f"{name} cannot be had", remedy)
+        raise InputError.at("--python_version", f"{name} is not available", remedy)
     return f"3.{match[1]}"

@@ -47,11 +47,8 @@ def start() -> None:
         run("ip", "link", "add", layout.NAME, "type", "veth", *peer)
     if not succeeds(*inside("ip", "link", "show", layout.BRIDGE)):
         # Left to itself, a bridge changes its address whenever a host comes or goes.
-        run(
-            *inside(
-                "ip", "link", "add", layout.BRIDGE, "address", "02:00:0a:d5:00:01", "type", "bridge"
-            )
-        )
+        address = ("address", "02:00:0a:d5:00:01")
+        run(*inside("ip", "link", "add", layout.BRIDGE, *address, "type", "bridge"))
     steps = (
         "link set lo up",
         f"address replace {layout.GATEWAY}/24 dev {layout.BRIDGE}",
@@ -64,14 +61,8 @@ def start() -> None:
 
 
 def inside(*command: object) -> list[str]:
-    return [
-        "nsenter",
-        f"--target={first_process()}",
-        "--net",
-        "--mount",
-        "--pid",
-        *map(str, command),
-    ]
+    namespaces = (f"--target={first_process()}", "--net", "--mount", "--pid")
+    return ["nsenter", *namespaces, *map(str, command)]
 
 
 def start_daemon(name: str, command: Sequence[object], env: Mapping[str, str]) -> None:

@@ -101,12 +101,8 @@ def _s3_account() -> Account:
 
 
 def _start_s3() -> None:
-    command = [
-        minio.program(),
-        "server",
-        f"--address={layout.GATEWAY}:{layout.S3_PORT}",
-        STATE / "s3",
-    ]
+    address = f"{layout.GATEWAY}:{layout.S3_PORT}"
+    command = [minio.program(), "server", f"--address={address}", STATE / "s3"]
     sandbox.start_daemon("s3", command, minio.variables(_s3_account()))
 
 

@@ -10,7 +10,7 @@ from trainops.errors import StageError
 from trainops.images.mirrors import without_logins
 from trainops.lab import layout
 
-REMEDY = f"Run `invoke lab.up` again; it mends a half-built lab. Logs are in {layout.STATE}/logs."
+REMEDY = f"Run `invoke lab.up` again to finish the lab. Logs are in {layout.STATE}/logs."
 
 
 def run(*command: object, stdin: str = "", env: Mapping[str, str] | None = None) -> str:

@@ -43,7 +43,7 @@ def build_bundle(
     if (optional := _optional(cluster, bundle, wanted)) and not job_needs.registry_answers(cluster):
         wanted = [need for need in wanted if need not in optional]
         problem = "does not answer, so its base images are left out of the bundle"
-        remedy = "See that the site's registry has them."
+        remedy = "Make sure that the site's registry has them."
         progress.warn(Finding(cluster.registry_host, problem, remedy, "warning"))
     waiting = f"Waiting for another `invoke bundle` to finish with {shown(bundle.folder)}."
     with bundle.writing(on_wait=lambda: progress.note(waiting)):

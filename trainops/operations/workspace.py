@@ -99,7 +99,7 @@ def _link(made: InitResult) -> None:
         link.unlink()
     if link.exists():
         problem = "is yours, so plain ansible-playbook will not find the roles"
-        remedy = "Tasks work all the same. To mend it, rename it and run this again."
+        remedy = "Tasks still work. To fix this, rename it and run `invoke init` again."
         made.warnings.append(Finding(shown(link), problem, remedy, "warning"))
     else:
         link.symlink_to(SOURCE)

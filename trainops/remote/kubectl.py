@@ -22,7 +22,7 @@ PULL_SECRET = "trainops-registry"
 RUN_SECRET = "trainops-secrets"
 
 REMEDIES = {
-    "orbidden": "Ask the cluster's administrator for the Role in docs/rbac.yml.",
+    "forbidden": "Ask the cluster's administrator for the Role in docs/rbac.yml.",
     "context": "Check trainops_kube_context against `kubectl config get-contexts`.",
     "must be logged in": "The kubeconfig's credentials have expired. Get a new one.",
     "connect": "Check that the API server is up. Behind a bastion, set trainops_kube_via.",
@@ -60,8 +60,9 @@ class Kubectl:
             self._tunnel.communicate()
 
     def command(self, *words: str, namespaced: bool = True) -> list[str]:
-        namespace = [f"--namespace={self.cluster.settings.trainops_namespace}"] * namespaced
-        return [*self._words, *namespace, *words]
+        if not namespaced:
+            return [*self._words, *words]
+        return [*self._words, f"--namespace={self.cluster.settings.trainops_namespace}", *words]
 
     def attempt(
         self, *words: str, stdin: str = "", namespaced: bool = True
@@ -73,8 +74,8 @@ class Kubectl:
         done = self.attempt(*words, stdin=stdin, namespaced=namespaced)
         if done.returncode != 0:
             said = self.cluster.environment.hide(done.stderr.strip().split("\n")[-1])
-            remedies = (remedy for sign, remedy in REMEDIES.items() if sign in said)
-            remedy = next(remedies, "Mend that and run the command again.")
+            remedies = (remedy for sign, remedy in REMEDIES.items() if sign in said.lower())
+            remedy = next(remedies, "Fix that, and run the command again.")
             raise KubectlError.at(f"kubectl {words[0]}", said, remedy)
         return done.stdout
 
@@ -89,17 +90,10 @@ class Kubectl:
 
     def _open_tunnel(self, ssh: Ssh) -> None:
         (port,) = free_ports(1)
-        program, *rest = ssh.command("cat")  # Which ends when we do, however we end.
-        own = [
-            "-o",
-            "ControlPath=none",
-            "-o",
-            "ExitOnForwardFailure=yes",
-            "-D",
-            f"127.0.0.1:{port}",
-        ]
+        program, *rest = ssh.command("cat")  # cat exits when we do, even if we are killed.
+        options = ["-o", "ControlPath=none", "-o", "ExitOnForwardFailure=yes"]
         self._tunnel = subprocess.Popen(
-            [program, *own, *rest],
+            [program, *options, "-D", f"127.0.0.1:{port}", *rest],
             env=ssh.env,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,

@@ -158,7 +158,7 @@ def _warnings(
             "npu-smi lists no processes with this driver, so a busy card may look idle",
             "Look with `fuser /dev/davinci[0-9]*`, or upgrade the driver.",
         )
-    if "ermission denied" in answers.get("containers", ProbeOutput("", 0)).text:
+    if "permission denied" in answers.get("containers", ProbeOutput("", 0)).text.lower():
         yield (
             "Docker could not be asked which containers hold cards",
             "Add ansible_user to the group docker, or let it use sudo.",

@@ -22,7 +22,8 @@ REMEDIES = {
     "Host key verification failed": "Compare its key with the console's, then add it to "
     "known_hosts by connecting once with ssh.",
     "Permission denied": "Check ansible_user, and its key or password.",
-    "ncorrect sudo password": "Check ansible_become_password.",
+    "Incorrect sudo password": "Check ansible_become_password.",
+    "incorrect sudo password": "Check ansible_become_password.",
     "sudo password": "Set ansible_become_password, from Vault.",
     "password is required": "Set ansible_become_password, from Vault.",
 }

@@ -56,7 +56,7 @@ def read() -> Condarc:
             own = Condarc.model_validate({k: v for k, v in dict(given).items() if v is not None})
         except (yaml.YAMLError, ValidationError, TypeError, ValueError) as error:
             # The error's own text may quote a password.
-            remedy = "Mend it: `conda config --validate` says where."
+            remedy = "Fix it. `conda config --validate` shows where."
             raise InputError.at(file, "is not a .condarc", remedy) from error
         for key, value in own.model_dump(exclude_unset=True).items():
             if isinstance(value, list):

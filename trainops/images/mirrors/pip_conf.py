@@ -21,7 +21,7 @@ def settings() -> dict[str, str]:
         try:
             config.read(file, encoding="utf-8-sig")
         except (configparser.Error, UnicodeError) as error:  # Its text may quote a password.
-            remedy = "Mend it: `pip config list` says where."
+            remedy = "Fix it. `pip config list` shows the line."
             raise InputError.at(file, "is not a pip.conf", remedy) from error
         for section in filter(config.has_section, ("global", "install")):
             found |= {key.replace("_", "-"): value for key, value in config.items(section)}
@@ -40,11 +40,12 @@ def variables() -> dict[str, str]:
     links = [*filter(None, own("UV_FIND_LINKS", "").split(","))]
     links += filter(_is_there, pip.get("find-links", "").split())
     insecure = f"{own('UV_INSECURE_HOST', '')} {pip.get('trusted-host', '')}".strip()
+    # uv would stop at the first index that knows a name, and pip looks in all of them.
+    strategy = "unsafe-best-match" if pips_extra else ""
     found = {
         "UV_DEFAULT_INDEX": "" if own("UV_INDEX_URL") else index,
         "UV_EXTRA_INDEX_URL": " ".join([*own("UV_EXTRA_INDEX_URL", "").split(), *pips_extra]),
-        # uv would stop at the first index that knows a name, and pip looks in all of them.
-        "UV_INDEX_STRATEGY": own("UV_INDEX_STRATEGY") or "unsafe-best-match" * bool(pips_extra),
+        "UV_INDEX_STRATEGY": own("UV_INDEX_STRATEGY") or strategy,
         "UV_FIND_LINKS": ",".join(links),
         "UV_INSECURE_HOST": " ".join(insecure.split()),
         "SSL_CLIENT_CERT": own("SSL_CLIENT_CERT") or pip.get("client-cert", ""),
@@ -62,7 +63,7 @@ def variables() -> dict[str, str]:
 def uv_options() -> list[str]:
     """The settings that uv takes only as flags."""
     is_off = settings().get("no-index", "").lower() in ("1", "true", "yes", "on")
-    return ["--no-index"] * is_off
+    return ["--no-index"] if is_off else []
 
 
 def _files() -> list[Path]:

@@ -54,7 +54,7 @@ def run(
         fault = trial.with_last_lines(failure["reason"], failure["last_lines"])
     elif not (fault := trial.not_finite(verdict["metrics"]) or ""):
         return LocalTestResult(output, verdict["models"], verdict["metrics"])
-    remedy = f"Nothing was pushed. Mend the job; its logs are in {shown(launch.logs)}."
+    remedy = f"Nothing was pushed. Fix the job; its logs are in {shown(launch.logs)}."
     raise StageError.at(f"the CPU image of {job.name}", f"failed its test: {fault}", remedy)
 
 

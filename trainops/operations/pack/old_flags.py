@@ -70,7 +70,8 @@ def _job(flags: OldFlags) -> Job:
     job = load_job(folder, _job_sets(flags)) if has_job else _bare_job(folder)
     places = job.document.places
     script = os.path.normpath(flags.mainfile_path)
-    job = trial.changed(job, entry=[*["python"] * (not framework_of(job).entry_is_file), script])
+    entry = [script] if framework_of(job).entry_is_file else ["python", script]
+    job = trial.changed(job, entry=entry)
     places["entry",] = "--mainfile_path"
     if flags.train_params is not None:
         job = trial.changed(job, args=_words(flags.train_params))
@@ -159,7 +160,7 @@ def _on_tensorflow(job: Job, flags: OldFlags, platform: str, copy: Path) -> Job:
         cached_lock(lock.wanted_by(job), platform).write(copy / lock.FILE_NAME)
     except InputError as error:
         cause = error.findings[0].problem
-        problem = f"{flags.ai_arch_v} cannot be had for Python {python} on {platform}: {cause}"
+        problem = f"{flags.ai_arch_v} is not available for Python {python} on {platform}: {cause}"
         remedy = "Name a release that PyPI has for that Python, or another --python_version."
         raise InputError.at("--ai_arch_v", problem, remedy) from error
     return job

@@ -98,7 +98,8 @@ def pack(target: Target, progress: Progress, options: PackOptions) -> Packed:
 def _findings(target: Target, name: str, options: PackOptions) -> Iterator[Finding]:
     job, environment = target.job, target.environment
     yield from check_job(job)
-    yield from check_job(options.tested) if options.tested else ()
+    if options.tested:
+        yield from check_job(options.tested)
     yield from commands.check(job)
     if job.store_inputs and not options.data:
         yield from check_pairing(job, environment)
@@ -136,9 +137,8 @@ def _cpu_only(target: Target) -> Iterator[Finding]:
     if job.spec.dockerfile:
         return
     platform = recipe.LOCK_PLATFORMS[target.environment.settings.trainops_platform]
-    for package in (
-        lock_for(job, platform, BundleSource.of(target.environment)).platforms[platform].packages
-    ):
+    lock = lock_for(job, platform, BundleSource.of(target.environment))
+    for package in lock.platforms[platform].packages:
         if CPU_ONLY.fullmatch(package.requirement):
             problem = f"both images get {package.requirement}, which may not use a GPU"
             remedy = "For GPUs, require plain tensorflow, 2.1 or later, on a base with its CUDA."

@@ -1,5 +1,5 @@
 ---
-# What differs because the hosts are containers. Real machines need none of this.
+# Settings for hosts that are containers. Real machines need none of this.
 
 # The clock, swap and kernel modules belong to the machine.
 base_manage_clock: false

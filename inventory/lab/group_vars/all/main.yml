@@ -1,5 +1,5 @@
 ---
-# `invoke lab.up` makes all that these name. node3 is reached only through node1.
+# `invoke lab.up` creates everything that these settings name. node3 is reached only through node1.
 lab_secrets: /var/lib/trainops-lab/secrets
 lab_cache: /var/lib/trainops-lab/cache
 
@@ -36,7 +36,7 @@ trainops_registry_ca: "{{ lab_secrets }}/ca.crt"
 trainops_base_images: {cpu: 10.213.0.1:5000/lab/debian:12, gpu: 10.213.0.1:5000/lab/debian:12}
 trainops_docker_host: unix:///var/lib/trainops-lab/docker.sock
 
-# One folder, mounted into every host, plays the NAS.
+# One folder, mounted into every host, stands in for the NAS.
 trainops_storage_source: /srv/nas
 base_storage_type: none
 base_storage_options: bind
