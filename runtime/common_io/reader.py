@@ -32,12 +32,12 @@ class TableReader:
         capacity: Optional[int] = None,
         *,
         account: Optional[config.Account] = None,
-        retry: Optional[RetryPolicy] = None,
+        patience: Optional[RetryPolicy] = None,
     ) -> None:
         from common_io.download import Download
         from common_io.remote import RemoteTable
 
-        account, retry = account or config.load(), retry or from_environment()
+        account, retry = account or config.load(), patience or from_environment()
         tables = [RemoteTable(each, account, retry).describe() for each in address.parse(table)]
         self._schema = schema.select(
             tables[0].address, tables[0].columns, selected_cols, excluded_cols

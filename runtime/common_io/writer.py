@@ -25,7 +25,7 @@ class TableWriter:
         *,
         overwrite: bool = False,
         account: Optional[config.Account] = None,
-        retry: Optional[RetryPolicy] = None,
+        patience: Optional[RetryPolicy] = None,
     ) -> None:
         from common_io.remote import RemoteTable
 
@@ -33,7 +33,7 @@ class TableWriter:
         if others:
             raise ValueError(f"a writer takes one table, not {1 + len(others)}")
         self.slice_id = slice_id
-        self._table = RemoteTable(target, account or config.load(), retry or from_environment())
+        self._table = RemoteTable(target, account or config.load(), patience or from_environment())
         self._schema = [schema.column(*each) for each in self._table.describe().columns.items()]
         self._session = self._table.start_upload(overwrite)
         self._block: List[Any] = []

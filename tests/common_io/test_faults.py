@@ -22,7 +22,7 @@ def test_a_passing_fault_neither_loses_nor_repeats_a_row(stand_in, numbers, faul
 def test_a_stream_that_falls_silent_is_fetched_again(stand_in, numbers):
     url = numbers(3000)
     TableReader(url).close()  # the stand-in loads the table now, with time to spare
-    reader = TableReader(url, retry=RetryPolicy(silence=1, retrying=60))
+    reader = TableReader(url, patience=RetryPolicy(silence=1, retrying=60))
     stand_in.inject(stalled=1)
     assert reader.read(3000) == ROWS
     assert not stand_in.pending_faults()
@@ -57,7 +57,7 @@ def test_a_server_that_refuses_arrow_is_soon_asked_only_for_records(stand_in, nu
     ],
 )
 def test_a_lasting_fault_ends_with_the_server_and_the_cause(stand_in, numbers, fault, cause):
-    reader = TableReader(numbers(10), retry=BRIEF)
+    reader = TableReader(numbers(10), patience=BRIEF)
     stand_in.inject(**{fault: True})
     with pytest.raises(TableError, match="gave up after") as failure:
         reader.read(10)
@@ -67,14 +67,14 @@ def test_a_lasting_fault_ends_with_the_server_and_the_cause(stand_in, numbers, f
 
 def test_a_row_that_always_arrives_damaged_is_never_returned(stand_in):
     # One row, since a reader gets through several by resuming after the last good one.
-    reader = TableReader(stand_in.add_table("damaged", "text\n" + "x" * 1000), retry=BRIEF)
+    reader = TableReader(stand_in.add_table("damaged", "text\n" + "x" * 1000), patience=BRIEF)
     stand_in.inject(flipped_bit=True)
     with pytest.raises(TableError, match="sent damaged data"):
         reader.read()
 
 
 def test_reading_again_after_a_failure_starts_at_the_same_row(stand_in, numbers):
-    reader = TableReader(numbers(10), num_threads=0, capacity=4, retry=BRIEF)
+    reader = TableReader(numbers(10), num_threads=0, capacity=4, patience=BRIEF)
     assert reader.read(2) == ROWS[:2]
     stand_in.inject(short=True)
     with pytest.raises(TableError):
@@ -103,7 +103,7 @@ def test_a_tunnel_endpoint_replaces_the_dead_address_that_the_service_names(stan
     url = numbers(1)
     stand_in.inject(dead_tunnel=True)
     with pytest.raises(TableError, match="refused the connection") as failure:
-        TableReader(url, retry=BRIEF)
+        TableReader(url, patience=BRIEF)
     assert failure.value.reason is Reason.TUNNEL
     account = stand_in.account._replace(tunnel_endpoint=stand_in.endpoint[: -len("/api")])
     assert TableReader(url, account=account).read() == ROWS[:1]

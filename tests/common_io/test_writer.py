@@ -94,7 +94,7 @@ def test_a_passing_fault_writes_each_row_once(stand_in, numbers, monkeypatch, fa
 def test_closing_after_a_lost_block_commits_nothing(stand_in, numbers, monkeypatch):
     monkeypatch.setattr(writer_module, "BLOCK_BYTES", 1)
     url = numbers(0)
-    writer = TableWriter(url, retry=RetryPolicy(silence=30, retrying=0.1))
+    writer = TableWriter(url, patience=RetryPolicy(silence=30, retrying=0.1))
     writer.write([(1, "a")], [0, 1])
     stand_in.inject(unavailable=True)
     with pytest.raises(TableError, match="503"):

@@ -83,7 +83,7 @@ def sample(
 
 def _sample(account: Account, address: TableAddress, rows: int) -> Sample:
     with TableReader(
-        str(address), num_threads=0, capacity=rows, account=account, retry=_QUICK_RETRY
+        str(address), num_threads=0, capacity=rows, account=account, patience=_QUICK_RETRY
     ) as reader:
         count = min(rows, reader.get_row_count())
         columns = {name: kind for name, kind, _ in reader.get_schema()}
@@ -133,7 +133,7 @@ def upload(
         if address.partition and held is None:
             table.describe().create_partition()
         with TableWriter(
-            str(address), overwrite=overwrite, account=account, retry=_UPLOAD_RETRY
+            str(address), overwrite=overwrite, account=account, patience=_UPLOAD_RETRY
         ) as writer:
             return _write(writer, (piece.typed(types) for piece in pieces()), total, progress)
 
