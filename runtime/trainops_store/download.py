@@ -16,7 +16,7 @@ from trainops_store.journal import Journal, open_locked, write_all
 from trainops_store.stats import Stats
 
 PARTIALS = "partials"
-"""By path: the ETag of the object that its partial file holds ranges of."""
+"""A journal table. By path, the ETag of the object that is partly downloaded there."""
 
 
 class Download:
@@ -30,7 +30,7 @@ class Download:
         self._path = path
         self._headers: Headers = {}
         self._sums: Dict[Span, str] = {}
-        """Of each range: a CRC-32 if the object has those to compare with, or else an MD5."""
+        """Each range's checksum: a CRC-32 if the object has those to compare, or else an MD5."""
         self._write_lock = threading.Lock()
         """Serializes writes: the kernel lets one thread write a file, and the others would spin."""
 

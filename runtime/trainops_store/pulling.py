@@ -14,7 +14,7 @@ from trainops_store.journal import TICK_SECONDS, Journal, stamp
 from trainops_store.stats import Stats
 
 KNOWN = "known"
-"""By name: the file's stamp and the object's ETag."""
+"""A journal table. By name, the file's stamp and the object's ETag."""
 
 
 class Pull:

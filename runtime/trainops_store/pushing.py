@@ -27,7 +27,7 @@ from trainops_store.stats import Stats
 from trainops_store.upload import UPLOADS, Upload
 
 KNOWN = "known"
-"""By name: the file's stamp, its checksum, the object's ETag, and their size."""
+"""A journal table. By name, the file's stamp, its checksum, the object's ETag, and their size."""
 OURS = "ours"
 """The names that were sent from here, as opposed to found in the store."""
 

@@ -18,7 +18,7 @@ class Route(NamedTuple):
     account: Account
     is_secure: bool
     host: str
-    """With its port, if that is not the usual one."""
+    """The host, with its port if that is not the usual one."""
     root: str
     """The bucket's own path."""
     proxy: Optional[SplitResult]

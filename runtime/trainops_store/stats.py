@@ -12,7 +12,7 @@ class Summary(NamedTuple):
     files: int = 0
     """The files now at the destination, whether they were transferred or skipped."""
     bytes: int = 0
-    """Their size."""
+    """The size of those files."""
     sent: int = 0
     received: int = 0
     """Bytes that were moved this time."""

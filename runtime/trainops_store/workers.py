@@ -16,7 +16,7 @@ class Stopped(Exception):
 class Workers:
     def __init__(self) -> None:
         self.slot = threading.BoundedSemaphore(CONCURRENCY)
-        """Held for a request, or while a part is in memory."""
+        """Limits concurrency. Hold it for a request, or while a part is in memory."""
         self._is_stopped = threading.Event()
 
     def stop(self) -> None:

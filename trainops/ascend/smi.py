@@ -24,7 +24,7 @@ class Mapped:
     chip: int
     logical_id: int
     physical_id: int | None
-    """Only newer drivers print it."""
+    """The physical id, which only newer drivers print."""
     name: str
 
 

@@ -1,4 +1,4 @@
-"""`invoke lock`."""
+"""`invoke lock`: pin a job's Python and packages in job.lock."""
 
 from collections.abc import Sequence
 

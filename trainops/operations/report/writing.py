@@ -1,4 +1,4 @@
-"""`invoke report`."""
+"""`invoke report`: collect the runs and write the page."""
 
 from collections.abc import Sequence
 from pathlib import Path
