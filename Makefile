@@ -4,7 +4,7 @@ WORKERS := 2
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo lab-demo build push test test-lab drill lint bench relock
+.PHONY: setup demo lab-demo build push test test-lab drill lint docs bench relock
 
 setup: $(READY)
 
@@ -35,6 +35,9 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
 	PATH="$(CURDIR)/$(BIN):$$PATH" ansible-lint --offline
+
+docs: setup
+	$(BIN)/python scripts/make_docs.py
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -1,4 +1,4 @@
-"""The docs lead nowhere that is not there, and show no task or flag that does not exist."""
+"""The manual matches the code: its links, paths, tasks, flags, settings and generated pages."""
 
 import re
 from urllib.parse import unquote
@@ -6,13 +6,30 @@ from urllib.parse import unquote
 import pytest
 from invoke.program import Program
 
+from scripts.make_docs import generated
 from tests.conftest import ROOT
 from trainops.cli import namespace
+from trainops.config.settings import Settings
 
 PAGES = [
     ROOT / "README.md",
     *sorted(page for top in ("docs", "jobs", "samples") for page in (ROOT / top).rglob("*.md")),
 ]
+SOURCES = (
+    *(
+        "benchmarks",
+        "dockerfiles",
+        "docs",
+        "inventory",
+        "jobs",
+        "manifests",
+        "playbooks",
+        "plugins",
+    ),
+    *("roles", "runtime", "scripts", "tests/drill", "tests/hosts", "tests/lab", "trainops"),
+)
+TEXT_SUFFIXES = {".py", ".yml", ".yaml", ".j2", ".sh", ".md"}
+DOCS_PATH = re.compile(r"(?<![\w/-])docs/[\w./-]+\.(?:md|yml|yaml|json)\b(?:#[\w-]+)?")
 FENCED = re.compile(r"(?ms)^ *```.*?\n(.*?)^ *```")
 SPAN = re.compile(r"`([^`]+)`")
 COMMAND = re.compile(r"(?m)(?:^|[$(;&|=\w/] |bin/)(?<!# ) *(?:invoke|trainops) +([a-z][^|;&#)\n]*)")
@@ -34,13 +51,30 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def broken_links(page):
+def is_dead(link, start, page=None):
+    name, _, anchor = unquote(link).partition("#")
+    target = start / name if name else page
+    return not target.exists() or bool(anchor and anchor not in anchors(target))
+
+
+def dead_paths(text):
+    return [path for path in DOCS_PATH.findall(text) if is_dead(path, ROOT)]
+
+
+def unknown_settings(text):
+    """Plugins, packages and facts also start with trainops_."""
+    files = [*ROOT.glob("plugins/*/*"), *ROOT.glob("runtime/*")]
+    known = {*Settings.model_fields, *(file.stem for file in files), "trainops_host"}
+    return sorted(set(re.findall(r"\btrainops_\w*[a-z]\b(?!\*)", text)) - known)
+
+
+def links(page):
     prose = SPAN.sub("code", FENCED.sub("", page.read_text()))
-    for link in re.findall(r"\]\((?![a-z]+:)([^)\s]+)\)", prose):
-        name, _, anchor = unquote(link).partition("#")
-        target = page.parent / name if name else page
-        if not target.exists() or (anchor and anchor not in anchors(target)):
-            yield link
+    return re.findall(r"\]\((?![a-z]+:)([^)\s]+)\)", prose)
+
+
+def broken_links(page):
+    return [link for link in links(page) if is_dead(link, page.parent, page)]
 
 
 def unknown_words(text):
@@ -70,6 +104,33 @@ def test_every_task_and_flag_exists(page):
     assert list(unknown_words(page.read_text())) == []
 
 
+@each_page
+def test_every_setting_exists(page):
+    assert unknown_settings(page.read_text()) == []
+
+
+@pytest.mark.parametrize(("name", "text"), generated().items(), ids=generated())
+def test_generated_pages_are_up_to_date(name, text):
+    assert (ROOT / "docs" / name).read_text() == text, "Run `make docs`."
+
+
+def test_every_page_that_source_and_messages_name_exists():
+    files = [file for top in SOURCES for file in (ROOT / top).rglob("*")]
+    files = [file for file in files if file.suffix in TEXT_SUFFIXES]
+    files += [ROOT / name for name in ("README.md", "Makefile", "pyproject.toml", ".ci/run")]
+
+    found = {str(file): dead_paths(file.read_text(errors="replace")) for file in files}
+
+    assert {file: paths for file, paths in found.items() if paths} == {}
+
+
+def test_every_page_is_in_the_manual_s_index():
+    index = ROOT / "docs/README.md"
+    listed = {(index.parent / link.partition("#")[0]).resolve() for link in links(index)}
+
+    assert set((ROOT / "docs").rglob("*.md")) - listed == {index}
+
+
 def test_mistakes_would_be_found(tmp_path):
     page = tmp_path / "page.md"
     page.write_text(
@@ -79,3 +140,10 @@ def test_mistakes_would_be_found(tmp_path):
 
     assert list(broken_links(page)) == ["#gone", "gone.md"]
     assert list(unknown_words(page.read_text())) == ["deploy --smoek", "delpoy"]
+    assert dead_paths("See docs/gone.md, docs/rbac.yml or docs/train/runs.md#gone.") == [
+        "docs/gone.md",
+        "docs/train/runs.md#gone",
+    ]
+    assert unknown_settings("`trainops_grace`, `trainops_*` and `trainops_grase`") == [
+        "trainops_grase"
+    ]

@@ -1,5 +1,5 @@
 ---
-# docs/operate/environments.md lists every setting. Keep secrets in environment variables, as
+# docs/reference/settings.md lists every setting. Keep secrets in environment variables, as
 # here, or in a Vault file beside this one.
 ansible_user: <ssh user with sudo>
 # ansible_become_password: "{{ lookup('env', 'SUDO_PASSWORD') }}"
