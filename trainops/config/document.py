@@ -34,6 +34,8 @@ class Document:
     places: dict[Keys, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     faulty: set[Keys] = field(default_factory=set)
+    unspaced: set[Keys] = field(default_factory=set)
+    """Keys whose value is a text such as `lr:0.1` on the lines below. It may be meant as a key."""
 
     def where(self, keys: Keys) -> str:
         """The place of this key, or of the nearest key around it."""
@@ -42,8 +44,13 @@ class Document:
         return self.places.get(keys, self.name)
 
     def report(self, keys: Keys, problem: str, remedy: str) -> None:
-        """The problem continues a sentence that starts with the key."""
+        """Add a finding at this key. The problem continues a sentence that starts with the key."""
         self.note(keys, f"{dotted(keys)} {problem}".strip(), remedy)
+
+    def expect_mapping(self, keys: Keys) -> None:
+        """Add a finding if a missing space has made a text of what should be keys with values."""
+        if keys in self.unspaced and keys not in self.faulty:
+            self.note(keys, "the line has no space after its colon", f"Add one. {QUOTE_IT}")
 
     def note(self, keys: Keys, problem: str, remedy: str) -> None:
         self.faulty.add(keys)
@@ -56,7 +63,7 @@ class Document:
 
 
 def read_yaml(path: Path) -> Document:
-    """For a file that no other program reads, so odd spaces around a value can be dropped."""
+    """Read a file that only trainops reads. Non-ASCII spaces around a value are dropped."""
     return parse_yaml(read_text(path), shown(path), padding=lookalikes.SPACES)
 
 
@@ -68,16 +75,16 @@ def parse_yaml(text: str, name: str, padding: str = "") -> Document:
             "a second YAML document starts here",
             'Keep one document: remove the "---" above.',
         )
-    return _Walk(name, padding).read(found[0]) if found else Document(name)
+    return _DocumentReader(name, padding).read(found[0]) if found else Document(name)
 
 
 def parse_documents(text: str, name: str) -> list[Document]:
-    walk = _Walk(name)
-    return [walk.read(root) for root in roots(text, name)]
+    reader = _DocumentReader(name)
+    return [reader.read(root) for root in roots(text, name)]
 
 
-class _Walk:
-    """Expands aliases, within limits that all the documents of a file share."""
+class _DocumentReader:
+    """Turns nodes into Documents. Aliases are expanded, within limits for the whole file."""
 
     def __init__(self, name: str, padding: str = "") -> None:
         self.name, self.padding = name, padding
@@ -91,7 +98,7 @@ class _Walk:
     def place(self, node: Node) -> str:
         return f"{self.name}:{node.start_mark.line + 1}"
 
-    def spend(self, node: Node, keys: Keys) -> None:
+    def count_towards_limits(self, node: Node, keys: Keys) -> None:
         self.values += 1
         self.characters += len(node.value) + (len(str(keys[-1])) if keys else 0)
         is_too_much = self.values > limits.VALUES or self.characters > limits.CHARACTERS
@@ -99,7 +106,7 @@ class _Walk:
             raise TooBig(self.place(node))
 
     def value(self, node: Node, keys: Keys, is_in_flow: bool = False) -> Any:
-        self.spend(node, keys)
+        self.count_towards_limits(node, keys)
         self.document.places.setdefault(keys, self.place(node) if keys else self.name)
         if isinstance(node, SequenceNode):
             items = enumerate(node.value)
@@ -114,11 +121,14 @@ class _Walk:
         if re.search("[\0\ud800-\udfff]", text):
             remedy = "In double quotes, a backslash starts an escape. Use single quotes."
             self.document.report(keys, "holds an escape that is not text", remedy)
+        is_below_its_key = self.place(node) != self.document.where(keys)
+        if is_below_its_key and not node.style and re.match(r"[^\s:：]+(：|:(?!//))", text):
+            self.document.places[keys] = self.place(node)
+            self.document.unspaced.add(keys)
         if node.style or text.isascii():
             return text
         text = text.strip(self.padding)
         # YAML takes a mistyped separator for part of the value, and the result still parses.
-        is_below_its_key = self.place(node) != self.document.where(keys)
         separator = (is_in_flow and re.search("[!-~][，；] ?[!-~]", text)) or (
             is_below_its_key and re.match("[!-~]+：", text)
         )

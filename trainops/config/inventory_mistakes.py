@@ -7,10 +7,14 @@ from collections.abc import Iterator
 
 from trainops.config import lookalikes
 from trainops.config.document import QUOTE_IT, Document, Keys, parse_yaml
+from trainops.config.settings import Settings
 from trainops.errors import Finding, InputError, did_you_mean
 from trainops_files import limits
 
 GROUP_KEYS = ("hosts", "children", "vars")
+MAPPING_SETTINGS = {
+    name for name, field in Settings.model_fields.items() if isinstance(field.default, dict)
+}
 
 
 def check_yaml(text: str, name: str, holds_variables: bool) -> list[Finding]:
@@ -26,6 +30,7 @@ def check_yaml(text: str, name: str, holds_variables: bool) -> list[Finding]:
 
 
 def _check_group(document: Document, group: object, keys: Keys) -> None:
+    document.expect_mapping(keys)
     for key, entries in group.items() if isinstance(group, dict) else ():
         here = (*keys, key)
         if key not in GROUP_KEYS:
@@ -43,7 +48,10 @@ def _check_group(document: Document, group: object, keys: Keys) -> None:
 
 
 def _check_variables(document: Document, variables: object, keys: Keys) -> None:
+    document.expect_mapping(keys)
     for key in variables if isinstance(variables, dict) else ():
+        if key in MAPPING_SETTINGS:
+            document.expect_mapping((*keys, key))
         document.findings += _check_name(key, document.where((*keys, key)))
 
 

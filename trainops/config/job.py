@@ -158,6 +158,7 @@ def load_job(
             "does not hold keys with values",
             "A job needs at least `framework: NAME` and `entry: FILE`.",
         )
+    document.expect_mapping(("args",))
     for key, text in overrides.pairs("--set", sets):
         overrides.apply(document, key, text)
     for name, value in overrides.pairs("--param", params):

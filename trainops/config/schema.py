@@ -12,9 +12,8 @@ from trainops.errors import Finding, InputError, did_you_mean, listing
 
 PLACEHOLDER = re.compile(r"<[^\W\d][\w .:/-]*>")
 
-EXPECTED = {
-    "dict_type": "keys with values",
-    "model_type": "keys with values",
+MAPPING_ERRORS = ("dict_type", "model_type")
+EXPECTED = dict.fromkeys(MAPPING_ERRORS, "keys with values") | {
     "list_type": "a list",
     "string_type": "a single value",
     "bool_parsing": "true or false",
@@ -52,7 +51,11 @@ def validate(section: type[S], document: Document, **context: object) -> S:
         result = section.model_validate(data, context=context)
     except ValidationError as error:
         for details in error.errors(include_url=False):
-            if details["loc"] not in reported:
+            if details["loc"] in reported:
+                continue
+            if details["loc"] in document.unspaced and details["type"] in MAPPING_ERRORS:
+                document.expect_mapping(details["loc"])
+            else:
                 document.report(details["loc"], *_explain(details, section))
     if document.findings:
         raise InputError(*sorted(dict.fromkeys(document.findings), key=_by_line))

@@ -13,12 +13,16 @@ from trainops_files import limits
 ROLES = ("Chief", "Master", "Worker", "PS", "Evaluator")
 CLEAN_POLICIES = ("None", "Running", "All")
 RESTART_POLICIES = ("Never", "OnFailure", "ExitCode", "Always")
+MAPPINGS = ("metadata", "labels", "spec", "runPolicy", "nodeSelector", "requests", "limits")
 LONGEST_LABEL = 63
 CLEAN_POLICY = ("spec", "runPolicy", "cleanPodPolicy")
 
 
 def check_file(file: TFJobFile, namespace: str) -> Iterator[Finding]:
     for document in (file.document, *file.companions):
+        for keys in sorted(document.unspaced, key=document.where):
+            if keys[-1] in MAPPINGS:
+                document.expect_mapping(keys)
         yield from document.findings
         yield from _check_namespace(document, namespace)
     for key, wanted in (("apiVersion", API_VERSION), ("kind", "TFJob")):
