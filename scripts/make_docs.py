@@ -111,7 +111,8 @@ def field_row(name: str, field: FieldInfo) -> list[str]:
     if settings.PinnedFile.__name__ in str(field.annotation):
         is_several = get_origin(field.annotation) in (list, dict)
         notes.append("Each is a pinned file." if is_several else "A pinned file.")
-    return [f"`{name}`", " ".join(notes), default.removesuffix(".") or default_of(field)]
+    default = default[:1].upper() + default[1:].removesuffix(".")
+    return [f"`{name}`", " ".join(notes), default or default_of(field)]
 
 
 def task_blocks() -> Iterator[str]:

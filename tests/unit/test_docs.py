@@ -16,20 +16,14 @@ PAGES = [
     *sorted(page for top in ("docs", "jobs", "samples") for page in (ROOT / top).rglob("*.md")),
 ]
 SOURCES = (
-    *(
-        "benchmarks",
-        "dockerfiles",
-        "docs",
-        "inventory",
-        "jobs",
-        "manifests",
-        "playbooks",
-        "plugins",
-    ),
-    *("roles", "runtime", "scripts", "tests/drill", "tests/hosts", "tests/lab", "trainops"),
+    *("benchmarks", "dockerfiles", "docs", "inventory", "jobs", "manifests", "playbooks"),
+    *("plugins", "roles", "runtime", "scripts", "trainops"),
+    *("tests/drill", "tests/hosts", "tests/lab"),
 )
 TEXT_SUFFIXES = {".py", ".yml", ".yaml", ".j2", ".sh", ".md"}
 DOCS_PATH = re.compile(r"(?<![\w/-])docs/[\w./-]+\.(?:md|yml|yaml|json)\b(?:#[\w-]+)?")
+SOURCE_PATH = re.compile(r"`((?:trainops|runtime|tests|benchmarks|playbooks)/[\w./-]+\.\w+)`")
+FOLLOWED = re.compile(r'(?:follow|commands_of)\(\s*("[^"]+"|[A-Z_]+),\s*"(\w+)"')
 FENCED = re.compile(r"(?ms)^ *```.*?\n(.*?)^ *```")
 SPAN = re.compile(r"`([^`]+)`")
 COMMAND = re.compile(r"(?m)(?:^|[$(;&|=\w/] |bin/)(?<!# ) *(?:invoke|trainops) +([a-z][^|;&#)\n]*)")
@@ -61,6 +55,10 @@ def dead_paths(text):
     return [path for path in DOCS_PATH.findall(text) if is_dead(path, ROOT)]
 
 
+def missing_files(text):
+    return [path for path in SOURCE_PATH.findall(text) if not (ROOT / path).exists()]
+
+
 def unknown_settings(text):
     """Plugins, packages and facts also start with trainops_."""
     files = [*ROOT.glob("plugins/*/*"), *ROOT.glob("runtime/*")]
@@ -88,9 +86,8 @@ def unknown_words(text):
             continue
         for word in words:
             task = word if word in TASKS else task
-            if (flag := re.match(r"\[?(--[\w-]+)", word)) and flag[1] not in TASKS[
-                task
-            ] | EVERYWHERE:
+            flag = re.match(r"\[?(--[\w-]+)", word)
+            if flag and flag[1] not in TASKS[task] | EVERYWHERE:
                 yield f"{task} {flag[1]}"
 
 
@@ -107,6 +104,23 @@ def test_every_task_and_flag_exists(page):
 @each_page
 def test_every_setting_exists(page):
     assert unknown_settings(page.read_text()) == []
+
+
+@each_page
+def test_every_source_file_exists(page):
+    assert missing_files(page.read_text()) == []
+
+
+def test_every_block_that_a_lab_test_runs_is_on_its_page_once():
+    """The lab suites that run these blocks are too slow for every commit."""
+    source = "\n".join(file.read_text() for file in (ROOT / "tests/lab").rglob("*.py"))
+    constants = dict(re.findall(r'(?m)^([A-Z_]+) = ("[^"]+\.md")$', source))
+    blocks = {(constants.get(p, p).strip('"'), title) for p, title in FOLLOWED.findall(source)}
+
+    assert ("operate/runbook.md", "restore") in blocks
+    for page, title in blocks:
+        count = (ROOT / "docs" / page).read_text().count(f"```sh title={title}\n")
+        assert count == 1, f"{page} has {count} blocks with the title {title}"
 
 
 @pytest.mark.parametrize(("name", "text"), generated().items(), ids=generated())
@@ -144,6 +158,7 @@ def test_mistakes_would_be_found(tmp_path):
         "docs/gone.md",
         "docs/train/runs.md#gone",
     ]
+    assert missing_files("`trainops/plan.py`, `trainops/gone.py`") == ["trainops/gone.py"]
     assert unknown_settings("`trainops_grace`, `trainops_*` and `trainops_grase`") == [
         "trainops_grase"
     ]
