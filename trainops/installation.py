@@ -8,6 +8,8 @@ _PACKAGE = Path(__file__).resolve().parent
 IS_CHECKOUT = not (_PACKAGE / "share").is_dir()
 # Playbooks, roles, templates, runtime/ and the examples. Both kinds lay them out alike.
 SOURCE = _PACKAGE.parent if IS_CHECKOUT else _PACKAGE / "share"
+# A workspace's link to SOURCE.
+LINK = "toolkit"
 
 
 def program() -> str:
@@ -16,5 +18,11 @@ def program() -> str:
 
 
 def worded(hint: str) -> str:
-    """Hints are written with `invoke TASK`, in backquotes or after a colon."""
+    """Fit a hint, written for a checkout, to this installation.
+
+    It rewrites `invoke TASK`, in backquotes or after a colon, and paths of our pages and playbooks.
+    """
+    if not IS_CHECKOUT:
+        ours = r"(?<![\w./-])(?:docs|playbooks)/[\w./-]*\w"
+        hint = re.sub(ours, lambda m: f"{LINK}/{m[0]}" if (SOURCE / m[0]).is_file() else m[0], hint)
     return re.sub(r"(`|: )invoke (?=[a-z])", rf"\1{program()} ", hint)

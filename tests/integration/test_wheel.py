@@ -105,6 +105,16 @@ def test_outside_a_workspace_the_hint_is_to_make_one(work, tmp_path):
     assert "trainops init DIR" in work.run("trainops", "deploy", status=2, cwd=tmp_path).stderr
 
 
+def test_a_hint_names_a_page_by_its_path_in_the_workspace(work):
+    (work.folder / "jobs/empty").mkdir()
+
+    [finding] = work.json("check", "--job=empty", status=2)["findings"]
+
+    page = finding["remedy"].split()[0]
+    assert page == "toolkit/docs/train/jobs.md"
+    assert (work.folder / page).is_file()
+
+
 def test_the_old_scripts_find_the_installation(work):
     work.env["PATH"] += f":{work.folder}/bin"
     (work.folder / "bin").mkdir()

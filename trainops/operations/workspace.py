@@ -9,10 +9,10 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from trainops.errors import Finding, InputError, listing
+from trainops.installation import LINK
 from trainops.paths import ANSIBLE_SEARCHES, SOURCE, shown
 
 EXAMPLES = ("inventory", "jobs", "samples")
-LINK = "toolkit"
 SECRETS = (".trainops/", "odps_config.ini", ".vault-password", ".env")
 GITIGNORE = "\n".join(
     [
