@@ -25,7 +25,7 @@ def maxcompute(
             own = odps_config.load(inventory.path(file))
         except ConfigError as error:
             where = document.where(("trainops_maxcompute_config",))
-            raise InputError.at(where, str(error), "Mend that file, or the path.") from error
+            raise InputError.at(where, str(error), "Fix that file, or the path.") from error
         given = {name: value or getattr(own, name) for name, value in given.items()}
     if not any(given.values()):
         return None

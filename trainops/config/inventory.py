@@ -154,7 +154,7 @@ class Inventory:
         where = _place(origin if isinstance(origin, Origin) else Origin.get_tag(origin))
         # What follows "got" is the file's own text, which may be a secret.
         problem = re.sub(r",? got:? .*", "", _first_line(error))
-        check = f"Mend it until `ansible-inventory -i {shown(self.source)} --graph` reads it."
+        check = f"Edit it until `ansible-inventory -i {shown(self.source)} --graph` reads it."
         return Finding(
             where or shown(self.source), problem, VAULT_REMEDY if _is_vault(error) else check
         )

@@ -57,7 +57,7 @@ mkdir "$work" "$prefix/bin"
 step() {
     env -i PATH="$PATH" HOME="$work" TMPDIR="$work" "$@" >"$work/log" 2>&1 || {
         tail -n 20 "$work/log" >&2
-        fail "$prefix: installing failed" "Mend the cause above. Running this again is safe."
+        fail "$prefix: installing failed" "Fix the error above. Running this again is safe."
     }
 }
 

@@ -34,7 +34,7 @@ def running(
             log.seek(0)
             said = environment.hide(log.read().decode(errors="replace")).strip().split("\n")[-1]
             where = environment.where("trainops_services")
-            raise InputError.at(where, f"{error}. {said}".strip(), "Mend its command.") from error
+            raise InputError.at(where, f"{error}. {said}".strip(), "Fix its command.") from error
         is_over = threading.Event()
         minder = threading.Thread(target=_keep_alive, args=(services, is_over))
         minder.start()
