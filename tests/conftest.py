@@ -19,7 +19,8 @@ ROOT = Path(__file__).resolve().parent.parent
 INVOKE = str(Path(sys.executable).with_name("invoke"))
 SLOW_IMPORTS = """
 import invoke.main, pathlib, trainops.cli.terminal
-from trainops.operations import deploy_here, deploy_over_ssh, lookup
+from trainops.operations import deploy, lookup
+import trainops.runners.local.launcher, trainops.runners.local.runner, trainops.runners.ssh.launcher
 from trainops.config.inventory import Inventory
 Inventory(pathlib.Path("inventory/local").absolute())  # Ansible loads its plugins with the first.
 """

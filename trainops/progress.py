@@ -1,11 +1,11 @@
-"""Stages: timed, announced parts of an operation."""
+"""The progress of an operation, as timed and announced stages."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from trainops.errors import Finding, InputError
+from trainops.errors import Finding, InputError, raise_on_errors
 from trainops.runs.logs import Lines
 from trainops.runs.record import Record
 
@@ -27,7 +27,7 @@ class Stage:
 
 
 class Progress:
-    """Hears how an operation is going. This one shows nothing; the terminal's subclass does."""
+    """Receives an operation's progress. It shows nothing; the terminal's subclass does."""
 
     def __init__(self) -> None:
         self.done: list[Stage] = []
@@ -48,12 +48,17 @@ class Progress:
             self.done.append(stage)
             self.ended(stage)
 
+    def report(self, findings: Iterable[Finding]) -> None:
+        """Raise the findings if any is an error, and otherwise show them as warnings."""
+        for warning in raise_on_errors(findings):
+            self.warn(warning)
+
     def began(self, stage: Stage) -> None: ...
 
     def ended(self, stage: Stage) -> None: ...
 
     def confirm(self, what: str) -> None:
-        """Raise unless somebody agrees."""
+        """Ask the user, and raise unless they agree."""
         raise InputError.at("trainops", f"nobody can be asked. {what}", "Bootstrap first.")
 
     def note(self, text: str) -> None: ...

@@ -26,7 +26,7 @@ class Target:
         return str(address.parse(top).join(f"runs/{run_id}")) if top else None
 
     def plan(self, layout: Layout) -> Plan:
-        """The job's plan, with what the environment adds on every runner."""
+        """Return the job's plan, with what the environment adds on every runner."""
         plan, settings = make_plan(self.job, layout), self.environment.settings
         place = self.store_uri(layout.run_id)
         return replace(
@@ -34,6 +34,11 @@ class Target:
             log_bytes=settings.trainops_log_limit // len(plan.replicas),
             upload=Upload(place, settings.trainops_store_interval) if place else None,
         )
+
+    def with_run_settings(self, plan: Plan, run_id: str) -> Plan:
+        """Add what a real run's supervisors need: the grace time, and names for the webhook."""
+        about = {"id": run_id, "job": self.job.name, "env": self.environment.name}
+        return replace(plan, grace_seconds=self.environment.settings.trainops_grace, about=about)
 
     def request(self, image: str | None = None) -> Request:
         job, account = self.job, self.environment.maxcompute

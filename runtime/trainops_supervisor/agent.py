@@ -1,6 +1,8 @@
-"""Lends trainops a view of shared storage, from a pod. Its text is sent to `python -c`.
+"""A JSON-lines server through which trainops reads and writes run folders on another machine.
 
-It imports nothing of ours, so it works in the image of a run of any age.
+A request names a function and its arguments, and the reply holds its result or its error. An empty
+line, in either direction, means "still here". In a pod this file's text is given to `python -c`,
+so it imports nothing of ours and works in the image of a run of any age.
 """
 
 import base64
@@ -13,8 +15,9 @@ import sys
 import tarfile
 import threading
 import time
+import uuid
 import zlib
-from typing import Any, Dict
+from typing import Any, Callable, Dict, Optional, Tuple
 
 ALIVE = "/tmp/trainops-agent"
 IDLE_SECONDS = 60
@@ -24,48 +27,35 @@ Json = Dict[str, Any]
 at_work = threading.Event()
 
 
-def wait() -> None:
-    """The pod's own process. It ends when trainops has gone, however that went."""
-    touch()
-    while time.time() - os.path.getmtime(ALIVE) < IDLE_SECONDS:
-        time.sleep(1)
-
-
-def touch() -> None:
-    with open(ALIVE, "w"):
-        pass
-
-
-def look(request: Json) -> Json:
-    """A launch's state and its logs, but for what the caller has, by its CRC-32s and sizes."""
-    run, state = request["run"], {}
-    for folder, _, names in os.walk(os.path.join(run, "launches", str(request["launch"]))):
+def read_launch(run_dir: str, launch: int, crcs: Json, log_sizes: Optional[Json]) -> Json:
+    """Return a launch's changed state files and new log bytes, given what the caller has."""
+    state = {}
+    for folder, _, names in os.walk(os.path.join(run_dir, "launches", str(launch))):
         for path in (os.path.join(folder, name) for name in names if name.endswith(".json")):
             with open(path, "rb") as file:
-                name, content = os.path.relpath(path, run), file.read()
-            if zlib.crc32(content) != request["crcs"].get(name):
+                name, content = os.path.relpath(path, run_dir), file.read()
+            if zlib.crc32(content) != crcs.get(name):
                 state[name] = json.loads(content.decode())
     logs, room = {}, MOST_BYTES
-    folder = os.path.join(run, "logs")
-    for name in (
-        os.listdir(folder) if request["sizes"] is not None and os.path.isdir(folder) else ()
-    ):
-        with open(os.path.join(folder, name), "rb") as log:
-            log.seek(request["sizes"].get(name, 0))
-            logs[name] = log.read(room).decode("latin-1")
-            room -= len(logs[name])
-    is_full = os.path.isdir(run) and os.statvfs(run).f_bavail == 0
+    folder = os.path.join(run_dir, "logs")
+    if log_sizes is not None and os.path.isdir(folder):
+        for name in os.listdir(folder):
+            with open(os.path.join(folder, name), "rb") as log:
+                log.seek(log_sizes.get(name, 0))
+                logs[name] = log.read(room).decode("latin-1")
+                room -= len(logs[name])
+    is_full = os.path.isdir(run_dir) and os.statvfs(run_dir).f_bavail == 0
     return {"state": state, "logs": logs, "has_more": room == 0, "is_full": is_full}
 
 
-def events(request: Json) -> Json:
-    """Every event file under a folder, with what it has beyond the size that the caller has."""
-    root, files, room = request["folder"], {}, MOST_BYTES
+def read_events(root: str, sizes: Json) -> Json:
+    """Return every event file under a folder, with its bytes beyond the caller's size of it."""
+    files, room = {}, MOST_BYTES
     for folder, _, names in os.walk(root):
         for path in (os.path.join(folder, name) for name in names if "tfevents" in name):
             name = os.path.relpath(path, root)
             with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
-                known = request["sizes"].get(name, 0)
+                known = sizes.get(name, 0)
                 offset = known if known <= os.fstat(file.fileno()).st_size else 0
                 file.seek(offset)
                 data = file.read(room)
@@ -74,76 +64,116 @@ def events(request: Json) -> Json:
     return {"files": files, "has_more": room == 0, "exists": os.path.isdir(root)}
 
 
-def write(request: Json) -> Json:
-    os.makedirs(os.path.dirname(request["path"]), exist_ok=True)
-    with open(request["path"] + ".tmp", "w") as file:
+def request_stop(path: str) -> None:
+    """Create a launch's stop.json, which its lead watches for."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    draft = "{}.{}.tmp".format(path, uuid.uuid4().hex)
+    with open(draft, "w") as file:
+        json.dump({"at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())}, file)
+    os.replace(draft, path)
+
+
+def copy_folder(source: str, target: str) -> bool:
+    """Copy a folder whole or not at all. Return False if there is no such folder."""
+    if not os.path.isdir(source):
+        return False
+    draft = "{}.{}.tmp".format(target, uuid.uuid4().hex)
+    try:
+        shutil.copytree(source, draft, symlinks=True, copy_function=_copy_file)
+        os.rename(draft, target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return True
+
+
+def _copy_file(source: str, target: str) -> None:
+    """Report each piece, so that the caller can tell a long copy from a hung one."""
+    if not os.path.isfile(source):
+        raise OSError("{} is not a regular file".format(source))
+    with open(source, "rb") as reader, open(target, "wb") as writer:
+        while writer.write(reader.read(MOST_BYTES)):
+            _send("")
+    shutil.copystat(source, target)
+    _send("")
+
+
+def try_writing(folder: str) -> None:
+    path = os.path.join(folder, ".probe-" + uuid.uuid4().hex)
+    with open(path, "w") as file:
         file.write("{}")
-    os.replace(request["path"] + ".tmp", request["path"])
-    if not request["keep"]:
-        os.unlink(request["path"])
-    return {}
+    os.unlink(path)
 
 
-def copy(request: Json) -> Json:
-    shutil.copytree(request["source"], request["target"], symlinks=True)
-    return {}
-
-
-def table(request: Json) -> Json:
+def try_table(table: str) -> Tuple[Dict[str, str], int]:
+    """Read a table's first row, and return its columns' types and its number of rows."""
     import common_io
 
-    reader = common_io.table.TableReader(request["table"])
+    reader = common_io.table.TableReader(table)
     try:
         rows = reader.get_row_count()
         if rows:
             reader.read(1)
-        return {"rows": rows, "columns": {str(c[0]): str(c[1]) for c in reader.get_schema()}}
+        return {str(column[0]): str(column[1]) for column in reader.get_schema()}, rows
     finally:
         reader.close()
 
 
-def serve() -> None:
-    actions = {action.__name__: action for action in (look, events, write, copy, table)}
-    replies, sys.stdout = sys.stdout, sys.stderr
+def serve(*functions: Callable[..., Any], on_line: Callable[[], None] = lambda: None) -> None:
+    """Answer requests for these functions, and for those above, until standard input ends."""
+    shared = (read_launch, read_events, request_stop, copy_folder, try_writing, try_table)
+    by_name: Dict[str, Any] = {function.__name__: function for function in (*shared, *functions)}
+    sys.stdout = sys.stderr  # A library may print.
     while True:
-        # A connection can die with no word to this end, so only a line shows that trainops lives.
         at_work.clear()
-        line = sys.stdin.readline()
+        line = sys.stdin.buffer.readline()
         at_work.set()
         if not line:
             return
-        touch()
-        if not line.strip():
-            continue
-        request = json.loads(line)
-        try:
-            reply = actions[request["do"]](request)
-        except Exception as error:
-            reply = {"error": str(error)}
-        replies.write(json.dumps(reply) + "\n")
-        replies.flush()
+        on_line()
+        if line.strip():
+            name, args, kwargs = json.loads(line.decode())
+            try:
+                reply = {"result": by_name[name](*args, **kwargs)}
+            except Exception as error:
+                reply = {"error": str(error)}
+            _send(json.dumps(reply))
 
 
-def pack(folder: str) -> None:
-    with tarfile.open(fileobj=sys.stdout.buffer, mode="w|") as tar:
-        tar.add(folder, ".")
+def _send(line: str) -> None:
+    print(line, file=sys.__stdout__, flush=True)
 
 
-def unpack(folder: str) -> None:
-    with tarfile.open(fileobj=sys.stdin.buffer, mode="r|") as tar:
-        tar.extractall(folder)
+def _touch() -> None:
+    with open(ALIVE, "w"):
+        pass
 
 
-def keep_touching() -> None:
+def _touch_while_at_work() -> None:
     while at_work.wait():
-        touch()
+        _touch()
         time.sleep(5)
 
 
-if __name__ == "__main__":
-    if sys.argv[1] == "wait":
+def main(mode: str, folder: str = "") -> None:
+    """Run in a pod. `wait` is the pod's own process, and ends once the others have gone quiet."""
+    if mode == "wait":
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        _touch()
+        while time.time() - os.path.getmtime(ALIVE) < IDLE_SECONDS:
+            time.sleep(1)
+        return
+    at_work.set()
+    threading.Thread(target=_touch_while_at_work, daemon=True).start()
+    if mode == "serve":
+        # A connection can die with no word to this end, so only a line shows that trainops lives.
+        serve(on_line=_touch)
+    elif mode == "pack":
+        with tarfile.open(fileobj=sys.stdout.buffer, mode="w|") as tar:
+            tar.add(folder, ".")
     else:
-        at_work.set()
-        threading.Thread(target=keep_touching, daemon=True).start()
-    globals()[sys.argv[1]](*sys.argv[2:])
+        with tarfile.open(fileobj=sys.stdin.buffer, mode="r|") as tar:
+            tar.extractall(folder)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

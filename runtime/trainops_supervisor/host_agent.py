@@ -1,7 +1,7 @@
-"""Works for trainops on a host, for as long as one SSH connection lasts.
+"""What the agent can also do on an SSH host: keep records, hold locks and start runs.
 
-Its text, and that of the modules it imports, is sent over that connection. The locks that it takes
-end with it.
+Its text, and that of the modules it imports, is sent over the SSH connection. The locks that it
+takes end with that connection.
 """
 
 import contextlib
@@ -15,18 +15,19 @@ import socket
 import subprocess
 import sys
 import uuid
-from typing import Callable, Dict, List, Optional
+from typing import Dict, List, Optional, Sequence
 
 from trainops_supervisor import agent, catalog, claims, folder, tree
 from trainops_supervisor.folder import Json
 
+CARDS = "cards"
 _held: Dict[str, List[int]] = {}
 
 
-def describe(request: Json) -> Json:
+def describe(work_dir: str, address: str) -> Json:
     ssh_config = os.path.expanduser("~/.ssh/trainops/config")
     return {
-        "work_dir": os.path.abspath(os.path.expanduser(request["work_dir"])),
+        "work_dir": os.path.abspath(os.path.expanduser(work_dir)),
         "python": sys.executable,
         "machine": os.uname().machine,
         "user": "{}:{}".format(os.getuid(), os.getgid()),
@@ -34,126 +35,121 @@ def describe(request: Json) -> Json:
         "has_cards": os.path.exists("/dev/davinci_manager"),
         "mpirun": shutil.which("mpirun"),
         "ssh_config": ssh_config if os.path.exists(ssh_config) else None,
-        "subnet": _subnet(request["address"]),
+        "subnet": _subnet(address),
     }
 
 
-def storage(request: Json) -> Json:
-    """Hosts that give the same answer share this folder."""
-    path = os.path.join(request["folder"], ".storage")
-    if request["create"] and not os.path.lexists(path):
-        os.makedirs(request["folder"], exist_ok=True)
-        with contextlib.suppress(FileExistsError):
-            os.symlink(uuid.uuid4().hex, path)
-    return {"id": os.readlink(path) if os.path.lexists(path) else uuid.uuid4().hex}
+def filesystem_id(work_dir: str) -> str:
+    """Return an id that is the same on all the hosts that share this folder."""
+    path = os.path.join(work_dir, ".storage")
+    os.makedirs(work_dir, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        os.symlink(uuid.uuid4().hex, path)
+    return os.readlink(path)
 
 
-def find(request: Json) -> Json:
-    """For each pattern, what it matches, with where each match really is."""
-    found = {pattern: glob.glob(pattern) for pattern in request["patterns"]}
-    return {"matches": {p: {path: os.path.realpath(path) for path in found[p]} for p in found}}
+def find(pattern: str) -> Dict[str, str]:
+    """Return the paths that a glob matches, each with its real path."""
+    return {path: os.path.realpath(path) for path in glob.glob(pattern)}
 
 
-def read(request: Json) -> Json:
-    """Those of the files that exist."""
+def read_files(paths: Sequence[str]) -> Dict[str, str]:
+    """Return the text of those of the files that exist."""
     texts = {}
-    for path in filter(os.path.isfile, request["paths"]):
+    for path in filter(os.path.isfile, paths):
         with open(path, encoding="utf-8", errors="replace") as file:
             texts[path] = file.read()
-    return {"texts": texts}
+    return texts
 
 
-def newest(request: Json) -> Json:
-    return {"ids": catalog.newest(request["root"], request["job"], request["going"])}
+def list_runs(root: str, job: Optional[str], fingerprint: Optional[str]) -> List[str]:
+    return catalog.newest(root, job, fingerprint)
 
 
-def write(request: Json) -> Json:
-    folder.write(request["path"], request["content"])
-    return {}
+def write_json(path: str, content: Json) -> None:
+    folder.write(path, content)
 
 
-def confide(request: Json) -> Json:
-    descriptor = os.open(request["path"], os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+def write_secret(path: str, content: Json) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     with open(descriptor, "w") as file:
-        json.dump(request["content"], file)
-    return {}
+        json.dump(content, file)
 
 
-def lock(request: Json) -> Json:
-    os.makedirs(os.path.dirname(request["path"]), exist_ok=True)
-    descriptor = os.open(request["path"], os.O_RDWR | os.O_CREAT, 0o666)
+def lock(path: str) -> None:
+    """Wait for an exclusive lock on a file."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     fcntl.flock(descriptor, fcntl.LOCK_EX)
-    _held[request["path"]] = [descriptor]
-    return {}
+    _held[path] = [descriptor]
 
 
-def hold(request: Json) -> Json:
-    _held[request["path"]] = [claims.hold(request["path"])]
-    return {}
+def hold(path: str) -> None:
+    """Take a shared lock on a file."""
+    _held[path] = [claims.hold(path)]
 
 
-def is_held(request: Json) -> Json:
-    return {"is_held": claims.is_held(request["path"])}
+def is_held(path: str) -> bool:
+    return claims.is_held(path)
 
 
-def holders(request: Json) -> Json:
-    return {"holders": claims.holders(request["cards"])}
+def card_holders(cards: List[int]) -> Dict[str, str]:
+    return {str(card): run for card, run in claims.holders(cards).items()}
 
 
-def take(request: Json) -> Json:
+def take_cards(cards: List[int], run_id: str) -> bool:
+    """Lock all of the cards, or none and return False."""
     try:
-        _held["cards"] = claims.take(request["cards"], request["run"])
+        _held[CARDS] = claims.take(cards, run_id)
     except claims.Taken:
-        return {"is_ours": False}
-    return {"is_ours": True}
+        return False
+    return True
 
 
-def release(request: Json) -> Json:
-    for name in request["names"]:
-        for descriptor in _held.pop(name, []):
-            os.close(descriptor)
-    return {}
+def release(name: str) -> None:
+    """Give up the lock on a path, or with CARDS those on the cards."""
+    for descriptor in _held.pop(name, []):
+        os.close(descriptor)
 
 
-def ports(request: Json) -> Json:
+def free_ports(count: int) -> List[int]:
     with contextlib.ExitStack() as stack:
-        sockets = [stack.enter_context(socket.socket()) for _ in range(request["count"])]
+        sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
         for each in sockets:
             each.bind(("", 0))
-        return {"ports": [each.getsockname()[1] for each in sockets]}
+        return [each.getsockname()[1] for each in sockets]
 
 
-def start(request: Json) -> Json:
-    """It outlives the connection, and takes over the lock that says the run is alive."""
-    os.makedirs(os.path.dirname(request["log"]), exist_ok=True)
-    with open(request["log"], "ab") as log:
+def start(command: List[str], run_dir: str, alive: str) -> None:
+    """Start a command that outlives the connection, and hand it our lock on `alive`."""
+    os.makedirs(os.path.join(run_dir, "logs"), exist_ok=True)
+    with open(os.path.join(run_dir, "logs", "supervisor.log"), "ab") as log:
         subprocess.Popen(
-            request["command"],
-            cwd=request["cwd"],
-            env=dict(os.environ, **{tree.MARK: request["run_dir"]}),
+            command,
+            cwd=os.path.join(run_dir, "runtime"),
+            env=dict(os.environ, **{tree.MARK: run_dir}),
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            pass_fds=_held[request["alive"]],
+            pass_fds=_held[alive],
             start_new_session=True,
         )
-    return release({"names": [request["alive"]]})
+    release(alive)
 
 
-def sweep(request: Json) -> Json:
-    """What processes that were killed could not clear away."""
-    tree.kill_all(lambda: tree.marked(tree.MARK, request["run_dir"]))
-    if request["container"]:
-        remove = ["docker", "rm", "--force", request["container"]]
+def clean_up(run_dir: str, container: Optional[str], secrets_dir: str) -> None:
+    """Remove the processes, container and secrets that a killed run left behind."""
+    tree.kill_all(lambda: tree.marked(tree.MARK, run_dir))
+    if container:
+        remove = ["docker", "rm", "--force", container]
         subprocess.call(remove, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    shutil.rmtree(request["private"], ignore_errors=True)
+    shutil.rmtree(secrets_dir, ignore_errors=True)
     with contextlib.suppress(FileNotFoundError):
-        os.unlink(request["private"] + ".json")
-    return {}
+        os.unlink(secrets_dir + ".json")
 
 
 def _subnet(address: str) -> Optional[str]:
-    """The network on which the host has this address."""
+    """Return the network on which the host has this address."""
     with contextlib.suppress(OSError, subprocess.CalledProcessError):
         env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
         words = subprocess.check_output(["ip", "-o", "-4", "address"], env=env).decode().split()
@@ -164,15 +160,6 @@ def _subnet(address: str) -> Optional[str]:
 
 
 def serve() -> None:
-    own = (describe, storage, find, read, newest, write, confide, lock, hold, is_held, holders)
-    lent = (agent.look, agent.events, agent.copy)
-    actions: Dict[str, Callable[[Json], Json]] = {
-        action.__name__: action for action in (*own, take, release, ports, start, sweep, *lent)
-    }
-    for line in sys.stdin.buffer:
-        request = json.loads(line)
-        try:
-            reply = actions[request["do"]](request)
-        except Exception as error:
-            reply = {"error": str(error)}
-        print(json.dumps(reply), flush=True)
+    files = (filesystem_id, find, read_files, list_runs, write_json, write_secret)
+    locks = (lock, hold, is_held, card_holders, take_cards, release)
+    agent.serve(describe, *files, *locks, free_ports, start, clean_up)

@@ -148,14 +148,14 @@ def test_a_job_that_is_not_carried_is_refused_by_name(packed, cli, task):
 
 def test_a_bundle_for_hosts_alone_refuses_no_job(tmp_path):
     old = cluster_with(tmp_path, bundle=str(ROOT / "tests/fixtures/format-1/bundle"))
-    assert check_carried(load_job(ROOT / "jobs/mnist"), old.environment) == []
+    assert check_carried(load_job(ROOT / "jobs/mnist"), old.environment, False) == []
 
 
 def test_other_hosts_get_their_own_python_and_this_machine_one_to_install_with(tmp_path):
     bases = {"cpu": "images.invalid/debian:12"}
     cluster = cluster_with(tmp_path, runner="kubernetes", platform="linux/amd64", base_images=bases)
     job, on_arm = load_job(ROOT / "jobs/easyrec"), facts.Facts([{}], {"arm64"})
-    theirs, ours, base = job_needs.of_jobs(cluster, on_arm, [job])
+    theirs, ours, base = job_needs.of_jobs(cluster, on_arm, [job], True)
     assert theirs.path.startswith("python/linux-64/3.7-")
     assert ours.path.startswith("python/linux-aarch64/3.7-for-")
     assert base.path == bundle_source.base_image_path(bases["cpu"], "amd64")
@@ -174,14 +174,16 @@ def test_an_image_is_built_from_the_bundle_alone(packed, carried, tmp_path, monk
         base_images={"cpu": base},
     )
     job = load_job(packed.job)
-    assert check_carried(job, cluster.environment)[0].problem == f"lacks the base image {base}"
+    assert (
+        check_carried(job, cluster.environment, True)[0].problem == f"lacks the base image {base}"
+    )
 
     def pull(cluster, image, architecture, target):
         target.write_text("layers")
         return {"reference": image.reference}
 
     monkeypatch.setattr(job_needs.image_archives, "make", pull)
-    *_, need = job_needs.of_jobs(cluster, facts.Facts([{}], set()), [job])
+    *_, need = job_needs.of_jobs(cluster, facts.Facts([{}], set()), [job], True)
     Bundle(carried).add(need)
     loaded, contexts = [], []
 

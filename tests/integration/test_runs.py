@@ -7,7 +7,7 @@ import pytest
 
 from tests.conftest import ROOT
 from tests.integration.jobs import final, output_file, script_job
-from trainops.runs.store import Store
+from trainops.runs.store import RunStore
 
 WAITS = """
     print("ready", me); save("begun-" + me); wait("go")
@@ -136,6 +136,6 @@ def test_a_damaged_record_hides_no_other(cli):
 
 
 def test_a_record_in_format_1_opens_whole():
-    store = Store(ROOT / "tests/fixtures/format-1")
+    store = RunStore(ROOT / "tests/fixtures/format-1")
     stored = json.loads((store.folder("nightly") / "run.json").read_text())
     assert stored.items() <= store.load("nightly").as_json().items()

@@ -4,10 +4,10 @@ import pytest
 
 from common_io import config as odps_config
 from common_io.exception import ConfigError
-from trainops.checks.files import check_pairing
 from trainops.config.environment import load_environment
 from trainops.config.job import load_job
 from trainops.errors import InputError
+from trainops.runners import open_runner
 from trainops_files.text import Unreadable, read_text
 from trainops_paddle_v1.errors import Mistake
 from trainops_paddle_v1.file_list import listed_files
@@ -133,7 +133,7 @@ def test_what_ansible_reads_rightly_is_left_alone(saved, name, text):
 
 def test_a_group_in_capitals_is_noticed_with_no_cluster_too(saved):
     environment = load_environment(saved("hosts.ini", "[NPU]\na\n"))
-    [finding] = check_pairing(load_job(saved("job.yml", JOB)), environment)
+    [finding] = open_runner(environment).check_inventory()
     assert 'Did you mean "npu"?' in finding.remedy
 
 

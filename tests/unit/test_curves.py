@@ -5,12 +5,13 @@ from dataclasses import asdict
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.agents import InProcess
 from trainops.frameworks import PROGRESS, easyrec
 from trainops.frameworks.tensorflow import ESTIMATOR_METRICS
 from trainops.operations.report.charts import FRAME, charts
 from trainops.operations.tensorboard.pins import LOCK, WANTED, ToolLock
+from trainops.runners.remote_folder import RemoteFolder
 from trainops.runs.curves import MOST_CURVES, MOST_POINTS, Curve, Curves, from_logs
-from trainops.runs.event_mirror import mirror_events
 from trainops_supervisor import agent
 
 
@@ -106,14 +107,10 @@ def test_the_mirror_takes_only_what_is_new_in_pieces_and_follows_a_rewrite(tmp_p
     for name, data in {**files, "model.ckpt": b"weights"}.items():
         (source / name).write_bytes(data)
 
-    def ask(do, **request):
-        reply = getattr(agent, do)(request)
-        sent.append(sum(len(piece["data"]) for piece in reply["files"].values()))
-        return reply
-
     def mirrored():
-        sent.clear()
-        mirror_events(ask, str(source), copy)
+        client = InProcess()
+        RemoteFolder(client, str(tmp_path), tmp_path).sync_events()
+        sent[:] = [sum(len(p["data"]) for p in r["files"].values()) for r in client.replies]
         return {str(p.relative_to(copy)): p.read_bytes() for p in copy.rglob("*") if p.is_file()}
 
     assert mirrored() == files

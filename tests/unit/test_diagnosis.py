@@ -45,7 +45,7 @@ def event(reason, message):
 
 
 def verdicts(pods, events=(), may_wait=False):
-    return [(trouble.code, trouble.is_fatal) for trouble in stuck(pods, events, may_wait)]
+    return [(problem.code, problem.is_fatal) for problem in stuck(pods, events, may_wait)]
 
 
 def test_a_replica_is_named_alike_in_both_forms():
@@ -76,8 +76,8 @@ def test_a_failed_pull_lasts_unless_the_network_may_mend_it(said, is_fatal):
 
 
 def test_no_room_is_told_in_the_schedulers_words_without_its_musings():
-    (trouble,) = stuck([unscheduled(f"{FULL} preemption: 0/3 nodes")], [], False)
-    assert (trouble.reason, trouble.is_fatal) == (f"ps-0 has no node to run on: {FULL}", True)
+    (problem,) = stuck([unscheduled(f"{FULL} preemption: 0/3 nodes")], [], False)
+    assert (problem.reason, problem.is_fatal) == (f"ps-0 has no node to run on: {FULL}", True)
 
 
 def test_room_is_waited_for_under_an_autoscaler_or_while_a_node_restarts():
@@ -105,20 +105,20 @@ def test_a_quota_may_be_waited_for_and_a_policy_may_not():
 
 
 def test_out_of_memory_names_the_limit_whatever_the_exit_code():
-    (trouble,) = ended([exited(1, "OOMKilled")])
-    assert (trouble.code, trouble.reason) == ("out_of_memory", "ps-0 ran out of memory (limit 2Gi)")
+    (problem,) = ended([exited(1, "OOMKilled")])
+    assert (problem.code, problem.reason) == ("out_of_memory", "ps-0 ran out of memory (limit 2Gi)")
 
 
 def test_an_eviction_is_not_mistaken_for_the_exit_that_it_causes():
     drained = exited(143, conditions=[{"type": "DisruptionTarget", "message": "drained"}])
     pressed = pod("Failed", reason="Evicted", message="low on disk")
-    reasons = [trouble.reason for trouble in ended([drained, pressed])]
+    reasons = [problem.reason for problem in ended([drained, pressed])]
     assert reasons == ["ps-0 was evicted: drained", "ps-0 was evicted: low on disk"]
 
 
 def test_failures_come_newest_first_and_a_clean_exit_is_none():
     pods = [exited(7), exited(9, index="1", second=5), exited(0, "Completed", index="2")]
-    reasons = [trouble.reason for trouble in ended(pods)]
+    reasons = [problem.reason for problem in ended(pods)]
     assert reasons == ["ps-1 exited with status 9", "ps-0 exited with status 7"]
 
 

@@ -14,6 +14,7 @@ from trainops.frameworks import make_plan
 from trainops.runners.kubernetes.checks import amounts, place
 from trainops.runners.kubernetes.manifests import Workload, as_yaml, merge, quantity
 from trainops.runs import names
+from trainops.target import Target
 from trainops_supervisor.folder import Launch, write
 
 IMAGE = f"registry.invalid/team/trainops@sha256:{'0' * 64}"
@@ -28,11 +29,10 @@ def render(folder, form, settings=None, run_id="run", launch=1, **keys):
     (folder / "site.yml").write_text(yaml.safe_dump(inventory, allow_unicode=True))
     spec = {"framework": "tensorflow", "entry": "train.py", **keys}
     (folder / "job.yml").write_text(yaml.safe_dump(spec))
-    job, cluster = load_job(folder), Cluster(load_environment(folder / "site.yml"))
-    workload = Workload(cluster, run_id, launch, form)
-    plan = make_plan(job, workload.layout(job.replicas))
-    resources = {role: job.resources(role) for role in job.replicas}
-    return list(yaml.safe_load_all(as_yaml(workload.objects(plan, job.name, IMAGE, resources))))
+    target = Target(load_environment(folder / "site.yml"), load_job(folder))
+    job, workload = target.job, Workload(Cluster(target.environment), run_id, launch, form)
+    plan = target.with_run_settings(make_plan(job, workload.layout(job.replicas)), run_id)
+    return list(yaml.safe_load_all(as_yaml(workload.objects(plan, job, IMAGE))))
 
 
 @pytest.fixture(params=["jobs", "tfjob"])

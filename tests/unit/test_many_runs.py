@@ -7,21 +7,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.agents import InProcess
 from tests.conftest import ROOT
+from trainops.runners.remote_folder import RemoteFolder
 from trainops.runs import curves, logs
 from trainops.runs.logs import LogReader
-from trainops.runs.mirror import mirror
-from trainops.runs.store import Store
-from trainops_supervisor import agent, folder
+from trainops.runs.store import RunStore
+from trainops_supervisor import folder
 
-MODEL = Store(ROOT / "tests/fixtures/format-1").load("nightly")
+MODEL = RunStore(ROOT / "tests/fixtures/format-1").load("nightly")
 PIECES = st.lists(st.sampled_from(["a", "loss", "模", "\n", "\r", "\r\n"])).map("".join)
 
 
 @pytest.fixture
 def store(tmp_path):
     """Its ids sort against their age, and the oldest was made on a whole second."""
-    store, first = Store(tmp_path), MODEL.created.replace(microsecond=0)
+    store, first = RunStore(tmp_path), MODEL.created.replace(microsecond=0)
     for number in range(6):
         changes = {"id": f"run-{9 - number}", "job": "ab"[number % 2]}
         changes["created"] = first + timedelta(seconds=number / 4)
@@ -45,12 +46,12 @@ def test_only_the_chosen_and_the_changed_are_read(store, monkeypatch):
     monkeypatch.setattr(folder, "read", lambda path: opened.append(path) or read(path))
     monkeypatch.setattr(store, "load", lambda name: opened.append(name) or load(name))
 
-    assert ids(store.going(MODEL.request.fingerprint)) == ["run-8"]
+    assert ids(store.active_runs(MODEL.request.fingerprint)) == ["run-8"]
     assert ids(store.records(limit=1)) == ["run-4"]
 
     others = [name for name in opened if not name.endswith("catalog.json")]
     assert others == [str(store.folder("run-8") / "run.json"), "run-8", "run-4"]
-    assert store.going("another request") == []
+    assert store.active_runs("another request") == []
 
 
 @pytest.mark.parametrize("text", ["", "[1]", '{"format": 1, "runs": {"x": 3}}', '{"format": 2}'])
@@ -96,13 +97,9 @@ def test_a_poll_brings_only_the_state_that_the_copy_lacks(tmp_path):
     folder.write(there.report("chief-0"), {"beat": 1})
 
     def poll():
-        replies = []
-
-        def ask(do, **request):
-            replies.append(getattr(agent, do)(request))
-            return replies[-1]
-
-        mirror(ask, there.run_dir, tmp_path / "here", 1, with_logs=False)
+        agent = InProcess()
+        RemoteFolder(agent, there.run_dir, tmp_path / "here").sync(1, with_logs=False)
+        replies = agent.replies
         return sorted(name.rpartition("/")[2] for reply in replies for name in reply["state"])
 
     assert poll() == ["chief-0.json", "plan.json"]

@@ -27,9 +27,9 @@ def workers(count, each=1):
     return {("worker", index): each for index in range(count)}
 
 
-def replicas(seating, in_container=False):
-    plan = Plan([Replica(seat.role, seat.index, []) for seat in seating.seats])
-    return seating.applied_to(plan, "table.json", in_container).replicas
+def replicas(placement, in_container=False):
+    plan = Plan([Replica(seat.role, seat.index, []) for seat in placement.assignments])
+    return placement.applied_to(plan, "table.json", in_container).replicas
 
 
 @given(
@@ -40,23 +40,23 @@ def replicas(seating, in_container=False):
 def test_ranks_agree_with_the_table_and_never_sit_on_a_taken_card(count, chip, taken):
     taken = {f"h{n}": cards for n, cards in enumerate([*taken, set(), set()], 1)}
 
-    seating = seat(workers(count), *(host(n, chip) for n in range(1, 6)), **taken)
+    placement = seat(workers(count), *(host(n, chip) for n in range(1, 6)), **taken)
 
-    table = seating.rank_table()["server_list"]
+    table = placement.rank_table()["server_list"]
     listed = [(s["server_id"], d["rank_id"], d["device_id"]) for s in table for d in s["device"]]
     assert listed == [
-        (seating.surveys[seat.host].address, replica.env["RANK_ID"], replica.env["DEVICE_ID"])
-        for seat, replica in zip(seating.seats, replicas(seating), strict=True)
+        (placement.surveys[seat.host].address, replica.env["RANK_ID"], replica.env["DEVICE_ID"])
+        for seat, replica in zip(placement.assignments, replicas(placement), strict=True)
     ]
-    assert len({(seat.host, seat.cards) for seat in seating.seats}) == count
-    assert not [seat for seat in seating.seats if taken[seat.host] & set(seat.cards)]
+    assert len({(seat.host, seat.cards) for seat in placement.assignments}) == count
+    assert not [seat for seat in placement.assignments if taken[seat.host] & set(seat.cards)]
     assert len({len(server["device"]) for server in table}) == 1
 
 
 def test_a_job_stays_on_one_host_and_in_one_ring_if_it_can():
-    seating = seat(workers(4), host(1), host(2), h1={1, 5}, h2={0})
+    placement = seat(workers(4), host(1), host(2), h1={1, 5}, h2={0})
 
-    assert (seating.hosts, seating.cards_on("h2")) == (["h2"], [4, 5, 6, 7])
+    assert (placement.hosts, placement.cards_on("h2")) == (["h2"], [4, 5, 6, 7])
 
 
 @pytest.mark.parametrize(
@@ -73,23 +73,23 @@ def test_there_is_no_room(needs, hosts, most):
 
 
 def test_an_evaluator_gets_a_card_and_no_rank():
-    seating = seat(workers(2) | {("ps", 0): 0, ("evaluator", 0): 1}, host(1))
+    placement = seat(workers(2) | {("ps", 0): 0, ("evaluator", 0): 1}, host(1))
 
-    *ranks, server, evaluator = (replica.env for replica in replicas(seating))
+    *ranks, server, evaluator = (replica.env for replica in replicas(placement))
 
     assert [env["RANK_SIZE"] for env in ranks] == ["2", "2"]
     assert server == {}
     assert evaluator.keys() == {"DEVICE_ID", "ASCEND_DEVICE_ID"}
-    assert len(set(seating.cards_on("h1"))) == 3
+    assert len(set(placement.cards_on("h1"))) == 3
 
 
 def test_the_logical_id_counts_the_cards_that_the_process_can_see():
-    seats = [Assignment("worker", 0, "h1", (6,)), Assignment("worker", 1, "h1", (5,))]
-    seating = Placement(seats, {"h1": host(1, ids=[1, 4, 5, 6])})
+    assignments = [Assignment("worker", 0, "h1", (6,)), Assignment("worker", 1, "h1", (5,))]
+    placement = Placement(assignments, {"h1": host(1, ids=[1, 4, 5, 6])})
 
-    assert [r.env["ASCEND_DEVICE_ID"] for r in replicas(seating)] == ["3", "2"]
-    assert [r.env["ASCEND_DEVICE_ID"] for r in replicas(seating, True)] == ["1", "0"]
-    assert [r.cpus for r in replicas(seating)] == [[3], [4]]
+    assert [r.env["ASCEND_DEVICE_ID"] for r in replicas(placement)] == ["3", "2"]
+    assert [r.env["ASCEND_DEVICE_ID"] for r in replicas(placement, True)] == ["1", "0"]
+    assert [r.cpus for r in replicas(placement)] == [[3], [4]]
 
 
 def test_a_replica_with_several_cards_has_a_rank_for_each():
@@ -100,7 +100,7 @@ def test_a_replica_with_several_cards_has_a_rank_for_each():
 
 
 def test_replicas_without_cards_are_spread_evenly():
-    assert [seat.host for seat in spread(list(workers(5)), "ab").seats] == list("aaabb")
+    assert [seat.host for seat in spread(list(workers(5)), "ab").assignments] == list("aaabb")
     assert spread(list(workers(2)), "abc").hosts == ["a", "b"]
 
 

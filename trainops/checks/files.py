@@ -4,8 +4,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from trainops.config.cluster import Cluster
-from trainops.config.cluster_checks import check_cluster, check_groups
 from trainops.config.environment import Environment
 from trainops.config.job import Job
 from trainops.errors import Finding, InputError, did_you_mean
@@ -49,10 +47,6 @@ def check_pairing(job: Job, environment: Environment) -> Iterator[Finding]:
             f"job {job.name} uses an object store, and there is no account for one",
             "Set trainops_store_endpoint, _access_key and _secret_key.",
         )
-    if environment.settings.trainops_runner == "kubernetes":
-        yield from check_cluster(Cluster(environment))
-    else:
-        yield from check_groups(environment)
 
 
 def _in_code(job: Job, code: list[Path], key: str, name: str) -> Iterator[Finding]:

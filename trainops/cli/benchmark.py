@@ -56,7 +56,7 @@ def benchmark(
     flags = [f"--{flag.lstrip('-')}" for flag in arg]
     environment = open_environment(env, set)
     setup = Setup(environment, loaded, Program.named(program), docker, host, python, flags)
-    return _rehearse(setup, sizes, json) if dry_run else _run(setup, sizes, out, env, json)
+    return _dry_run(setup, sizes, json) if dry_run else _run(setup, sizes, out, env, json)
 
 
 def _run(setup: "Setup", sizes: list[str], out: str, env: str, as_json: bool) -> int:
@@ -117,23 +117,23 @@ def _show(done: "Sweep") -> None:
         print(f"Plot: {shown(done.plot)}")
 
 
-def _rehearse(setup: "Setup", sizes: list[str], as_json: bool) -> int:
+def _dry_run(setup: "Setup", sizes: list[str], as_json: bool) -> int:
     from trainops.cli.terminal import Terminal
-    from trainops.operations.benchmark.sweep import rehearse
+    from trainops.operations.benchmark.sweep import dry_run_plan
 
     ranks = []
     for size in sizes:
         with Terminal() as terminal:
-            seats, plan = rehearse(setup, size, terminal)
-        for seat, replica in zip(seats, plan.replicas, strict=True):
+            assignments, plan = dry_run_plan(setup, size, terminal)
+        for assigned, replica in zip(assignments, plan.replicas, strict=True):
             env = plan.env | replica.env
-            about = {"hardware": size, "rank": seat.index, "host": seat.host}
+            about = {"hardware": size, "rank": assigned.index, "host": assigned.host}
             ranks.append(about | asdict(replica) | {"env": env})
             if not as_json:
                 inside = f", in {setup.benchmark.values.docker_image}" if setup.in_docker else ""
                 bound = ["taskset", "-c", ",".join(map(str, replica.cpus))] if replica.cpus else []
                 words = ["env", *(f"{k}={v}" for k, v in env.items()), *bound, *replica.command]
-                print(f"# {size}, rank {seat.index} on {seat.host}{inside}")
+                print(f"# {size}, rank {assigned.index} on {assigned.host}{inside}")
                 print(f"cd {shlex.quote(replica.work_dir)} && {shlex.join(words)}\n")
     if as_json:
         print_json({"dry_run": True, "ranks": ranks})

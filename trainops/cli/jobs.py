@@ -40,8 +40,8 @@ def deploy(
     """
     from trainops.cli import show
     from trainops.cli.terminal import Terminal, reporting
-    from trainops.operations.deploy import Options, deploy, deployment_of
-    from trainops.operations.preview import preview
+    from trainops.operations import preview
+    from trainops.operations.deploy import Options, deploy
     from trainops.operations.smoke import seconds_in, try_here
     from trainops.operations.target import open_target
 
@@ -57,8 +57,8 @@ def deploy(
         return reporting(operation, env, json, quiet)
     if trial_seconds is not None:
         print("A dry run starts nothing, so it skips the trial.", file=sys.stderr)
-    with Terminal() as terminal, deployment_of(target, terminal, options) as deployment:
-        planned = preview(deployment)
+    with Terminal() as terminal:
+        planned = preview.dry_run(target, terminal, options)
     if json:
         print_json({"dry_run": True, **asdict(planned)})
     else:
@@ -79,13 +79,11 @@ def check(
 
     Example: invoke check --job easyrec --offline
     """
-    from trainops.errors import raise_on_errors
-    from trainops.operations.check import check_cluster, preflight
+    from trainops.operations import preview
     from trainops.operations.target import open_target
 
     target = open_target(env, job, set, param)
-    warnings = raise_on_errors(preflight(target, offline))
-    warnings += [] if offline else raise_on_errors(check_cluster(target))
+    warnings = preview.check(target, offline)
     for warning in warnings:
         print(warning, file=sys.stderr)
     if json:

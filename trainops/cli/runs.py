@@ -9,7 +9,7 @@ from trainops.cli.task import print_json, task
 from trainops.errors import Finding, InputError
 
 if TYPE_CHECKING:
-    from trainops.runners import Runner
+    from trainops.runners.api import Runner
     from trainops.runs.record import Record
 
 
@@ -153,13 +153,14 @@ def prune(
     from trainops.config.environment import open_environment
     from trainops.config.schema import Mistake
     from trainops.config.values import duration
-    from trainops.operations.prune import prune
+    from trainops.runners import open_runner
 
     try:
         seconds = 0 if older_than == "0" else duration(older_than)
     except Mistake as mistake:
         raise InputError.at("--older-than", mistake.problem, mistake.remedy) from mistake
-    pruned = prune(open_environment(env), seconds, dry_run)
+    with open_runner(open_environment(env)) as runner:
+        pruned = runner.prune(seconds, dry_run)
     if json:
         print_json({"dry_run": dry_run, "pruned": pruned})
     else:

@@ -12,9 +12,10 @@ from trainops.errors import Finding, did_you_mean, listing
 GROUPS = ("control_plane", "workers", "header", "registry", "npu", "trainers", "retired")
 
 
-def check_cluster(cluster: Cluster) -> list[Finding]:
-    checks = (_shape, _hosts, _ranges, _registry, _files)
-    return [finding for check in checks for finding in check(cluster)]
+def check_cluster(cluster: Cluster, is_needed: bool = False) -> list[Finding]:
+    """`is_needed` makes it a mistake to have no cluster."""
+    findings = list(_shape(cluster, is_needed))
+    return findings + [f for check in (_hosts, _ranges, _registry, _files) for f in check(cluster)]
 
 
 def check_groups(environment: Environment) -> Iterator[Finding]:
@@ -25,7 +26,7 @@ def check_groups(environment: Environment) -> Iterator[Finding]:
             yield Finding(environment.where(), problem, remedy, "warning")
 
 
-def _shape(cluster: Cluster) -> Iterator[Finding]:
+def _shape(cluster: Cluster, is_needed: bool) -> Iterator[Finding]:
     settings, where = cluster.settings, cluster.environment.where
     count = len(cluster.control_plane)
     groups = cluster.environment.inventory.groups
@@ -36,7 +37,7 @@ def _shape(cluster: Cluster) -> Iterator[Finding]:
             "an existing cluster is named, and the inventory lists nodes too",
             "List only a header. For a new cluster, drop the context.",
         )
-    elif not cluster.exists and (cluster.workers or settings.trainops_runner == "kubernetes"):
+    elif not cluster.exists and (cluster.workers or is_needed):
         remedy = "List one or three hosts under control_plane, or set trainops_kube_context."
         yield Finding(where(), "there is no control plane", remedy)
     # While one of three is being replaced, two is all there can be.

@@ -64,6 +64,10 @@ class Job:
         return {"data": Input("data")} | given if has_own and not is_named else given
 
     @property
+    def uses_npus(self) -> bool:
+        return any(self.resources(role).npu for role in self.replicas)
+
+    @property
     def reads_tables(self) -> bool:
         return any(item.tables for item in self.inputs.values())
 

@@ -134,9 +134,7 @@ class Service(Section):
 class Settings(Section):
     noun: ClassVar[str] = "setting"
 
-    trainops_runner: Annotated[str, BeforeValidator(one_of("runner", "hosts", "kubernetes"))] = (
-        "hosts"
-    )
+    trainops_runner: Annotated[Text, AfterValidator(str.lower)] = "hosts"
     """What starts a job's processes: `hosts` (this machine, or the inventory's hosts over SSH) or
     `kubernetes`."""
     trainops_job: Text = ""

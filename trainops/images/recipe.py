@@ -45,12 +45,6 @@ class Recipe:
     """Writes the context into an empty folder."""
 
 
-def builds_images(cluster: Cluster) -> bool:
-    settings = cluster.settings
-    in_docker = settings.trainops_docker and settings.trainops_registry
-    return settings.trainops_runner == "kubernetes" or bool(in_docker)
-
-
 def accelerator(job: Job) -> Accelerator:
     kinds: tuple[Accelerator, ...] = ("npu", "gpu")
     asked = (kind for kind in kinds for r in job.replicas if getattr(job.resources(r), kind))

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from trainops.config.cluster import Cluster
 from trainops.config.environment import Environment
 from trainops.errors import Finding, InputError, TrainopsError, raise_on_errors
-from trainops.operations.follow import PATIENCE_SECONDS
+from trainops.operations.follow import RETRY_SECONDS
 from trainops.progress import Progress
 from trainops.remote.kubectl import Kubectl, KubectlError
 from trainops.runners.kubernetes import diagnosis
@@ -112,13 +112,13 @@ class Application(ExitStack):
             return list(checks.check_tables(self.file, environment.maxcompute))
 
     def _follow(self, kubectl: Kubectl, logs: PodLogs) -> None:
-        began = heard = time.monotonic()
+        began = last_reply = time.monotonic()
         while self.outcome.state == "applied":
             try:
                 self._look(kubectl, logs, time.monotonic() - began)
-                heard = time.monotonic()
+                last_reply = time.monotonic()
             except KubectlError as error:
-                if time.monotonic() > heard + PATIENCE_SECONDS:
+                if time.monotonic() > last_reply + RETRY_SECONDS:
                     raise
                 self._warn(replace(error.findings[0], remedy="The TFJob goes on. Trying again."))
             for lines in logs.read(POLL_SECONDS):
@@ -149,18 +149,18 @@ class Application(ExitStack):
         if "Succeeded" in endings(tfjob):
             return self._end("succeeded")
         held = waiting_problems(kubectl, tfjob, pods, age)
-        if lasting := next((trouble for trouble in held if trouble.is_fatal), None):
+        if lasting := next((problem for problem in held if problem.is_fatal), None):
             return self._end("stuck", lasting)
-        for trouble in (*held, *failures):
-            self._warn(Finding(name, trouble.reason, REMEDIES[trouble.code]))
+        for problem in (*held, *failures):
+            self._warn(Finding(name, problem.reason, REMEDIES[problem.code]))
         return None
 
-    def _end(self, state: str, trouble: PodProblem | None = None) -> None:
+    def _end(self, state: str, problem: PodProblem | None = None) -> None:
         outcome = self.outcome
         outcome.state = state
-        if trouble:
-            outcome.reason_code, outcome.reason = trouble.code, trouble.reason
-            outcome.failed_in = None if trouble.source == outcome.name else trouble.source
+        if problem:
+            outcome.reason_code, outcome.reason = problem.code, problem.reason
+            outcome.failed_in = None if problem.source == outcome.name else problem.source
 
     def _warn(self, finding: Finding) -> None:
         if finding not in self._warned:

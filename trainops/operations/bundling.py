@@ -14,6 +14,7 @@ from trainops.operations.tensorboard import pins as tensorboard
 from trainops.paths import locate, shown
 from trainops.progress import Progress
 from trainops.provision import facts, job_needs, needs, toolkit
+from trainops.runners import open_runner
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,8 @@ def _plan(
         wanted += toolkit.needs(control)
         wanted += [job_needs.locked(tensorboard.lock(), p, "tensorboard") for p in sorted(control)]
         carried = [job for job in jobs if not job.spec.dockerfile]
-        wanted += job_needs.of_jobs(cluster, known, carried)
+        in_images = open_runner(cluster.environment).uses_images
+        wanted += job_needs.of_jobs(cluster, known, carried, in_images)
     return bundle, needs.unique(wanted)
 
 

@@ -1,26 +1,30 @@
-"""A run's output, to this machine: from its folder, or from the store if that has gone."""
+"""Brings a run's output to this machine: from its folder, or else from the object store."""
 
 from pathlib import Path
 
 from trainops.config.environment import Environment
 from trainops.errors import TrainopsError
-from trainops.runners import Runner
+from trainops.runners.api import Runner
 from trainops.runs.record import Record
 
 
 def collect(runner: Runner, record: Record) -> Record:
+    folder = runner.store.folder(record.id)
     try:
-        record = runner.collect(record)
+        is_missing = not any(runner.download_output(record).glob("*"))
     except TrainopsError:
         if not record.store_uri:
             raise
-    else:
-        if not record.store_uri or any(Path(str(record.output_dir)).glob("*")):
-            return record
-    return _from_store(runner.environment, runner.store.folder(record.id), record)
+        is_missing = True
+    if is_missing and record.store_uri:
+        _download_from_store(runner.environment, folder, record)
+    if record.output_dir != str(folder / "output"):
+        (folder / f"collected-{record.launch}").touch()
+        record.output_dir = str(folder / "output")
+    return record
 
 
-def _from_store(environment: Environment, folder: Path, record: Record) -> Record:
+def _download_from_store(environment: Environment, folder: Path, record: Record) -> None:
     from trainops.data.store import open_store
     from trainops_store import address, transfer
 
@@ -30,6 +34,3 @@ def _from_store(environment: Environment, folder: Path, record: Record) -> Recor
             if transfer.listing(account, place):  # A run may have written nothing.
                 transfer.pull(account, place, str(folder / name), str(folder / "download" / name))
     (folder / "output").mkdir(parents=True, exist_ok=True)
-    (folder / f"collected-{record.launch}").touch()
-    record.output_dir = str(folder / "output")
-    return record

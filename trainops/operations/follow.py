@@ -9,7 +9,7 @@ from trainops.errors import ConnectionLost, Finding, InputError, listing
 from trainops.operations.collect import collect
 from trainops.progress import Progress
 from trainops.remote.kubectl import KubectlError
-from trainops.runners import Runner
+from trainops.runners.api import Runner
 from trainops.runs.logs import Lines, LogReader, belongs_to
 from trainops.runs.metrics import describe_metrics
 from trainops.runs.reasons import remedy_for
@@ -17,12 +17,12 @@ from trainops.runs.record import Record
 from trainops_supervisor import agent, folder
 
 POLL_SECONDS = 0.25
-PATIENCE_SECONDS = 30 * 60
+RETRY_SECONDS = 30 * 60
 FLOOD_REMEDY = "Print less often: it slows the training. trainops_log_limit bounds the logs."
 
 
 def with_logs(runner: Runner, record: Record) -> Record:
-    """Observed, with its logs so far on this machine. A live run's come a piece at a time."""
+    """Observe a run, and bring all its logs so far to this machine."""
 
     def size() -> int:
         return sum(path.stat().st_size for path in Path(logs).glob("*.log"))
@@ -48,14 +48,14 @@ def log_reader(runner: Runner, record: Record, role: str | None = None) -> LogRe
 
 
 def watch(runner: Runner, record: Record, logs: LogReader) -> Iterator[Record | Lines | Finding]:
-    """New log lines and the run's state, in turn. The last item is the final record."""
-    heard = time.monotonic()
+    """Yield new log lines and the run's state in turn. The last item is the final record."""
+    last_reply = time.monotonic()
     while True:
         try:
-            record, heard = runner.observe(record, with_logs=True), time.monotonic()
+            record, last_reply = runner.observe(record, with_logs=True), time.monotonic()
         # An API server that is starting refuses everybody for a moment, so any error is retried.
         except (ConnectionLost, KubectlError) as error:
-            if time.monotonic() > heard + PATIENCE_SECONDS:
+            if time.monotonic() > last_reply + RETRY_SECONDS:
                 raise
             yield replace(
                 error.findings[0], remedy="The run goes on. Trying again.", severity="warning"
@@ -83,7 +83,7 @@ def follow(
                 for text in sorted(set(item.warnings) - floods):
                     progress.warn(Finding(item.id, text, FLOOD_REMEDY, "warning"))
                 floods.update(item.warnings)
-            warning = item if isinstance(item, Finding) else _hold_up(item)
+            warning = item if isinstance(item, Finding) else _why_waiting(item)
             if warning and warning != warned:
                 progress.warn(warning)
             warned = warning
@@ -94,7 +94,7 @@ def follow(
 def wait_and_collect(
     runner: Runner, record: Record, progress: Progress, logs: LogReader | None = None
 ) -> Record:
-    """The run and collect stages, as far as they are still to do."""
+    """Follow a run to its end and bring its output here: the run and collect stages."""
     if not record.is_final:
         record = follow(runner, record, progress, logs)
     wants_copy = runner.environment.settings.trainops_collect and not record.output_dir
@@ -105,8 +105,8 @@ def wait_and_collect(
     return record
 
 
-def _hold_up(record: Record) -> Finding | None:
-    """Why a run that has not ended is not getting on."""
+def _why_waiting(record: Record) -> Finding | None:
+    """Explain why a run that has not ended is waiting, if it is."""
     if record.is_final or record.reason is None:
         return None
     return Finding(record.id, record.reason, remedy_for(record), "warning")

@@ -20,21 +20,20 @@ def make(target: Target, progress: Progress, is_pushed: bool) -> dict[str, objec
 
 
 def render(target: Target, out: Path, name: str | None, form: str) -> list[Path]:
-    """Files that need nothing of ours to be applied, once the image has been pushed."""
+    """Write the Dockerfiles and manifests. kubectl can apply them once the image is pushed."""
     job, builder = target.job, builder_for(target)
     run_id = names.id_for_name(name) if name else names.fresh_id(job.name)
     workload = Workload(builder.cluster, run_id, 1, form)
-    plan = target.plan(workload.layout(job.replicas))
+    plan = target.with_run_settings(target.plan(workload.layout(job.replicas)), run_id)
     try:
         image = builder.registry.digest_of(builder.code.tag)
     except InputError:
         image = None
     image = f"{builder.registry.repository}@{image}" if image else builder.reference(builder.code)
-    resources = {role: job.resources(role) for role in job.replicas}
     texts = {
         "dependencies.Dockerfile": builder.dependencies.dockerfile,
         "code.Dockerfile": builder.code.dockerfile,
-        "manifests.yml": as_yaml(workload.objects(plan, job.name, image, resources)),
+        "manifests.yml": as_yaml(workload.objects(plan, job, image)),
     }
     out.mkdir(parents=True, exist_ok=True)
     for file, text in texts.items():

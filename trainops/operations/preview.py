@@ -1,11 +1,17 @@
-"""`deploy --dry-run`: the real preflight, and then only a description of the rest."""
+"""`check` and `deploy --dry-run`: the pipeline's own checks and plan, with nothing started."""
 
 from dataclasses import dataclass, replace
 
+from trainops.errors import Finding, raise_on_errors
 from trainops.images.lock import wanted_by
-from trainops.operations.deploy import Deployment
+from trainops.operations import deploy
+from trainops.operations.provisioning import pending_changes
 from trainops.plan import Plan
+from trainops.progress import Progress
 from trainops.provision.playbook import Change
+from trainops.runners import open_runner
+from trainops.runners.api import Launcher, Options, RemoteLauncher
+from trainops.target import Target
 
 
 @dataclass(frozen=True)
@@ -19,17 +25,33 @@ class Preview:
     changes: list[Change]
 
 
-def preview(deployment: Deployment) -> Preview:
-    job = deployment.job
-    deployment.check()
-    changes = deployment.changes()
-    wanted, plan = wanted_by(job), deployment.rehearse()
+def check(target: Target, offline: bool) -> list[Finding]:
+    """Raise what would stop a deploy, and return the warnings."""
+    with open_runner(target.environment, target.job) as runner:
+        warnings = raise_on_errors(runner.check(target, offline, has_image=False))
+        launcher = None if offline else runner.launcher(target, Progress(), Options())
+        if isinstance(launcher, RemoteLauncher):
+            warnings += raise_on_errors(launcher.check_room())
+    return warnings
+
+
+def dry_run(target: Target, progress: Progress, options: Options) -> Preview:
+    with open_runner(target.environment, target.job) as runner:
+        return preview(runner.launcher(target, progress, options))
+
+
+def preview(launcher: Launcher) -> Preview:
+    deploy.check(launcher)
+    changes = []
+    if isinstance(launcher, RemoteLauncher) and launcher.options.prepare_hosts:
+        changes = pending_changes(launcher.runner.cluster, launcher.playbooks())
+    wanted, plan = wanted_by(launcher.job), launcher.plan("RUN")
     return Preview(
-        env=deployment.target.environment.name,
-        job=job.name,
+        env=launcher.target.environment.name,
+        job=launcher.job.name,
         python=wanted.python,
         requirements=wanted.requirements,
-        inputs=deployment.request.inputs,
+        inputs=launcher.request.inputs,
         plan=replace(plan, replicas=[replica.spelled_out() for replica in plan.replicas]),
         changes=changes,
     )

@@ -11,18 +11,19 @@ from trainops import paths
 from trainops.config.cluster import Cluster
 from trainops.config.cluster_checks import check_cluster
 from trainops.config.environment import load_environment
-from trainops.config.job import Job
 from trainops.errors import InputError, StageError, raise_on_errors
 from trainops.paths import locate, shown
-from trainops.progress import Progress
+from trainops.progress import Progress, Stage
 from trainops.provision.playbook import Change, run_playbook
 from trainops.provision.readiness import NPU, SITE, is_ready, remember_ready
+from trainops.runners import open_runner
 
 
 def open_cluster(env: str, sets: Sequence[str] = ()) -> Cluster:
     """No job is at hand here, so `sets` are settings and the roles' variables."""
     cluster = Cluster(load_environment(locate(env, "inventory", "environment", "--env"), sets))
-    for warning in raise_on_errors(check_cluster(cluster)):
+    findings = check_cluster(cluster) + open_runner(cluster.environment).check_inventory()
+    for warning in raise_on_errors(findings):
         print(warning, file=sys.stderr)
     return cluster
 
@@ -30,7 +31,7 @@ def open_cluster(env: str, sets: Sequence[str] = ()) -> Cluster:
 def bootstrap(cluster: Cluster, options: Sequence[str], npu: bool = False) -> list[Change]:
     if npu:
         refuse_no_trainers(cluster)
-    has_trainers = cluster.trainers and cluster.settings.trainops_runner == "hosts"
+    has_trainers = cluster.trainers and open_runner(cluster.environment).uses_trainers
     playbooks = [SITE, NPU] if npu or has_trainers else [SITE]
     changes = _play(cluster, playbooks, options, sys.stderr)
     for playbook in () if options else playbooks:
@@ -38,40 +39,32 @@ def bootstrap(cluster: Cluster, options: Sequence[str], npu: bool = False) -> li
     return changes
 
 
-def playbooks_for(cluster: Cluster, job: Job) -> list[str]:
-    """Those that prepare what this job will run on."""
-    if cluster.settings.trainops_runner == "kubernetes":
-        takes_cards = cluster.npu and any(job.resources(role).npu for role in job.replicas)
-        return [SITE, NPU] if takes_cards else [SITE]
-    hosts_registry = cluster.registry and cluster.settings.trainops_docker and not cluster.exists
-    return [SITE] * bool(hosts_registry) + [NPU] * bool(cluster.trainers)
-
-
-def pending_changes(cluster: Cluster, job: Job) -> list[Change]:
-    due = [name for name in playbooks_for(cluster, job) if not is_ready(cluster, name)]
+def pending_changes(cluster: Cluster, playbooks: Sequence[str]) -> list[Change]:
+    due = [name for name in playbooks if not is_ready(cluster, name)]
     return _play(cluster, due, ["--check"], sys.stderr)
 
 
-def ensure_ready(cluster: Cluster, job: Job, progress: Progress, yes: bool) -> None:
-    """The hosts stage of a deploy. Production is never changed unasked."""
-    playbooks = playbooks_for(cluster, job)
+def ensure_ready(
+    cluster: Cluster, playbooks: Sequence[str], progress: Progress, stage: Stage, yes: bool
+) -> None:
+    """Run the playbooks that are due, after asking if the environment wants that."""
+    if not (due := [name for name in playbooks if not is_ready(cluster, name)]):
+        stage.skip("as the inventory says" if playbooks else "used as they are")
+        return
     log = paths.home() / cluster.environment.name / "bootstrap.log"
-    with progress.stage("hosts", f"comparing with the inventory; see {shown(log)}") as stage:
-        if not (due := [name for name in playbooks if not is_ready(cluster, name)]):
-            stage.skip("as the inventory says" if playbooks else "used as they are")
-            return
-        with _logging_to(log) as output:
-            changes = None
-            if cluster.settings.trainops_ask and not yes:
-                changes = _play(cluster, due, ["--check", "--diff"], output)
-                if changes:
-                    progress.confirm(describe(changes))
-            if changes != []:
-                stage.detail = f"bootstrapping; see {shown(log)}"
-                changes = _play(cluster, due, [], output)
-        for playbook in playbooks:
-            remember_ready(cluster, playbook)
-        stage.detail, stage.skipped = f"{len(changes or [])} changes", not changes
+    progress.note(f"Ansible's output goes to {shown(log)}")
+    with _logging_to(log) as output:
+        changes = None
+        if cluster.settings.trainops_ask and not yes:
+            changes = _play(cluster, due, ["--check", "--diff"], output)
+            if changes:
+                progress.confirm(describe(changes))
+        if changes != []:
+            stage.tell("bootstrapping")
+            changes = _play(cluster, due, [], output)
+    for playbook in playbooks:
+        remember_ready(cluster, playbook)
+    stage.detail, stage.skipped = f"{len(changes or [])} changes", not changes
 
 
 @contextmanager

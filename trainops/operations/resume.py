@@ -5,11 +5,12 @@ from pathlib import Path
 
 from trainops.config.environment import open_environment
 from trainops.errors import InputError
-from trainops.operations.deploy import Options, deployment_of
+from trainops.operations.deploy import Options, launch
 from trainops.operations.follow import log_reader, wait_and_collect
 from trainops.operations.lookup import open_run
 from trainops.operations.target import open_target
 from trainops.progress import Progress
+from trainops.runners import open_runner
 from trainops.runs.record import Record
 
 
@@ -22,7 +23,7 @@ def resume(
             if sets:
                 remedy = f"Stop it first: invoke stop {record.id} --env {env}"
                 raise InputError.at(record.id, "is still going, so it cannot be changed", remedy)
-            progress.run = record = runner.mend(record)
+            progress.run = record = runner.start_if_pending(record)
             return record if detach else wait_and_collect(runner, record, progress)
         if record.state == "succeeded" and not sets:
             progress.note(f"Run {record.id} has succeeded. To train it further, pass --set.")
@@ -30,7 +31,7 @@ def resume(
         if record.is_benchmark:
             remedy = "Run the benchmark again. With an absolute model_dir, it goes on from there."
             raise InputError.at(record.id, "is a benchmark, which cannot be resumed", remedy)
-        code = runner.code(record)
+        code = runner.download_code(record)
         logs = log_reader(runner, runner.observe(record, with_logs=True))
         logs.skip_to_end()
 
@@ -39,8 +40,13 @@ def resume(
     target = open_target(
         env, str(code / request.job_file), sets, request.params, Path(request.job_home)
     )
-    is_built = record.form or (record.in_docker and "/trainops@sha256:" in str(record.image))
-    options = Options(image=record.image if is_built else None, detach=detach)
-    with deployment_of(target, progress, options) as deployment:
-        started = deployment.launch(record)
-        return deployment.finish(started, logs if started.id == record.id else None)
+    options = Options(
+        image=record.job_image, detach=detach, prepare_hosts=False, resume_from=record
+    )
+    with open_runner(target.environment, target.job) as runner:
+        started = launch(runner.launcher(target, progress, options))
+        if detach:
+            return started
+        return wait_and_collect(
+            runner, started, progress, logs if started.id == record.id else None
+        )

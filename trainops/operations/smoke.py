@@ -4,23 +4,22 @@ import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
 
 from trainops import paths
 from trainops.config.schema import Mistake
 from trainops.config.values import duration
-from trainops.errors import Finding, InputError, StageError, raise_on_errors
+from trainops.errors import Finding, InputError, StageError
 from trainops.operations import trial
-from trainops.operations.check import preflight
-from trainops.operations.deploy import Options
-from trainops.operations.deploy_here import LocalDeployment
+from trainops.operations.deploy import Options, launch
 from trainops.operations.follow import follow
 from trainops.plan import Plan
 from trainops.progress import Progress, Stage
+from trainops.runners import open_runner
+from trainops.runners.local.launcher import LocalLauncher
 from trainops.runners.local.runner import LocalRunner
 from trainops.runs.logs import Lines
 from trainops.runs.record import Record
-from trainops.runs.store import Store
+from trainops.runs.store import RunStore
 from trainops.target import Target
 
 DEFAULT_SECONDS = 60.0
@@ -35,15 +34,14 @@ def seconds_in(text: str | None) -> float:
 
 
 def try_here(target: Target, progress: Progress, options: Options, seconds: float) -> None:
-    """Raise unless the trial passes. Only a failed one leaves its folder."""
+    """Run a trial, and raise unless it passes. Only a failed trial leaves its folder."""
     with progress.stage("smoke", f"a trial of up to {seconds:g} s on this machine") as stage:
-        for warning in raise_on_errors(_findings(target, options)):
-            progress.warn(warning)
+        progress.report(_findings(target, options))
         trials = paths.home() / target.environment.name / "smoke"
         trials.mkdir(parents=True, exist_ok=True)
-        store = Store(Path(tempfile.mkdtemp(dir=trials, prefix="trial-")))
+        store = RunStore(Path(tempfile.mkdtemp(dir=trials, prefix="trial-")))
         try:
-            record = _Trial(_shrunk(target, seconds), _Within(stage, progress), store).run()
+            record = _run(_shrunk(target, seconds), _Within(stage, progress), store)
         except BaseException:
             shutil.rmtree(store.root, ignore_errors=True)
             raise
@@ -53,7 +51,7 @@ def try_here(target: Target, progress: Progress, options: Options, seconds: floa
         if fault := _fault(record, is_cut_short, has_output):
             problem = trial.with_last_lines(f"the trial failed: {fault}", record.last_lines)
             remedy = (
-                f"Nothing was deployed. Mend the job; its logs are in {paths.shown(folder)}/logs."
+                f"Nothing was deployed. Fix the job; its logs are in {paths.shown(folder)}/logs."
             )
             raise StageError.at(f"--smoke, {record.failed_in or record.job}", problem, remedy)
         if is_cut_short and not (has_output or record.metrics):
@@ -67,7 +65,8 @@ def try_here(target: Target, progress: Progress, options: Options, seconds: floa
 def _findings(target: Target, options: Options) -> list[Finding]:
     job, environment = target.job, target.environment
     # The deploy itself shows the warnings.
-    found = preflight(target, offline=True, has_image=bool(options.image))
+    with open_runner(environment, job) as runner:
+        found = runner.check(target, offline=True, has_image=bool(options.image))
     findings = [finding for finding in found if finding.severity == "error"]
     if job.reads_tables and environment.settings.trainops_maxcompute_cluster_only:
         where = environment.where("trainops_maxcompute_cluster_only")
@@ -80,11 +79,10 @@ def _findings(target: Target, options: Options) -> list[Finding]:
 
 
 def _shrunk(target: Target, seconds: float) -> Target:
-    """It reads the environment's data, and tells the environment nothing."""
+    """Scale the job down. It reads the environment's data, but stores and notifies nothing."""
     job = trial.scaled_down(target.job, list(target.job.replicas))
     return trial.with_settings(
         replace(target, job=trial.changed(job, max_time=seconds, expect={})),
-        trainops_runner="hosts",
         trainops_grace=min(target.environment.settings.trainops_grace, GRACE_SECONDS),
         trainops_store="",
         trainops_webhook="",
@@ -99,27 +97,22 @@ def _fault(record: Record, is_cut_short: bool, has_output: bool) -> str | None:
     return trial.not_finite(record.metrics)
 
 
-class _WithoutCards(LocalRunner):
-    def start(self, record: Record, plan: Plan, python: Path, claim: IO[bytes]) -> None:
-        hidden = replace(plan, env=plan.env | {"CUDA_VISIBLE_DEVICES": ""})
-        super().start(record, hidden, python, claim)
-
-
-class _Trial(LocalDeployment):
-    """In a store of its own, so it is not among the environment's runs and moves no `latest`."""
-
-    def __init__(self, target: Target, progress: Progress, store: Store) -> None:
-        super().__init__(target, progress, Options())
-        self.runner = _WithoutCards(target.environment)
-        self.store = self.runner.store = store
-
-    def run(self) -> Record:
+def _run(target: Target, progress: Progress, store: RunStore) -> Record:
+    """Train in a store of its own, so the trial is not among the runs and moves no `latest`."""
+    with LocalRunner(target.environment, store) as runner:
         try:
-            return follow(self.runner, self.launch(), self.progress)
+            return follow(
+                runner, launch(_CpuLauncher(runner, target, progress, Options())), progress
+            )
         finally:
-            # Unlike a run, a trial ends with the command that started it.
-            if self.progress.run:
-                self.runner.stop(self.progress.run)
+            if progress.run:  # Unlike a run, a trial ends with the command that started it.
+                runner.stop(progress.run)
+
+
+class _CpuLauncher(LocalLauncher):
+    def plan(self, run_id: str) -> Plan:
+        plan = super().plan(run_id)
+        return replace(plan, env=plan.env | {"CUDA_VISIBLE_DEVICES": ""})
 
 
 class _Within(Progress):

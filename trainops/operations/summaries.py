@@ -1,14 +1,11 @@
 """A run's event files on this machine, wherever the run is."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-from trainops.errors import Finding, StageError, TrainopsError
+from trainops.errors import Finding, TrainopsError
 from trainops.progress import Progress
-from trainops.runners import Runner
-from trainops.runners.kubernetes.storage_pod import AgentError
-from trainops.runs.event_mirror import mirror_events
+from trainops.runners.api import Runner
 from trainops.runs.events import event_files
 from trainops.runs.record import Record
 
@@ -18,13 +15,13 @@ class Summaries:
         self.runner = runner
         self.record = record
         self._mirror = runner.store.folder(record.id) / "events"
-        self._source = runner.remote_folder(record)
+        self._remote = runner.remote_folder(record)
         self.folder = output = self._mirror.with_name("output")
         # The output of a run that has succeeded never changes, so a copy of it is as good.
-        if self._source is None or (record.state == "succeeded" and record.output_dir):
+        if self._remote is None or (record.state == "succeeded" and record.output_dir):
             return
         try:
-            if self._copy() or not output.is_dir():
+            if self._remote.sync_events() or not output.is_dir():
                 self.folder = self._mirror
         except TrainopsError as error:
             if (copy := copy_in(output.parent)) is None:
@@ -33,26 +30,18 @@ class Summaries:
             progress.warn(warning(error, "Using what was copied here earlier."))
 
     def refresh(self) -> None:
-        """Bring what is new, also after a resume."""
+        """Copy what is new, also after a resume."""
         earlier, store = self.record, self.runner.store
-        if self.folder != self._mirror or earlier.state == "succeeded":
+        if not self._remote or self.folder != self._mirror or earlier.state == "succeeded":
             return
         record = self.runner.observe(store.find(earlier.id))
         if not (earlier.is_final and record.launch == earlier.launch):
-            self._copy()
+            self._remote.sync_events()
         self.record = record
-
-    def _copy(self) -> bool:
-        ask = partial(self.runner.ask, self.record)
-        try:
-            return mirror_events(ask, f"{self._source}/output", self._mirror)
-        except AgentError as error:
-            remedy = "Check that shared storage is mounted and can be read."
-            raise StageError.at(self.record.id, str(error), remedy) from error
 
 
 def copy_in(run_folder: Path) -> Path | None:
-    """The output that was fetched, or the event files that were mirrored: whichever has more."""
+    """Return the local folder with the most events: the fetched output, or the synced copy."""
     copies = (run_folder / "output", run_folder / "events")
     sizes = {copy: sum(path.stat().st_size for path in event_files(copy)) for copy in copies}
     return max(copies, key=sizes.__getitem__) if any(sizes.values()) else None

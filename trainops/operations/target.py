@@ -8,6 +8,7 @@ from trainops.config.job import load_job
 from trainops.config.settings import PREFIX
 from trainops.errors import Finding, InputError
 from trainops.paths import locate
+from trainops.runners import runner_name
 from trainops.target import Target as Target
 
 
@@ -30,6 +31,7 @@ def open_target(
     findings: list[Finding] = []
     try:
         environment = open_environment(env, sets)
+        runner_name(environment)  # Refuses a misspelt one.
         job = job or environment.settings.trainops_job
         if not job:
             raise InputError.at("--job", "no job is named", "Pass --job, or set trainops_job.")

@@ -11,6 +11,7 @@ from trainops.config.cluster import Cluster
 from trainops.errors import Finding, InputError, StageError
 from trainops.operations.provisioning import refuse_no_trainers
 from trainops.provision.access import probe
+from trainops.runners import open_runner
 
 REMEDY = "`invoke bootstrap --dry-run` shows what differs from the inventory."
 NPU_REMEDY = "`invoke bootstrap --npu --dry-run` shows what differs from the inventory."
@@ -28,7 +29,7 @@ class _Session:
 
     def pytest_configure(self, config: Any) -> None:
         config.cluster = self.cluster
-        config.demands_trainers = self.npu or self.cluster.settings.trainops_runner == "hosts"
+        config.demands_trainers = self.npu or open_runner(self.cluster.environment).uses_trainers
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         name = report.head_line.removeprefix("test_").replace("_", " ")

@@ -25,11 +25,12 @@ def control_platforms(facts: Facts) -> set[str]:
     return {programs.CONDA_PLATFORMS[each] for each in facts.control or hosts or {"amd64"}}
 
 
-def of_jobs(cluster: Cluster, facts: Facts, jobs: Sequence[Job]) -> list[Need]:
+def of_jobs(cluster: Cluster, facts: Facts, jobs: Sequence[Job], in_images: bool) -> list[Need]:
     control = control_platforms(facts)
-    training = _training_platforms(cluster, facts) or control
+    training = _training_platforms(cluster, facts, in_images) or control
     needs = [need for job in jobs for need in _pythons(job, training, control)]
-    needs += [need for job in jobs for need in _base_image(job, cluster)]
+    if in_images:
+        needs += [need for job in jobs for need in _base_image(job, cluster)]
     services = cluster.settings.trainops_services.values()
     if jobs and any(LOCAL_STORE in service.command for service in services):
         make = partial(programs.copy_from_conda_forge, "minio-server", "minio")
@@ -46,11 +47,11 @@ def locked(lock: Lock, platform: str, name: str) -> Need:
     )
 
 
-def _training_platforms(cluster: Cluster, facts: Facts) -> set[str]:
+def _training_platforms(cluster: Cluster, facts: Facts, in_images: bool) -> set[str]:
     """Empty if jobs run on the control machine."""
     stated = {recipe.LOCK_PLATFORMS[cluster.settings.trainops_platform]}
     pool = Pool(cluster.environment)
-    if recipe.builds_images(cluster):
+    if in_images:
         return stated
     if pool.is_this_machine:
         return set()
@@ -84,8 +85,6 @@ def _unlocked(wanted: Wanted, platform: str, name: str) -> Need:
 
 
 def _base_image(job: Job, cluster: Cluster) -> Iterator[Need]:
-    if not recipe.builds_images(cluster):
-        return
     source = recipe.base_image(job, cluster)
     architecture = cluster.settings.trainops_platform.partition("/")[2]
     path, reference = bundle_source.base_image_path(source, architecture), Reference.parse(source)

@@ -1,57 +1,84 @@
-"""Runners start, observe and stop a plan. They know nothing of frameworks."""
+"""Runners start a plan and look after its run. Only this module chooses between them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
+from trainops import paths
 from trainops.config.environment import Environment
+from trainops.config.job import Job
 from trainops.config.pool import Pool
+from trainops.config.schema import Mistake
+from trainops.config.values import one_of
+from trainops.errors import InputError
 from trainops.runs.record import Record
-from trainops.runs.store import Store
+
+if TYPE_CHECKING:
+    from trainops.runners.api import Runner
+
+RUNNERS = {
+    "local": "trainops.runners.local.runner:LocalRunner",
+    "ssh": "trainops.runners.ssh.runner:SshRunner",
+    "kubernetes": "trainops.runners.kubernetes.runner:KubernetesRunner",
+}
+"""Each is imported only when it is used."""
+ON_HOSTS = ("local", "ssh")
+"""`trainops_runner: hosts` means one of these. The others are named as they are."""
 
 
-class Runner(Protocol):
-    environment: Environment
-
-    @property
-    def store(self) -> Store: ...
-
-    def observe(self, record: Record, with_logs: bool = False) -> Record:
-        """The run as it is now. `with_logs` also brings its logs into the store's folder."""
-
-    def stop(self, record: Record) -> Record: ...
-
-    def mend(self, record: Record) -> Record:
-        """Start a run whose `deploy` died between recording it and starting it."""
-
-    def remote_folder(self, record: Record) -> str | None:
-        """The run's folder as `ask` sees it. None if the store's folder is the run's own."""
-
-    def ask(self, record: Record, do: str, **request: object) -> dict[str, Any]:
-        """A request to the agent beside a remote folder."""
-
-    def code(self, record: Record) -> Path:
-        """The job as it was deployed, on this machine."""
-
-    def collect(self, record: Record) -> Record:
-        """With its output on this machine."""
+def open_runner(environment: Environment, job: Job | None = None) -> "Runner":
+    """Return the environment's runner, to use in a `with`. Nothing is contacted yet."""
+    return _create(runner_name(environment, job), environment)
 
 
-@contextmanager
-def open_runner(environment: Environment, kind: str | None = None) -> Iterator[Runner]:
-    """The environment's own, unless `kind` names the other."""
-    if (kind or environment.settings.trainops_runner) == "kubernetes":
-        from trainops.runners.kubernetes.runner import KubernetesRunner
+def runner_name(environment: Environment, job: Job | None = None) -> str:
+    choices = ["hosts", *(name for name in RUNNERS if name not in ON_HOSTS)]
+    try:
+        name = one_of("runner", *choices)(environment.settings.trainops_runner)
+    except Mistake as mistake:
+        where, problem = environment.where("trainops_runner"), f"trainops_runner {mistake.problem}"
+        raise InputError.at(where, problem, mistake.remedy) from mistake
+    return _name_on_hosts(environment, job) if name == "hosts" else name
 
-        with KubernetesRunner(environment) as runner:
-            yield runner
-    elif environment.settings.trainops_work_dir or not Pool(environment).is_this_machine:
-        from trainops.runners.ssh.runner import SshRunner
 
-        with SshRunner(environment) as over_ssh:
-            yield over_ssh
-    else:
-        from trainops.runners.local.runner import LocalRunner
+def runners_with_runs(environment: Environment, is_thorough: bool) -> list["Runner"]:
+    """Return the runners to look for runs in. Benchmarks run on hosts even beside a cluster."""
+    names = [runner_name(environment)]
+    has_hosts = _marker(environment).exists() or (is_thorough and Pool(environment).prepared)
+    if has_hosts and names[0] not in ON_HOSTS:
+        names.append(_name_on_hosts(environment, None))
+    return [_create(name, environment) for name in names]
 
-        yield LocalRunner(environment)
+
+def runner_of(record: Record, found_by: "Runner") -> "Runner":
+    """Return the runner that looks after a run. It is closed with the one that found the record.
+
+    On this machine, a run on cards is the SSH runner's, but its record is local.
+    """
+    if (found_by.name, record.runner) == ON_HOSTS:
+        return found_by.cleanup.enter_context(_create("ssh", found_by.environment))
+    return found_by
+
+
+def remember_runs_on_hosts(environment: Environment) -> None:
+    """From now on, `runs` and `last` look on the hosts too."""
+    _marker(environment).parent.mkdir(parents=True, exist_ok=True)
+    _marker(environment).touch()
+
+
+def _name_on_hosts(environment: Environment, job: Job | None) -> str:
+    """Plain processes are `local`. Another host, a container or a card takes `ssh`."""
+    pool, settings = Pool(environment), environment.settings
+    if settings.trainops_work_dir or settings.trainops_docker or not pool.is_this_machine:
+        return "ssh"
+    has_cards = pool.npu or Path("/dev/davinci_manager").exists()
+    return "ssh" if job and job.uses_npus and has_cards else "local"
+
+
+def _create(name: str, environment: Environment) -> "Runner":
+    runner: Runner = resolve_name(RUNNERS[name])(environment)
+    return runner
+
+
+def _marker(environment: Environment) -> Path:
+    return paths.home() / environment.name / "runs-on-hosts"

@@ -25,7 +25,7 @@ def builder_for(target: Target, stage: Stage | None = None) -> Builder:
 
 
 def publish(target: Target, stage: Stage, given: str | None = None) -> tuple[str, str]:
-    """The image by digest, and a name for the Python in it."""
+    """Build and push the image. Return it by digest, with a name for the Python in it."""
     if given:
         stage.skip(given)
         return (image := _by_digest(target, given)), image

@@ -27,8 +27,8 @@ PROGRAM = ("-m", "trainops_staging")
 
 
 @dataclass(frozen=True)
-class Site:
-    """Where a run's folder is."""
+class Destination:
+    """Where a run's folder is, and how to work there."""
 
     name: str
     run_dir: str
@@ -39,7 +39,7 @@ class Site:
     """Copies files to a folder there. None for this machine, which reads them in place."""
 
     @classmethod
-    def here(cls, run_dir: Path) -> "Site":
+    def here(cls, run_dir: Path) -> "Destination":
         def start() -> "subprocess.Popen[bytes]":
             pipe, command = subprocess.PIPE, [sys.executable, "-P", *PROGRAM]
             return subprocess.Popen(command, stdin=pipe, stdout=pipe)
@@ -47,55 +47,61 @@ class Site:
         return cls("this machine", str(run_dir), str(paths.cache() / "inputs"), start)
 
 
-def is_needed(target: Target, earlier: Record | None) -> bool:
-    return bool(target.job.staged_inputs or (earlier and earlier.store_uri))
+def is_needed(target: Target, resume_from: Record | None) -> bool:
+    return bool(target.job.staged_inputs or (resume_from and resume_from.store_uri))
 
 
 def stage_data(
-    target: Target, earlier: Record | None, site: Site, stage: Stage, progress: Progress
+    target: Target,
+    resume_from: Record | None,
+    destination: Destination,
+    stage: Stage,
+    progress: Progress,
 ) -> None:
     job = target.job
-    inputs = {name: _describe(target, name, site, stage) for name in job.staged_inputs}
-    kept = earlier.store_uri if earlier and target.environment.store else None
+    inputs = {name: _describe(target, name, destination, stage) for name in job.staged_inputs}
+    kept = resume_from.store_uri if resume_from and target.environment.store else None
     request = {
-        "data_dir": f"{site.run_dir}/data",
-        "cache": site.cache,
-        "incoming": f"{site.cache}/incoming-{secrets.token_hex(4)}",
+        "data_dir": f"{destination.run_dir}/data",
+        "cache": destination.cache,
+        "incoming": f"{destination.cache}/incoming-{secrets.token_hex(4)}",
         "inputs": list(inputs.values()),
-        "restore": {f"{kept}/{n}/": f"{site.run_dir}/{n}" for n in ("output", "logs") if kept},
+        "restore": {
+            f"{kept}/{n}/": f"{destination.run_dir}/{n}" for n in ("output", "logs") if kept
+        },
     }
     uses_store = kept or job.store_inputs
     with open_store(target.environment) if uses_store else nullcontext() as account:
         whole = request | {"account": account and account._asdict()}
-        first = reply = _ask(site, whole, stage)
-        if (missing := reply["missing"]) and site.send:
+        first = reply = _run(destination, whole, stage)
+        if (missing := reply["missing"]) and destination.send:
             stage.tell(f"sending {listing(missing)}")
             files = {inputs[name]["digest"]: job.local_inputs[name] for name in missing}
-            site.send(files, str(request["incoming"]))
-            reply = _ask(site, whole, stage)
+            destination.send(files, str(request["incoming"]))
+            reply = _run(destination, whole, stage)
     if reply["missing"]:
         problem = f"{listing(reply['missing'])} did not arrive"
-        raise StageError.at(site.name, problem, "Check its disk, and deploy again.")
+        raise StageError.at(destination.name, problem, "Check its disk, and deploy again.")
     for text in dict.fromkeys(first["warnings"] + reply["warnings"]):
         remedy = "Split it with `invoke artifact.split`, which writes checksums."
         progress.warn(Finding(job.where("inputs"), text, remedy, "warning"))
     stage.detail = ", ".join(name + " (cached)" * (name in first["cached"]) for name in inputs)
 
 
-def _describe(target: Target, name: str, site: Site, stage: Stage) -> dict[str, str]:
+def _describe(target: Target, name: str, destination: Destination, stage: Stage) -> dict[str, str]:
     job = target.job
     item = {"name": name, "place": job.staged_as(name), "source": job.inputs[name].source}
     if name in job.store_inputs:
         return item | {"store": job.store_inputs[name]}
     path = job.local_inputs[name]
-    if site.send or (path.is_dir() and is_split(str(path))):
+    if destination.send or (path.is_dir() and is_split(str(path))):
         stage.tell(f"reading {name}")
         item["digest"] = content_digest(path)
-    return item if site.send else item | {"path": str(path)}
+    return item if destination.send else item | {"path": str(path)}
 
 
-def _ask(site: Site, request: Mapping[str, object], stage: Stage) -> dict[str, Any]:
-    with site.start() as process:
+def _run(destination: Destination, request: Mapping[str, object], stage: Stage) -> dict[str, Any]:
+    with destination.start() as process:
         assert process.stdin is not None
         with suppress(BrokenPipeError), process.stdin:
             process.stdin.write(json.dumps(request).encode() + b"\n")
@@ -110,4 +116,4 @@ def _ask(site: Site, request: Mapping[str, object], stage: Stage) -> dict[str, A
             process.kill()
             raise
     remedy = "Deploy again: what has arrived is kept."
-    raise StageError.at(site.name, "staging the inputs was cut short", remedy)
+    raise StageError.at(destination.name, "staging the inputs was cut short", remedy)

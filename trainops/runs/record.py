@@ -1,9 +1,9 @@
 """The run record: what was asked for, by whom, and how it went."""
 
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from trainops_supervisor.catalog import FINAL
 
@@ -46,6 +46,8 @@ class Record(BaseModel):
     name: str | None = None
     env: str
     job: str
+    runner: str = ""
+    """What started it: `local`, `ssh` or `kubernetes`."""
     state: State = "pending"
     reason: str | None = None
     reason_code: str | None = None
@@ -68,7 +70,7 @@ class Record(BaseModel):
     accelerator_minutes: float = 0
     """GPUs and NPUs, times the minutes from the start of the training to its end."""
     earlier: Usage = Usage()
-    """What its earlier launches have added to those two."""
+    """What its earlier launches have added to `state_seconds` and `accelerator_minutes`."""
     warnings: list[str] = []
     store_uri: str | None = None
     """Where its output and logs are copied to, as output/ and logs/."""
@@ -76,9 +78,9 @@ class Record(BaseModel):
     """1 for the first start, and one more for each `resume`."""
     attempts: int = 0
     form: Literal["jobs", "tfjob"] | None = None
-    """What it is in a cluster."""
+    """The Kubernetes workload kind: Indexed Jobs or a TFJob."""
     hosts: list[str] = []
-    """Where the hosts runner put it, over SSH. The first has its folder."""
+    """The SSH hosts that it runs on. The first has its folder."""
     cards: dict[str, list[int]] = {}
     in_docker: bool = False
     is_benchmark: bool = False
@@ -96,13 +98,26 @@ class Record(BaseModel):
     ended: datetime | None = None
     request: Request
 
+    @model_validator(mode="after")
+    def _infer_runner(self) -> Self:
+        """Name the runner of a record that was written without one."""
+        if not self.runner:
+            self.runner = "kubernetes" if self.form else "ssh" if self.hosts else "local"
+        return self
+
+    @property
+    def job_image(self) -> str | None:
+        """Its image if that holds the job's code, and is not merely a base or a Python."""
+        is_built = self.form or (self.in_docker and "/trainops@sha256:" in str(self.image))
+        return self.image if is_built else None
+
     @property
     def is_final(self) -> bool:
         return self.state in FINAL
 
     @property
     def is_uploading(self) -> bool:
-        """For the last time. That is worth waiting for."""
+        """True during the final upload, which `stop` must not interrupt."""
         return self.step == "upload"
 
     def as_json(self) -> dict[str, Any]:
@@ -116,7 +131,7 @@ class Record(BaseModel):
             self.time_stage("run", (when - self.launched).total_seconds())
 
     def count_time(self, until: datetime) -> None:
-        """Hosts' clocks may differ from ours, so no span is taken for less than nothing."""
+        """Update the time spent in each state. Hosts' clocks may differ, so no span is negative."""
         spent = {"pending": sum(s.seconds for s in self.stages if s.name not in AFTER_LAUNCH)}
         moments = {"starting": self.launched, "running": self.started, "stopping": self.halted}
         reached = {state: moment for state, moment in moments.items() if moment}
@@ -129,7 +144,7 @@ class Record(BaseModel):
         self.accelerator_minutes = round(self.earlier.accelerator_minutes + minutes, 3)
 
     def reopen(self) -> None:
-        """Ready for another launch."""
+        """Reset the record for another launch."""
         self.earlier = Usage(
             state_seconds=self.state_seconds, accelerator_minutes=self.accelerator_minutes
         )

@@ -33,7 +33,7 @@ def _moment(timestamp: float | None) -> datetime | None:
 
 
 def apply_verdict(record: Record, launch: Launch) -> bool:
-    """False if the lead has given none."""
+    """End the record as the lead's verdict says. Return False if there is none."""
     verdict = folder.read(launch.verdict)
     if verdict is None:
         return False
@@ -47,7 +47,7 @@ def apply_verdict(record: Record, launch: Launch) -> bool:
 
 
 def end_without_verdict(record: Record, launch: Launch) -> None:
-    """For a run on hosts, none of whose processes is left."""
+    """End the record of a run whose processes are all gone and left no verdict."""
     if record.state == "stopping":
         record.end("stopped", "stopped", "stopped on request", now())
         return

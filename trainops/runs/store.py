@@ -15,7 +15,7 @@ from trainops_supervisor import catalog, folder
 from trainops_supervisor.folder import Launch
 
 
-class Store:
+class RunStore:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.unreadable: list[Finding] = []
@@ -32,7 +32,7 @@ class Store:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Held while a run is created or settled, so that two commands cannot both do it."""
+        """Lock the store while a run is created or concluded, so that only one command does it."""
         self.root.mkdir(parents=True, exist_ok=True)
         with self._lock:
             yield
@@ -49,18 +49,18 @@ class Store:
         return parse(path.read_bytes(), shown(path))
 
     def ids(self, job: str | None = None) -> list[str]:
-        """Newest first, after any whose age is not known."""
+        """Return the runs' ids, newest first, after any whose age is not known."""
         return catalog.newest(str(self.root), job)
 
-    def going(self, fingerprint: str) -> list[Record]:
-        """The runs of one request that had not ended when they were last saved."""
-        return self.loaded(catalog.newest(str(self.root), going=fingerprint))
+    def active_runs(self, fingerprint: str) -> list[Record]:
+        """Return the runs of one request that had not ended when they were last saved."""
+        return self.load_all(catalog.newest(str(self.root), None, fingerprint))
 
     def records(self, job: str | None = None, limit: int = 0) -> list[Record]:
-        return self.loaded(self.ids(job), limit)
+        return self.load_all(self.ids(job), limit)
 
-    def loaded(self, ids: Sequence[str], limit: int = 0) -> list[Record]:
-        """Newest first. One that cannot be read is noted in `unreadable`, and hides no others."""
+    def load_all(self, ids: Sequence[str], limit: int = 0) -> list[Record]:
+        """Load records, newest first. One that cannot be read is noted in `unreadable`."""
         records: list[Record] = []
         self.unreadable = []
         while ids and (count := limit - len(records) if limit else len(ids)) > 0:
@@ -74,11 +74,11 @@ class Store:
         return sorted(records, key=lambda record: record.created, reverse=True)
 
     def _fetched(self, ids: Sequence[str]) -> AbstractContextManager[None]:
-        """A store that is far away gets these in one request, for `load` to find."""
+        """Let a remote store fetch these records in one request, for `load` to find."""
         return nullcontext()
 
     def find(self, reference: str) -> Record:
-        """By id, name, unique prefix of an id, or `last`."""
+        """Find a run by its id, its name, a unique prefix of its id, or `last`."""
         if reference == "last":
             matches = [record.id for record in self.records(limit=1)]
         elif self.has(id_for_name(reference)):

@@ -14,15 +14,15 @@ Matches = Mapping[str, str]
 """Each path that a pattern matches, with where it really is."""
 
 
-def look(link: Connection, benchmark: Benchmark) -> dict[str, Matches]:
-    """By key. A checkpoint to evaluate is looked for apart."""
+def find_on(host: Connection, benchmark: Benchmark) -> dict[str, Matches]:
+    """Return what each path of the YAML matches on a host, except a checkpoint to evaluate."""
     values = benchmark.values
     patterns = {key: text for key in DATA_KEYS if (text := getattr(values, key))}
     if "val_json_file" in patterns:
         patterns["val_json_file"] = glob.escape(values.val_json_file)
     if values.resnet_checkpoint and values.runmode != "eval":
         patterns["resnet_checkpoint"] = f"{glob.escape(values.resnet_checkpoint)}*"
-    found = link.find(*patterns.values())
+    found = {pattern: host.find(pattern) for pattern in patterns.values()}
     return {key: found[patterns[key]] for key in PATH_KEYS if key in patterns}
 
 
@@ -43,7 +43,7 @@ def check(
 
 
 def folders(found: Mapping[str, Matches]) -> list[str]:
-    """What a container must see: where the files are named, and where links among them lead."""
+    """Return what a container must see: the folders of the files, and of their links' targets."""
     files = {PurePosixPath(path) for m in found.values() for pair in m.items() for path in pair}
     # Never the whole of the host, for a file at its top.
     return sorted({str(file.parent if file.parent.name else file) for file in files})
@@ -73,7 +73,7 @@ def to_evaluate(lead: Connection, benchmark: Benchmark) -> Checkpoint:
         places = places if is_result else [model_dir, *places]
     for place in places:
         for patterns in _indexes(place):
-            there = [path for matches in lead.find(*patterns).values() for path in matches]
+            there = [path for pattern in patterns for path in lead.find(pattern)]
             here = [path for pattern in patterns for path in glob.glob(pattern)]  # noqa: PTH207
             if there or here:
                 newest = max(sorted(there or here), key=_step)

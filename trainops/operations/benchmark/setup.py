@@ -1,7 +1,7 @@
 """What a benchmark was asked to do, and the hosts and cards that each size takes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trainops.config.benchmark import Benchmark
 from trainops.config.environment import Environment
@@ -9,6 +9,7 @@ from trainops.config.pool import Pool
 from trainops.errors import InputError, did_you_mean
 from trainops.operations.benchmark.program import Program
 from trainops.runners.ssh.placement import Assignment
+from trainops.runners.ssh.runner import SshRunner
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,14 @@ class Setup:
     python: str | None = None
     arguments: Sequence[str] = ()
 
-    def seats(self, hardware: str) -> list[Assignment]:
-        """From the files alone."""
+    def open_runner(self) -> SshRunner:
+        """It reads no tables, so its hosts get neither the MaxCompute account nor the services."""
+        changes = {"trainops_services": {}, "trainops_docker": self.in_docker}
+        settings = self.environment.settings.model_copy(update=changes)
+        return SshRunner(replace(self.environment, settings=settings, maxcompute=None))
+
+    def assignments(self, hardware: str) -> list[Assignment]:
+        """Return the host and card of each rank, from the files alone."""
         if hardware == "cluster":
             where, counts = self.benchmark.where("mpirun_ip"), self.benchmark.cluster()
             cards = [(self._host(a, where), c) for a, count in counts.items() for c in range(count)]

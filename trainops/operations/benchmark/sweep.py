@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trainops.operations.benchmark import results, scaling
-from trainops.operations.benchmark.launch import BenchmarkRun
+from trainops.operations.benchmark.launch import BenchmarkLauncher
 from trainops.operations.benchmark.setup import Setup
+from trainops.operations.collect import collect
+from trainops.operations.deploy import launch
+from trainops.operations.follow import wait_and_collect
 from trainops.plan import Plan
 from trainops.progress import Progress
 from trainops.runners.ssh.placement import Assignment
@@ -31,8 +34,8 @@ class Sweep:
 
 
 def sweep(setup: Setup, sizes: Sequence[str], out: Path, progress: Progress) -> Sweep:
-    """It ends with the first run that fails."""
-    ranks = {size: len(setup.seats(size)) for size in sizes}
+    """Run each size in turn, and stop at the first that fails."""
+    ranks = {size: len(setup.assignments(size)) for size in sizes}
     (out / FOLDER).mkdir(parents=True, exist_ok=True)
     done: list[Result] = []
     for size in sizes:
@@ -48,21 +51,22 @@ def sweep(setup: Setup, sizes: Sequence[str], out: Path, progress: Progress) -> 
     return Sweep(done, rows, plot)
 
 
-def rehearse(setup: Setup, size: str, progress: Progress) -> tuple[list[Assignment], Plan]:
-    with BenchmarkRun(setup, size, progress, is_dry=True) as run:
-        run.check()
-        return run.seats, run.rehearse()
+def dry_run_plan(setup: Setup, size: str, progress: Progress) -> tuple[list[Assignment], Plan]:
+    with setup.open_runner() as runner:
+        launcher = BenchmarkLauncher(runner, setup, size, progress, is_dry=True)
+        progress.report(launcher.check())
+        return launcher.assignments, launcher.plan("RUN")
 
 
 def _measure(setup: Setup, size: str, top: Path, progress: Progress) -> Result:
-    with BenchmarkRun(setup, size, progress, is_dry=False) as run:
-        run.check()
-        record = run.existing() or run.start(None)
-        logs = Path(run.store.launch(record).logs)
-        names = {seat.name: run.folder_of(seat) for seat in run.seats}
+    with setup.open_runner() as runner:
+        launcher = BenchmarkLauncher(runner, setup, size, progress, is_dry=False)
+        record = launch(launcher)
+        logs = Path(runner.store.launch(record).logs)
+        names = {each.name: launcher.folder_of(each) for each in launcher.assignments}
         folder = results.open_folder(top, record, logs, names)
-        record = run.finish(record)
-        record = record if record.output_dir else run.runner.collect(record)
+        record = wait_and_collect(runner, record, progress)
+        record = record if record.output_dir else collect(runner, record)
     results.close_folder(folder, record, logs, names)
     logged = results.logged_speed(folder) if record.state == "succeeded" else None
     return Result(

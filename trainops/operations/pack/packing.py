@@ -19,7 +19,7 @@ from trainops.images.python_env import lock_for
 from trainops.operations import trial
 from trainops.operations.pack import commands, local_test
 from trainops.progress import Progress, Stage
-from trainops.runners import staging
+from trainops.runners import open_runner, staging
 from trainops.runners.imaging import builder_for
 from trainops.runs.names import slug
 from trainops.target import Target
@@ -103,6 +103,7 @@ def _findings(target: Target, name: str, options: PackOptions) -> Iterator[Findi
     yield from commands.check(job)
     if job.store_inputs and not options.data:
         yield from check_pairing(job, environment)
+        yield from open_runner(environment).check_inventory()
     if environment.settings.trainops_builder:
         problem = "pack tests on this machine's data, which a builder cannot see"
         remedy = "Use this machine's Docker: --set trainops_builder="
@@ -155,7 +156,7 @@ def _data(
         stage.skip(paths.shown(folder))
         return {DATA_DIR: folder.resolve()}
     (work / "data").mkdir(exist_ok=True)
-    staging.stage_data(target, None, staging.Site.here(work), stage, progress)
+    staging.stage_data(target, None, staging.Destination.here(work), stage, progress)
     # Local inputs are staged as links, which must lead somewhere in the container too.
     return {DATA_DIR: work / "data", **{str(path): path for path in local.values()}}
 

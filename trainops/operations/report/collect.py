@@ -9,8 +9,7 @@ from trainops.operations.follow import with_logs
 from trainops.operations.report import settings
 from trainops.operations.summaries import Summaries, warning
 from trainops.progress import Progress
-from trainops.runners import Runner
-from trainops.runners.kubernetes.storage_pod import AgentError
+from trainops.runners.api import Runner
 from trainops.runs import curves
 from trainops.runs.curves import Curves
 from trainops.runs.record import Record
@@ -35,12 +34,7 @@ def collect(runner: Runner, record: Record, progress: Progress) -> ReportedRun:
     for part, read in (("state", _state), ("curves", _curves), ("job file", _job)):
         try:
             read(runner, subject, progress)
-        except (TrainopsError, AgentError) as caught:
-            error = (
-                caught
-                if isinstance(caught, TrainopsError)
-                else TrainopsError.at("shared storage", str(caught), "")
-            )
+        except TrainopsError as error:
             finding = warning(error, f"The report goes without the {part} of {record.id}.")
             progress.warn(finding)
             subject.gaps.append(f"Its {part} could not be read. {finding.where}: {finding.problem}")
@@ -69,6 +63,6 @@ def _job(runner: Runner, subject: ReportedRun, _: Progress) -> None:
     record, code = subject.record, subject.folder / "code"
     if not record.is_benchmark:
         request = record.request
-        file = (code if code.is_dir() else runner.code(record)) / request.job_file
+        file = (code if code.is_dir() else runner.download_code(record)) / request.job_file
         job = load_job(file, settings.job_sets(request), request.params, Path(request.job_home))
         subject.settings = settings.of_job(job, request)

@@ -19,7 +19,7 @@ class PodProblem:
     source: str
     reason: str
     is_fatal: bool
-    """Waiting will not mend it."""
+    """True if waiting will not fix it."""
 
 
 def replica_of(pod: Object) -> str:
@@ -35,7 +35,7 @@ def is_active(pod: Object) -> bool:
 
 
 def stuck(pods: list[Object], events: list[Object], may_wait: bool) -> Iterator[PodProblem]:
-    """`may_wait` says that room may yet be made, by a queue or an autoscaler."""
+    """Yield why pods are pending. `may_wait` says that a queue or an autoscaler may make room."""
     pending = {p["metadata"]["uid"]: p for p in pods if p["status"]["phase"] == "Pending"}
     for pod in pending.values():
         name = replica_of(pod)
@@ -72,7 +72,7 @@ def stuck(pods: list[Object], events: list[Object], may_wait: bool) -> Iterator[
 
 
 def ended(pods: list[Object]) -> Iterator[PodProblem]:
-    """Newest first: how each pod that failed came to its end."""
+    """Yield why each failed pod ended, newest first."""
     for pod in sorted(pods, key=lambda p: p["metadata"]["creationTimestamp"], reverse=True):
         name, status = replica_of(pod), pod["status"]
         disruptions = [c for c in status.get("conditions", []) if c["type"] == "DisruptionTarget"]

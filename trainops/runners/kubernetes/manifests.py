@@ -10,6 +10,7 @@ import yaml
 
 from trainops import templates
 from trainops.config.cluster import Cluster
+from trainops.config.job import Job
 from trainops.config.jobfile import Resources
 from trainops.plan import Layout, Plan
 from trainops.remote.kubectl import OURS, PULL_SECRET, RUN_SECRET, Kubectl
@@ -41,7 +42,7 @@ class Workload:
 
     @property
     def name(self) -> str:
-        """New for each launch, since an old name collides with its terminating pods."""
+        """The objects' name. Each launch has its own, since old pods may still be terminating."""
         return self.run_id if self.launch == 1 else f"{self.run_id}-r{self.launch}"
 
     @property
@@ -57,17 +58,10 @@ class Workload:
         }
         return Layout(self.run_id, "python", "/data", "/data/data", "/data/output", addresses)
 
-    def objects(
-        self, plan: Plan, job: str, image: str, resources: Mapping[str, Resources]
-    ) -> list[Object]:
+    def objects(self, plan: Plan, job: Job, image: str) -> list[Object]:
         settings = self.cluster.settings
-        plan = replace(
-            plan,
-            grace_seconds=settings.trainops_grace,
-            start_seconds=settings.trainops_start_timeout,
-            latest=f"{SHARED_DIR}/latest/{job}",
-            about={"id": self.run_id, "job": job, "env": self.cluster.environment.name},
-        )
+        latest = f"{SHARED_DIR}/latest/{job.name}"
+        plan = replace(plan, start_seconds=settings.trainops_start_timeout, latest=latest)
         is_gang = settings.trainops_scheduler == "volcano"
         is_queued = bool(settings.trainops_queue) and not is_gang
         queue = {"kueue.x-k8s.io/queue-name": settings.trainops_queue} if is_queued else {}
@@ -77,15 +71,14 @@ class Workload:
             "labels": OURS | self.selector | queue,
         }
         roles = []
-        for role, asked in resources.items():
-            count = sum(replica.role == role for replica in plan.replicas)
+        for role, count in job.replicas.items():
             roles.append(
                 {
                     "count": count,
                     "replacements": count * (plan.retries + 2),
                     "kubeflow_name": KUBEFLOW_ROLES[role],
                     "metadata": metadata | {"name": f"{self.name}-{role}"},
-                    "pod": self._replica(role, image, asked, is_gang),
+                    "pod": self._replica(role, image, job.resources(role), is_gang),
                 }
             )
         values = {
@@ -105,7 +98,7 @@ class Workload:
         settings = self.cluster.settings
         # The plan gives each replica its TF_CONFIG. The operator's would reach the export too.
         command = ["env", "-u", "TF_CONFIG", "python", "-m", "trainops_supervisor"]
-        command += [f"--plan={PLAN_DIR}/plan.json", f"{SHARED_DIR}/runs/{self.run_id}"]
+        command += [f"--plan={PLAN_DIR}/plan.json", run_dir(self.run_id)]
         command += [str(self.launch), f"{role}-$(REPLICA_INDEX)"]
         is_grouped = is_gang and self.form == "jobs"
         shared = pod(
@@ -132,13 +125,17 @@ class Workload:
         return dict(merge(merge(shared, own), settings.trainops_pod_patch))
 
 
+def run_dir(run_id: str) -> str:
+    return f"{SHARED_DIR}/runs/{run_id}"
+
+
 def choose_form(kubectl: Kubectl) -> Form:
     chosen = kubectl.cluster.settings.trainops_manifests
     return "tfjob" if chosen == "tfjob" or (chosen == "auto" and has_operator(kubectl)) else "jobs"
 
 
 def has_operator(kubectl: Kubectl) -> bool:
-    """Whether its definition of TFJob is installed."""
+    """Whether the training operator's definition of TFJob is installed."""
     return '"tfjobs"' in kubectl.attempt("get", "--raw", "/apis/kubeflow.org/v1").stdout
 
 
@@ -166,7 +163,7 @@ def pod(cluster: Cluster, image: str, command: list[str], labels: Object, **more
 
 
 def requirements(cluster: Cluster, asked: Resources) -> Object:
-    """CPU has no limit: a throttled trainer only wastes what is idle."""
+    """Return requests and limits. CPU has no limit, since throttling only wastes idle cores."""
     limits = {
         "memory": asked.memory and quantity(asked.memory),
         "nvidia.com/gpu": asked.gpu,
@@ -183,7 +180,7 @@ def quantity(size: int) -> str:
 
 
 def merge(old: Any, patch: Any) -> Any:
-    """Mappings by key, lists of named things by name. null removes, and all else replaces."""
+    """Apply a patch: mappings by key, named items by name. null removes, all else replaces."""
     if isinstance(old, dict) and isinstance(patch, dict):
         merged = old | {key: merge(old.get(key), value) for key, value in patch.items()}
         return {key: value for key, value in merged.items() if value is not None}

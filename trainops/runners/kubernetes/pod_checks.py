@@ -1,39 +1,41 @@
-"""Storage and tables, tried from a pod of the job's own image."""
+"""Checks of shared storage and tables, made from a pod of the job's own image."""
 
 import hashlib
 import json
-import secrets
 from pathlib import Path
 
 from trainops.checks.tables import judge_table
 from trainops.config.environment import Environment
 from trainops.config.job import Job
 from trainops.errors import Finding
+from trainops.runners.agent import AgentError
 from trainops.runners.kubernetes.manifests import SHARED_DIR
-from trainops.runners.kubernetes.storage_pod import AgentError, StoragePod
+from trainops.runners.kubernetes.storage_pod import StoragePod
+from trainops_supervisor import agent
 
 
-def check_from_pod(window: StoragePod, job: Job, environment: Environment) -> list[Finding]:
+def check_from_pod(pod: StoragePod, job: Job, environment: Environment) -> list[Finding]:
     findings = []
     try:
-        window.ask("write", path=f"{SHARED_DIR}/.probe-{secrets.token_hex(4)}", keep=False)
+        pod.call(agent.try_writing, SHARED_DIR)
     except AgentError as error:
-        problem = f"a pod cannot write to shared storage: {error}"
+        problem = f"a pod cannot write to shared storage: {error.findings[0].problem}"
         remedy = "Check its room, and that the export lets the pod's user write."
         findings.append(Finding(environment.where("trainops_storage_claim"), problem, remedy))
     for name, table in ((n, table) for n, item in job.inputs.items() for table in item.tables):
         try:
-            found = window.ask("table", table=str(table))
+            columns, rows = pod.call(agent.try_table, str(table))
         except AgentError as error:
             remedy = "Check the table, and that pods can reach both MaxCompute and its tunnel."
-            findings.append(Finding(job.where("inputs", name), f"from a pod, {error}", remedy))
+            problem = f"from a pod, {error.findings[0].problem}"
+            findings.append(Finding(job.where("inputs", name), problem, remedy))
         else:
-            findings += judge_table(job, name, table, found["columns"], found["rows"])
+            findings += judge_table(job, name, table, columns, rows)
     return findings
 
 
-def memo(folder: Path, job: Job, environment: Environment, python: str) -> Path | None:
-    """A file that exists once this check has passed for these inputs.
+def passed_marker(folder: Path, job: Job, environment: Environment, python: str) -> Path | None:
+    """Return a file that exists once this check has passed for these inputs.
 
     None if it may not be remembered, since nothing else looks at the tables.
     """

@@ -10,7 +10,7 @@ from trainops import paths
 from trainops.errors import InputError
 from trainops.remote.kubectl import OURS, Kubectl, KubectlError
 from trainops.runs.record import Record
-from trainops.runs.store import Store, parse
+from trainops.runs.store import RunStore, parse
 
 LABEL = "trainops/record"
 CREATED = "trainops/created"
@@ -19,7 +19,7 @@ MOST_BY_NAME = 200
 """kubectl makes a request for each name. Past this many, a list of them all is quicker."""
 
 
-class ClusterStore(Store):
+class ClusterStore(RunStore):
     def __init__(self, kubectl: Kubectl) -> None:
         super().__init__(paths.home() / kubectl.cluster.environment.name)
         self.kubectl = kubectl
@@ -32,7 +32,7 @@ class ClusterStore(Store):
         return found is not None
 
     def ids(self, job: str | None = None) -> list[str]:
-        """From a table of names and labels, for which the API server sends no ConfigMap's data."""
+        """List names and labels only, so that the API server sends no ConfigMap's data."""
         options = (f"--selector={LABEL}", f"--label-columns={CREATED},{JOB}", "--no-headers")
         table = self.kubectl.run("get", "configmaps", *options, "--request-timeout=15s")
         rows = [line.split() for line in table.splitlines()]
@@ -48,7 +48,7 @@ class ClusterStore(Store):
         return [*labels.keys() - known, *(run_id for _, run_id in sorted(chosen, reverse=True))]
 
     def load(self, run_id: str) -> Record:
-        """As it was last read or written by this command."""
+        """Return the record as this command last read or wrote it."""
         if run_id not in self._maps and not self.has(run_id):
             raise InputError.at(run_id, "its record has been deleted", "Deploy the job again.")
         record = parse(self._maps[run_id]["data"]["run.json"], f"configmap {_name(run_id)}")
@@ -59,8 +59,8 @@ class ClusterStore(Store):
     def is_collected(self, record: Record) -> bool:
         return (self.folder(record.id) / f"collected-{record.launch}").exists()
 
-    def going(self, fingerprint: str) -> list[Record]:
-        """Oldest first, in an order that every command agrees on."""
+    def active_runs(self, fingerprint: str) -> list[Record]:
+        """Return them oldest first, in an order that every command agrees on."""
         ids = self._list(f"{LABEL}=going,trainops/fingerprint={fingerprint[:63]}")
         ids.sort(key=lambda run_id: int(self._maps[run_id]["metadata"]["resourceVersion"]))
         return sorted(map(self.load, ids), key=lambda record: record.state == "pending")
@@ -69,7 +69,7 @@ class ClusterStore(Store):
         return str(self._maps[run_id]["data"]["manifests.yml"])
 
     def save(self, record: Record, manifests: str | None = None) -> bool:
-        """False if another command has written it since we read it. `load` then gives theirs."""
+        """Save the record. Return False if another command saved it since we read it."""
         known = self._maps.get(record.id)
         item = config_map(record, manifests or self.manifests(record.id))
         if known:
@@ -88,7 +88,7 @@ class ClusterStore(Store):
         return True
 
     def discard(self, run_id: str) -> None:
-        """Only for a record that lost a race, and started nothing."""
+        """Delete a record that lost a race, and so started nothing."""
         self.kubectl.run("delete", "configmap", _name(run_id))
 
     def _fetched(self, ids: Sequence[str]) -> AbstractContextManager[None]:
@@ -128,7 +128,7 @@ def _sorting_labels(record: Record) -> dict[str, str]:
 
 
 def _digest(job: str) -> str:
-    """A job's name may be any text, and a label's value may not."""
+    """Hash a job's name, which may be any text, into a label's value."""
     return hashlib.sha256(job.encode(errors="surrogateescape")).hexdigest()[:16]
 
 

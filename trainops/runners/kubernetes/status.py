@@ -15,17 +15,17 @@ STEADY_SECONDS = 3
 @dataclass(frozen=True)
 class LaunchStatus:
     pods: list[Object]
-    trouble: PodProblem | None
+    problem: PodProblem | None
     is_gone: bool
     """Nothing is left that could still give a verdict."""
-    keeps: float
+    fresh_seconds: float
     taken: float = field(default_factory=time.monotonic)
 
     def is_stale(self, is_ending: bool) -> bool:
-        return time.monotonic() > self.taken + (0.5 if is_ending else self.keeps)
+        return time.monotonic() > self.taken + (0.5 if is_ending else self.fresh_seconds)
 
 
-def look(kubectl: Kubectl, record: Record) -> LaunchStatus:
+def get_status(kubectl: Kubectl, record: Record) -> LaunchStatus:
     selector = f"--selector={RUN_LABEL}={record.id},{LAUNCH_LABEL}={record.launch}"
     pods = kubectl.items("pods", selector)
     if sum(pod["status"]["phase"] == "Running" for pod in pods) >= record.replicas:
@@ -44,10 +44,10 @@ def look(kubectl: Kubectl, record: Record) -> LaunchStatus:
     found = list(diagnosis.stuck(pods, events, kubectl.cluster.may_wait_for_room or is_under_way))
     if owners and not (found or pods) and age > 10:
         found = [PodProblem("queued", "supervisor", "no pod has been made for it yet", False)]
-    trouble = max(found, key=lambda trouble: trouble.is_fatal, default=None)
+    problem = max(found, key=lambda problem: problem.is_fatal, default=None)
     ends = [endings(owner) for owner in owners]
     return LaunchStatus(
-        pods, trouble, all(ends) or any("Failed" in end for end in ends), STEADY_SECONDS
+        pods, problem, all(ends) or any("Failed" in end for end in ends), STEADY_SECONDS
     )
 
 

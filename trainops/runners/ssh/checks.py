@@ -1,25 +1,46 @@
-"""Whether these hosts can run one job together."""
+"""Checks that the chosen hosts, cards and toolchains can run one job together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 
+from trainops.checks.npu import check_cann, check_cards
 from trainops.errors import Finding
+from trainops.runners.ssh.commands import Toolchain
 from trainops.runners.ssh.connection import Connection
+from trainops.runners.ssh.placement import Placement
+from trainops.runners.ssh.runner import SshRunner
 
 
-def check_together(home: Connection, links: Sequence[Connection]) -> Iterator[Finding]:
-    """`home` keeps the records."""
-    for link in links:
-        if link.facts.work_dir != home.facts.work_dir:
-            yield Finding(
-                link.host,
-                f"would keep runs in {link.facts.work_dir}, and {home.host} in "
-                f"{home.facts.work_dir}",
-                "Set trainops_work_dir to an absolute path that the login user can write on all.",
+def check_hosts(runner: SshRunner, placement: Placement) -> list[Finding]:
+    findings, home = [], runner.store.connection
+    for host, facts in runner.on_each(placement.hosts, lambda host: host.facts).items():
+        if facts.work_dir != home.facts.work_dir:
+            problem = (
+                f"would keep runs in {facts.work_dir}, and {home.name} in {home.facts.work_dir}"
             )
-    for link in links if len(links) > 1 else ():
-        if not link.facts.mpirun:
+            remedy = (
+                "Set trainops_work_dir to an absolute path that the login user can write on all."
+            )
+            findings.append(Finding(host, problem, remedy))
+        if len(placement.hosts) == 1:
+            continue
+        if not facts.mpirun:
+            problem = "has no mpirun, which a run on several hosts needs"
             remedy = "List it under npu or trainers, and run playbooks/trainers.yml."
-            yield Finding(link.host, "has no mpirun, which a run on several hosts needs", remedy)
-        if link.address == "localhost" or link.address.startswith("127."):
+            findings.append(Finding(host, problem, remedy))
+        address = runner.connection(host).address
+        if address == "localhost" or address.startswith("127."):
             remedy = "Set its ansible_host to the address by which they know it."
-            yield Finding(link.host, f"other hosts cannot reach it at {link.address}", remedy)
+            findings.append(Finding(host, f"other hosts cannot reach it at {address}", remedy))
+    return findings + (check_cards(runner.environment, placement.ring) if placement.ring else [])
+
+
+def check_toolchains(
+    runner: SshRunner, placement: Placement, toolchains: Mapping[str, Toolchain]
+) -> list[Finding]:
+    def check(host: Connection) -> list[Finding]:
+        toolchain = toolchains[host.name]
+        survey = replace(placement.surveys[host.name], env_scripts=list(toolchain.scripts))
+        return check_cann(runner.environment, survey, toolchain.trial(host.facts))
+
+    return [each for found in runner.on_each(placement.surveys, check).values() for each in found]

@@ -6,7 +6,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from trainops.runners.ssh.connection import Facts
+from trainops.runners.ssh.connection import HostFacts
+from trainops.runs.record import Record
 
 SECRETS_IN_CONTAINER = "/run/trainops"
 
@@ -20,8 +21,10 @@ class Mount:
     def as_option(self) -> str:
         # Docker reads this as a row of CSV, so a path may hold commas and colons.
         fields = ["type=bind", f"src={self.source}", f"dst={self.target or self.source}"]
+        if not self.is_writable:
+            fields.append("readonly")
         row = io.StringIO()
-        csv.writer(row, lineterminator="").writerow(fields + ["readonly"] * (not self.is_writable))
+        csv.writer(row, lineterminator="").writerow(fields)
         return f"--mount={row.getvalue()}"
 
 
@@ -30,13 +33,13 @@ class Container:
     image: str
     mounts: list[Mount] = field(default_factory=list)
     run_mounts: list[Mount] = field(default_factory=list)
-    """Those that do not exist until the run does."""
+    """Folders that exist only once the run has been uploaded."""
     devices: list[str] = field(default_factory=list)
     shm: int | None = None
     has_gpus: bool = False
 
-    def command(self, facts: Facts, words: Sequence[str], *options: str) -> list[str]:
-        """As the login user, so that what the job writes is theirs."""
+    def command(self, facts: HostFacts, words: Sequence[str], *options: str) -> list[str]:
+        """Return a `docker run` as the login user, so that what the job writes is theirs."""
         mounts = {mount.target or mount.source: mount for mount in self.mounts + self.run_mounts}
         return [
             *("docker", "run", "--rm", "--interactive", "--pull=never", "--network=host"),
@@ -64,8 +67,8 @@ class Toolchain:
     search_paths: Mapping[str, list[str]] = field(default_factory=dict)
     """What to put in front of variables such as PATH."""
 
-    def command(self, facts: Facts, words: Sequence[str], *options: str) -> list[str]:
-        """More arguments for `words` may be put after it."""
+    def command(self, facts: HostFacts, words: Sequence[str], *options: str) -> list[str]:
+        """Return a command that runs `words` in this toolchain. More may be appended."""
         lines = [f". {shlex.quote(script)} </dev/null" for script in self.scripts]
         lines += [
             f'export {name}={shlex.quote(":".join(folders))}"${{{name}:+:${name}}}"'
@@ -77,17 +80,22 @@ class Toolchain:
         inside = ["bash" if self.scripts else "sh", "-c", script, *words]
         return self.container.command(facts, inside, *options) if self.container else inside
 
-    def trial(self, facts: Facts) -> list[str]:
-        """Starts the job's Python where the run will, before there is a run. It sources nothing."""
+    def trial(self, facts: HostFacts) -> list[str]:
+        """Return a command for the job's Python that needs no run folder and sources nothing."""
         container = self.container and replace(self.container, run_mounts=[])
         return replace(self, container=container, scripts=()).command(facts, [self.python])
 
 
-def container_name(run_id: str, launch: int) -> str:
-    return f"trainops-{run_id}-{launch}"
+def container_name(record: Record) -> str:
+    return f"trainops-{record.id}-{record.launch}"
 
 
-def keeper(toolchain: Toolchain, facts: Facts, runtime: str, name: str) -> list[str]:
+def secrets_dir(record: Record) -> str:
+    """Return a folder in memory that no other launch of any run has."""
+    return f"/dev/shm/trainops-{record.id}-{record.created:%H%M%S%f}-{record.launch}"
+
+
+def keeper(toolchain: Toolchain, facts: HostFacts, runtime: str, name: str) -> list[str]:
     python = toolchain.python if toolchain.container else facts.python
     options = (
         f"--name={name}",
@@ -97,8 +105,8 @@ def keeper(toolchain: Toolchain, facts: Facts, runtime: str, name: str) -> list[
     return toolchain.command(facts, [python, "-m", "trainops_supervisor.keeper"], *options)
 
 
-def on_every_host(hosts: Mapping[str, Facts], runtime: str, request: str) -> list[str]:
-    """What to run on the first of these hosts, which are given by address."""
+def on_every_host(hosts: Mapping[str, HostFacts], runtime: str, request: str) -> list[str]:
+    """Return the command that, on the first host, starts the run on all. Keys are addresses."""
     parts = {a: [f.python, "-m", "trainops_supervisor.host", request] for a, f in hosts.items()}
     lead, *others = hosts.values()
     if not others:

@@ -1,21 +1,23 @@
-"""One host, as the runner talks to it: requests to an agent there, and files both ways."""
+"""The connection to one SSH host: its agent, and files both ways."""
 
 import json
 import subprocess
 import tarfile
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import resources
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from trainops.config.pool import Pool
 from trainops.errors import ConnectionLost, Finding, InputError, StageError
 from trainops.remote import archives
 from trainops.remote.ssh import SSH_FAILED, Ssh
+from trainops.runners.agent import Agent, Process
+from trainops_supervisor import host_agent
 
 MODULES = ("__init__", "folder", "catalog", "tree", "claims", "agent", "host_agent")
 LOADER = """\
@@ -26,12 +28,13 @@ for name, source in json.loads(sys.stdin.buffer.readline()):
 print("trainops is here", flush=True)
 module.serve()
 """
-GREETING = b"trainops is here\n"
+GREETING = b"trainops is here"
+LOGIN_SECONDS = 180
 UNPACK = 'mkdir -p -- "$0" && exec tar -x --no-same-owner -f - -C "$0"'
 
 
 @dataclass(frozen=True)
-class Facts:
+class HostFacts:
     work_dir: str
     python: str
     machine: str
@@ -41,123 +44,85 @@ class Facts:
     has_cards: bool
     mpirun: str | None
     ssh_config: str | None
-    """For reaching the other hosts, if the role open_mpi has written one."""
+    """The file for reaching the other hosts, if the role open_mpi has written one."""
     subnet: str | None
 
 
-class Connection:
+class Connection(Agent):
     def __init__(self, pool: Pool, host: str, work_dir: str) -> None:
-        self.host = host
+        super().__init__(host, pool.environment)
         self.address = pool.address_of(host)
         self.ssh = Ssh.to(pool.environment, host)
         python = pool.variable(host, "ansible_python_interpreter")
         self._python = python if python.startswith("/") else "python3"
         self._work_dir = work_dir
-        self._agent: subprocess.Popen[bytes] | None = None
         self._errors: IO[bytes] | None = None
         self._has_answered = False
 
     @cached_property
-    def facts(self) -> Facts:
-        return Facts(**self.ask("describe", work_dir=self._work_dir, address=self.address))
+    def facts(self) -> HostFacts:
+        return HostFacts(**self.call(host_agent.describe, self._work_dir, self.address))
 
-    def ask(self, do: str, **request: object) -> dict[str, Any]:
-        agent = self._agent or self._connect()
-        assert agent.stdin is not None
-        assert agent.stdout is not None
-        try:
-            agent.stdin.write(json.dumps({"do": do, **request}).encode() + b"\n")
-            agent.stdin.flush()
-            reply = dict(json.loads(agent.stdout.readline()))
-        except (OSError, ValueError) as error:
-            raise self._failure() from error
-        except KeyboardInterrupt:  # The reply would be taken for the next request's.
-            self.close()
-            raise
-        if "error" in reply:
-            raise StageError.at(self.host, reply["error"], "Mend that on the host, and try again.")
-        return reply
-
-    def find(self, *patterns: str) -> dict[str, dict[str, str]]:
-        """For each pattern, its matches, and where each of them really is."""
-        return dict(self.ask("find", patterns=patterns)["matches"])
-
-    def upload(self, files: Mapping[str, Path], folder: str) -> None:
-        """Links are sent as what they point to."""
-        with (
-            self.sending(folder) as stream,
-            suppress(BrokenPipeError),
-            tarfile.open(fileobj=stream, mode="w|", dereference=True) as tar,
-        ):
-            for name, path in files.items():
-                tar.add(path, name)
+    def find(self, pattern: str) -> dict[str, str]:
+        """Return the paths that a glob matches, each with its real path."""
+        return self.call(host_agent.find, pattern)
 
     @contextmanager
-    def sending(self, folder: str) -> Iterator[IO[bytes]]:
-        """What is written to the stream is unpacked there."""
-        with self._run("sh", "-c", UNPACK, folder) as (tar, _):
+    def unpacking(self, folder: str) -> Iterator[IO[bytes]]:
+        with self._copying("sh", "-c", UNPACK, folder) as (tar, _):
             assert tar.stdin is not None
             yield tar.stdin
 
     def download(self, folder: str, target: Path) -> None:
-        with self._run("tar", "-c", "-f", "-", "-C", folder, ".") as (tar, broken):
+        with self._copying("tar", "-c", "-f", "-", "-C", folder, ".") as (tar, problems):
             try:
                 archives.unpack(tar.stdout, target)
             except tarfile.TarError as error:
-                broken.append(str(error))
+                problems.append(str(error))
 
-    def python(self, folder: str, *words: str) -> "subprocess.Popen[bytes]":
-        """Run the host's Python in a folder."""
+    def python(self, folder: str, *words: str) -> Process:
+        """Start the host's Python in a folder, with pipes."""
         return self._start(("sh", "-c", 'cd "$0" && exec "$@"', folder, self._python, *words), None)
 
     def close(self) -> None:
-        """The agent's locks go with it."""
-        agent, errors, self._agent, self._errors = self._agent, self._errors, None, None
-        if agent:
+        if self._server:  # Waiting for its end means that its locks are free when this returns.
             with suppress(OSError, subprocess.TimeoutExpired):
-                agent.communicate(timeout=1)
-            agent.kill()
-            agent.wait()
-        if errors:
-            errors.close()
+                self._server.communicate(timeout=1)
+        super().close()
+        if self._errors:
+            self._errors.close()
 
     @contextmanager
-    def _run(self, *words: str) -> Iterator[tuple["subprocess.Popen[bytes]", list[str]]]:
-        broken: list[str] = []
+    def _copying(self, *words: str) -> Iterator[tuple[Process, list[str]]]:
+        problems: list[str] = []
         with tempfile.TemporaryFile() as errors, self._start(words, errors) as process:
-            yield process, broken
+            yield process, problems
             process.communicate()
             errors.seek(0)
-            said = errors.read().decode(errors="replace").strip().splitlines()[:1] or broken
-        if process.returncode != 0 or broken:
+            said = errors.read().decode(errors="replace").strip().splitlines()[:1] or problems
+        if process.returncode != 0 or problems:
             problem = f"files could not be copied: {''.join(said)}"
-            raise StageError.at(self.host, problem, "Check its disk and network, and try again.")
+            raise StageError.at(self.name, problem, "Check its disk and network, and try again.")
 
-    def _start(self, words: tuple[str, ...], errors: IO[bytes] | None) -> "subprocess.Popen[bytes]":
+    def _start(self, words: tuple[str, ...], errors: IO[bytes] | None) -> Process:
         pipe = subprocess.PIPE
         command, env = self.ssh.command(*words), self.ssh.env
         return subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, stderr=errors)
 
-    def _connect(self) -> "subprocess.Popen[bytes]":
+    def _connect(self) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115  `close` closes it.
-        agent = self._agent = self._start((self._python, "-I", "-c", LOADER), self._errors)
-        assert agent.stdin is not None
-        assert agent.stdout is not None
-        with suppress(OSError):
-            agent.stdin.write(_sources())
-            agent.stdin.flush()
-            # A login script may print first.
-            if any(line.endswith(GREETING) for line in agent.stdout):
-                self._has_answered = True
-                return agent
-        raise self._failure()
+        self._server = self._start((self._python, "-I", "-c", LOADER), self._errors)
+        self._send(self._server, _sources())
+        while not self._read_line(LOGIN_SECONDS).endswith(GREETING):
+            pass  # A login script may print first.
+        self._has_answered = True
 
-    def _failure(self) -> InputError | ConnectionLost:
-        assert self._agent is not None
+    def _lost(self) -> InputError | ConnectionLost:
+        assert self._server is not None
         assert self._errors is not None
         with suppress(subprocess.TimeoutExpired):
-            self._agent.wait(1)
-        status = self._agent.returncode
+            self._server.wait(1)
+        status = self._server.returncode
         self._errors.seek(0)
         said = self._errors.read()
         self.close()
@@ -167,17 +132,13 @@ class Connection:
         if status != SSH_FAILED:
             problem = f"cannot run {self._python}: {finding.problem.partition(': ')[2]}"
             remedy = "Install Python 3.6 or later, or set ansible_python_interpreter."
-            finding = Finding(self.host, problem, remedy)
+            finding = Finding(self.name, problem, remedy)
         return InputError(finding)
 
 
-def _sources() -> bytes:
+def _sources() -> str:
     package = resources.files("trainops_supervisor")
-    modules = [
-        (
-            f"trainops_supervisor.{name}".removesuffix(".__init__"),
-            (package / f"{name}.py").read_text(),
-        )
-        for name in MODULES
-    ]
-    return json.dumps(modules).encode() + b"\n"
+    texts = {name: (package / f"{name}.py").read_text() for name in MODULES}
+    return json.dumps(
+        [(f"trainops_supervisor.{n}".removesuffix(".__init__"), text) for n, text in texts.items()]
+    )

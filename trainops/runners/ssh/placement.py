@@ -24,27 +24,27 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Placement:
-    seats: list[Assignment]
+    assignments: list[Assignment]
     """In the order of the plan's replicas. The first one's host leads."""
     surveys: Mapping[str, NpuHost] = field(default_factory=dict)
 
     @property
     def hosts(self) -> list[str]:
-        return list(dict.fromkeys(seat.host for seat in self.seats))
+        return list(dict.fromkeys(each.host for each in self.assignments))
 
     def cards_on(self, host: str) -> list[int]:
-        own = (seat for seat in self.seats if seat.host == host and host in self.surveys)
-        return [card for seat in own for card in seat.cards]
+        own = (each for each in self.assignments if each.host == host and host in self.surveys)
+        return [card for each in own for card in each.cards]
 
     @property
     def ranks(self) -> list[tuple[NpuHost, int]]:
-        """A rank table has a rank for every card that trains."""
-        ranked = (s for s in self.seats if s.role in RANKED and s.host in self.surveys)
-        return [(self.surveys[seat.host], card) for seat in ranked for card in seat.cards]
+        """Every card that trains, in the order of the ranks."""
+        ranked = (s for s in self.assignments if s.role in RANKED and s.host in self.surveys)
+        return [(self.surveys[each.host], card) for each in ranked for card in each.cards]
 
     @property
     def ring(self) -> list[tuple[NpuHost, list[int]]]:
-        """The same, by host."""
+        """The cards that train, by host."""
         cards: dict[str, list[int]] = {}
         for host, card in self.ranks:
             cards.setdefault(host.name, []).append(card)
@@ -54,30 +54,30 @@ class Placement:
         return dict(ranktable.for_ranks(self.ranks).as_json()) if self.ranks else None
 
     def applied_to(self, plan: Plan, table_file: str, in_container: bool) -> Plan:
-        """The plan, with each replica's rank, cards and processors."""
-        size = len(self.ranks) or sum(seat.role in RANKED for seat in self.seats)
+        """Return the plan with each replica's rank, cards and processors."""
+        size = len(self.ranks) or sum(assigned.role in RANKED for assigned in self.assignments)
         replicas, rank = [], 0
-        for replica, seat in zip(plan.replicas, self.seats, strict=True):
-            env = self._devices(seat, in_container)
-            if seat.role in RANKED and (seat.cards or not self.ranks):
+        for replica, assigned in zip(plan.replicas, self.assignments, strict=True):
+            env = self._devices(assigned, in_container)
+            if assigned.role in RANKED and (assigned.cards or not self.ranks):
                 env |= {"RANK_ID": str(rank), "RANK_SIZE": str(size)}
                 env |= {"RANK_TABLE_FILE": table_file} if self.ranks else {}
-                rank += len(seat.cards) or 1
-            cards = self.surveys[seat.host].cards if seat.host in self.surveys else {}
-            cpus = {cpu for card in seat.cards if card in cards for cpu in cards[card].cpus}
+                rank += len(assigned.cards) or 1
+            cards = self.surveys[assigned.host].cards if assigned.host in self.surveys else {}
+            cpus = {cpu for card in assigned.cards if card in cards for cpu in cards[card].cpus}
             replicas.append(replace(replica, env=env | replica.env, cpus=sorted(cpus)))
         return replace(plan, replicas=replicas)
 
-    def _devices(self, seat: Assignment, in_container: bool) -> dict[str, str]:
-        if not seat.cards:
+    def _devices(self, assigned: Assignment, in_container: bool) -> dict[str, str]:
+        if not assigned.cards:
             return {}
-        if seat.host not in self.surveys:
-            return {"DEVICE_ID": str(seat.cards[0])}
+        if assigned.host not in self.surveys:
+            return {"DEVICE_ID": str(assigned.cards[0])}
         # CANN counts the cards that it can see from 0, and a container sees only its own.
-        cards = self.surveys[seat.host].cards
-        seen = sorted(self.cards_on(seat.host))
-        logical = [seen.index(c) if in_container else cards[c].logical_id for c in seat.cards]
-        env = {"DEVICE_ID": str(seat.cards[0]), "ASCEND_DEVICE_ID": str(logical[0])}
+        cards = self.surveys[assigned.host].cards
+        seen = sorted(self.cards_on(assigned.host))
+        logical = [seen.index(c) if in_container else cards[c].logical_id for c in assigned.cards]
+        env = {"DEVICE_ID": str(assigned.cards[0]), "ASCEND_DEVICE_ID": str(logical[0])}
         if len(logical) > 1:
             env |= {"ASCEND_RT_VISIBLE_DEVICES": ",".join(map(str, logical))}
             env |= {"ASCEND_DEVICE_ID": "0"}
@@ -85,7 +85,7 @@ class Placement:
 
 
 def spread(slots: Sequence[tuple[str, int]], hosts: Sequence[str]) -> Placement:
-    """Evenly, with neighbouring ranks together."""
+    """Spread replicas evenly over hosts, with neighbouring ranks together."""
     count = min(len(slots), len(hosts))
     return Placement(
         [Assignment(*slot, hosts[n * count // len(slots)]) for n, slot in enumerate(slots)]
@@ -98,7 +98,7 @@ def on_cards(
     taken: Mapping[str, Collection[int]],
     most_hosts: int,
 ) -> Placement | None:
-    """On as few hosts as will do, with the same number of ranks on each. None if none will."""
+    """Place replicas on as few hosts as will do, with equal ranks on each. None if none will."""
     ranked = [slot for slot, count in needs.items() if count and slot[0] in RANKED]
     for count in range(1, min(most_hosts, len(surveys), len(ranked) or 1) + 1):
         total = sum(needs[slot] for slot in ranked)
@@ -111,12 +111,14 @@ def on_cards(
                 if host.chip == chip
             }
             free = dict([(n, cards) for n, cards in offers.items() if cards is not None][:count])
-            if len(free) == count and (seats := _deal(needs, ranked, free, surveys, taken)):
-                return Placement(seats, {seat.host: surveys[seat.host] for seat in seats})
+            if len(free) == count and (assignments := _assign(needs, ranked, free, surveys, taken)):
+                return Placement(
+                    assignments, {each.host: surveys[each.host] for each in assignments}
+                )
     return None
 
 
-def _deal(
+def _assign(
     needs: Mapping[tuple[str, int], int],
     ranked: Sequence[tuple[str, int]],
     free: Mapping[str, list[int]],
@@ -125,7 +127,7 @@ def _deal(
 ) -> list[Assignment] | None:
     hosts, left = list(free), {name: list(cards) for name, cards in free.items()}
     used = {name: {*taken[name], *cards} for name, cards in free.items()}
-    seats = []
+    assignments = []
     for slot, count in needs.items():
         if slot in ranked:
             host = hosts[ranked.index(slot) * len(hosts) // len(ranked)]
@@ -136,5 +138,5 @@ def _deal(
             used[host].update(cards)
         if len(cards) < count:
             return None
-        seats.append(Assignment(*slot, host, tuple(cards)))
-    return seats
+        assignments.append(Assignment(*slot, host, tuple(cards)))
+    return assignments

@@ -1,147 +1,143 @@
-"""The image stage on hosts: put a job's Python there, and its Docker image if it has one."""
+"""What a job's processes run in on each host: a Python, perhaps in a container."""
 
 import glob
-import secrets
-import shutil
-import subprocess
-import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from functools import cached_property
+from pathlib import PurePosixPath
 
-from trainops import paths, tools
-from trainops.config.job import Job
-from trainops.errors import InputError, StageError, listing
-from trainops.images import python_env
-from trainops.images.bundle_source import BundleSource
-from trainops.images.lock import PLATFORMS, Lock
-from trainops.runners.ssh.connection import Connection
+from trainops.errors import InputError
+from trainops.images import recipe
+from trainops.progress import Stage
+from trainops.runners import imaging
+from trainops.runners.ssh import install
+from trainops.runners.ssh.commands import Container, Mount, Toolchain
+from trainops.runners.ssh.install import HostImage
+from trainops.runners.ssh.placement import Placement
 from trainops.runners.ssh.runner import SshRunner
+from trainops.target import Target
 
-# Whoever renames first wins, so two deploys may race.
-PUT_IN_PLACE = '[ -e "$1" ] || mv -T -- "$0" "$1"; rm -rf -- "$0"; [ -e "$1" ]'
-LOOK_INSIDE = """
-command -v python3.7 || command -v python3 || echo
-ls -d /usr/local/Ascend/*/ /usr/local/Ascend/*/set_env.sh 2>/dev/null; true
-"""
-CANN_FOLDERS = ("cann", "ascend-toolkit", "nnae")
+CODE_IN_CONTAINER = "/data"
 
 
 @dataclass(frozen=True)
-class HostPython:
-    lock: Lock
-    platform: str
-    prefix: str
+class ProgramSpec:
+    """The toolchain of a program that is not an ordinary job, such as a vendor's benchmark."""
 
-    @property
-    def executable(self) -> str:
-        return f"{self.prefix}/bin/python"
-
-    @property
-    def digest(self) -> str:
-        return self.lock.platforms[self.platform].digest()
-
-
-@dataclass(frozen=True)
-class HostImage:
-    reference: str
-    python: str
-    """Empty if it has none."""
-    has_cann: bool
-    scripts: list[str]
+    image: str
+    image_where: str
+    """Where the image is named, for errors."""
+    python: str | None
+    """An interpreter that the hosts have. "" looks for one, and None installs the job's own."""
+    import_folder: str
+    """The folder of the run that goes on PYTHONPATH."""
+    mounts: Callable[[str], list[Mount]]
+    """What a container on a host sees besides the run's folder, which keeps its path."""
 
 
-def python_on(runner: SshRunner, hosts: Sequence[str], job: Job) -> HostPython:
-    """Where the job's Python belongs on these hosts."""
-    machines = {runner.link(host).facts.machine for host in hosts}
-    platform = next((name for name, machine in PLATFORMS.items() if {machine} == machines), None)
-    if platform is None:
-        remedy = f"A run's hosts are all {listing(PLATFORMS.values(), 'or all')}."
-        raise InputError.at(listing(hosts), f"are {listing(sorted(machines))}", remedy)
-    lock = python_env.lock_for(job, platform, BundleSource.of(runner.pool.environment))
-    if runner.pool.is_this_machine:
-        return HostPython(lock, platform, str(python_env.prefix_for(lock.platforms[platform])))
-    name = lock.platforms[platform].digest()[:24]
-    return HostPython(lock, platform, f"{runner.link(hosts[0]).facts.work_dir}/python/{name}")
+class Toolchains:
+    def __init__(
+        self,
+        runner: SshRunner,
+        target: Target,
+        placement: Placement,
+        given_image: str | None,
+        program: ProgramSpec | None = None,
+    ) -> None:
+        self.runner, self.target, self.placement = runner, target, placement
+        self.given_image, self.program = given_image, program
+        self.settings = target.environment.settings
+        self.in_docker = self.settings.trainops_docker
+        self._images: dict[str, HostImage] = {}
+        # With a registry, a job in Docker gets the same image as on Kubernetes.
+        has_python = program.python is not None if program else given_image or runner.uses_images
+        self.python = None if has_python else install.python_on(runner, placement.hosts, target.job)
 
+    def install(self, stage: Stage) -> str | None:
+        """Put the image and the Python on the hosts. Return what the record calls its image."""
+        runner, hosts, name = self.runner, self.placement.hosts, None
+        stage.skipped = not self.in_docker
+        if self.in_docker:
+            (name, where), registry = self._image(stage), self.settings.trainops_registry
+            self._images = runner.on_each(
+                hosts, lambda connection: install.pull_image(connection, name, registry, where)
+            )
+        if not self.python:
+            stage.tell(name or "the hosts' Python")
+            return name
+        stage.skipped &= not install.install_python(runner, hosts, self.python, stage.tell)
+        stage.tell(name or f"Python {self.python.lock.wanted.python}")
+        return name or f"python-env@sha256:{self.python.digest}"
 
-def install_python(
-    runner: SshRunner, hosts: Sequence[str], python: HostPython, tell: Callable[[str], None]
-) -> bool:
-    """False if every host had it. It is built here, so hosts need no network."""
-    source = BundleSource.of(runner.pool.environment)
-    if runner.pool.is_this_machine:
-        was_built = python_env.is_built(python.lock.platforms[python.platform])
-        python_env.python_for(python.lock.platforms[python.platform], source)
-        return not was_built
-    pattern = glob.escape(python.executable)
-    has_it = runner.on_each(hosts, lambda link: link.find(pattern)[pattern])
-    if not (lacking := [host for host in hosts if not has_it[host]]):
-        return False
-    paths.cache().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=paths.cache()) as folder:
-        tell("building the Python environment")
-        python_env.install_for_image(
-            python.lock, python.platform, Path(folder), python.prefix, source
+    @cached_property
+    def interpreter(self) -> str:
+        if self.python:
+            return self.python.executable
+        if not self.program:
+            return "python"
+        return self.program.python or self._find_interpreter(self.program)
+
+    def folders(self, run_dir: str) -> tuple[str, str, str]:
+        """Return the code, data and output folders, as the job's processes see them."""
+        if self.in_docker and not self.program:
+            return CODE_IN_CONTAINER, f"{CODE_IN_CONTAINER}/data", f"{CODE_IN_CONTAINER}/output"
+        return f"{run_dir}/code", f"{run_dir}/data", f"{run_dir}/output"
+
+    def for_host(self, host: str, run_dir: str) -> Toolchain:
+        job, survey = self.target.job, self.placement.surveys.get(host)
+        imports = f"{run_dir}/runtime" if self.python else recipe.RUNTIME_DIR
+        search_paths = {
+            "PATH": [f"{self.python.prefix}/bin"] if self.python else [],
+            "PYTHONPATH": [f"{run_dir}/{self.program.import_folder}" if self.program else imports],
+        }
+        scripts = survey.env_scripts if survey else []
+        if not self.in_docker:
+            return Toolchain(self.interpreter, None, scripts, search_paths)
+        image, sizes = self._images[host], [job.resources(role) for role in job.replicas]
+        shown = list(self.settings.trainops_docker_mounts)
+        shown += [self.python.prefix] if self.python else []
+        shown += survey.container_mounts if survey else []
+        if survey and image.has_cann:
+            scripts = image.scripts
+        elif survey:  # The image borrows the host's CANN, whose folders may be links.
+            for cann in (str(PurePosixPath(script).parent) for script in scripts):
+                shown += [cann, *self.runner.connection(host).find(glob.escape(cann)).values()]
+        container = Container(
+            image.reference,
+            [Mount(path) for path in shown],
+            self._run_mounts(host, run_dir),
+            survey.devices(self.placement.cards_on(host)) if survey else [],
+            shm=max(size.shm or 0 for size in sizes),
+            has_gpus=any(size.gpu for size in sizes),
         )
-        tell(f"sending the Python environment to {listing(lacking)}")
-        runner.on_each(runner.apart(lacking), lambda link: _send(link, Path(folder), python.prefix))
-    return True
+        return Toolchain(self.interpreter, container, scripts, search_paths)
 
+    def _image(self, stage: Stage) -> tuple[str, str]:
+        """Return the image's name, and where that is written."""
+        if self.program:
+            return self.program.image, self.program.image_where
+        where = self.target.environment.where()
+        if self.python:
+            return recipe.base_image(self.target.job, self.runner.cluster), where
+        return imaging.publish(self.target, stage, self.given_image)[0], where
 
-def _send(link: Connection, built: Path, prefix: str) -> None:
-    draft = f"{prefix}.{secrets.token_hex(4)}"
-    pack = ["tar", "-cf", "-", "-C", f"{built}/python", ".", "-C", f"{built}/packages", "."]
-    try:
-        with link.sending(draft) as stream, subprocess.Popen(pack, stdout=subprocess.PIPE) as tar:
-            assert tar.stdout is not None
-            with suppress(BrokenPipeError):
-                shutil.copyfileobj(tar.stdout, stream, 1 << 20)
-        if tar.returncode != 0:
-            raise StageError.at(built, "could not be read", "Run the command again.")
-    except BaseException:
-        link.ssh.attempt("rm", "-rf", "--", draft)
-        raise
-    link.ssh.run("sh", "-c", PUT_IN_PLACE, draft, prefix)
+    def _run_mounts(self, host: str, run_dir: str) -> list[Mount]:
+        if self.program:
+            return [*self.program.mounts(host), Mount(run_dir, is_writable=True)]
+        own = {run_dir: "", f"{self.runner.store.remote_root}/latest": ""}
+        own |= {f"{run_dir}/code": CODE_IN_CONTAINER} if self.python else {}
+        own |= {f"{run_dir}/{name}": f"{CODE_IN_CONTAINER}/{name}" for name in ("data", "output")}
+        return [Mount(source, target, is_writable=True) for source, target in own.items()]
 
-
-def pull_image(link: Connection, name: str, registry: str, where: str) -> HostImage:
-    """A name with no registry is looked for on the host and in ours, and never on the internet."""
-    first, slash, _ = name.partition("/")
-    has_registry = slash and ("." in first or ":" in first or first == "localhost")
-    choices = [name] if has_registry or not registry else [name, f"{registry}/{name}"]
-    for reference in choices:
-        if found := _look_inside(link, reference):
-            return found
-    if not (has_registry or registry):
-        remedy = "Bring it there with `docker load`, or name its registry."
-        raise InputError.at(where, f"{link.host} has no image {name}", remedy)
-    pulled = link.ssh.attempt("docker", "pull", "--quiet", "--", choices[-1])
-    if pulled.returncode == 0 and (found := _look_inside(link, choices[-1])):
-        return found
-    problem = f"{link.host} has no image {name}, and cannot pull one: {_said(pulled.stderr)}"
-    raise InputError.at(where, problem, "Check the name, or bring it there with `docker load`.")
-
-
-def _look_inside(link: Connection, reference: str) -> HostImage | None:
-    """None if the host does not have it."""
-    run = ("docker", "run", "--rm", "--pull=never", "--network=none", "--entrypoint=sh", "--")
-    try:
-        done = link.ssh.attempt(*run, reference, "-c", LOOK_INSIDE)
-    except FileNotFoundError as error:
-        raise tools.missing("docker") from error
-    if b"No such image" in done.stderr:
-        return None
-    if done.returncode != 0:
-        remedy = "The login user needs Docker without sudo. playbooks/trainers.yml sets that up."
-        raise InputError.at(link.host, f"cannot run {reference}: {_said(done.stderr)}", remedy)
-    python, *found = done.stdout.decode().splitlines()
-    by_folder = {PurePosixPath(path).parts[4]: path for path in sorted(found)}
-    cann = [by_folder[name] for name in CANN_FOLDERS if name in by_folder][:1]
-    scripts = [path for path in (*cann, by_folder.get("tfplugin", "")) if path.endswith(".sh")]
-    return HostImage(reference, python, bool(cann), scripts)
-
-
-def _said(stderr: bytes) -> str:
-    return "".join(stderr.decode(errors="replace").strip().splitlines()[:1])
+    def _find_interpreter(self, program: ProgramSpec) -> str:
+        """Prefer python3.7, which Ascend's TensorFlow 1.15 is made for."""
+        lead = self.placement.hosts[0]
+        if not self.in_docker:  # It is run and not just looked for, since pyenv leaves dead shims.
+            tried = self.runner.connection(lead).ssh.attempt("sh", "-c", "python3.7 -S -c ''")
+            return "python3" if tried.returncode else "python3.7"
+        if lead not in self._images:  # A dry run pulls no image.
+            return "python3"
+        if not self._images[lead].python:
+            problem = f"{program.image} has no python3 on its PATH"
+            raise InputError.at(program.image_where, problem, "Pass --python.")
+        return self._images[lead].python

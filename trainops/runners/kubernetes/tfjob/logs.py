@@ -7,9 +7,10 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 from trainops.remote.kubectl import Kubectl
 from trainops.runners.kubernetes import diagnosis
@@ -34,18 +35,19 @@ class _Stream:
         return self.reader is not None and self.reader.is_alive()
 
 
-class PodLogs(ExitStack):
-    """`kubectl logs --follow` ends at a restart or a lost connection, and is then opened again."""
+class PodLogs:
+    """Follows pods' logs, and opens a stream again after a restart or a lost connection."""
 
     def __init__(self, kubectl: Kubectl) -> None:
-        super().__init__()
         self.kubectl = kubectl
         self.tails: dict[str, deque[str]] = defaultdict(partial(deque, maxlen=15))
         self.refusal: str | None = None
         self._pods: list[Object] = []
         self._streams: dict[str, _Stream] = defaultdict(_Stream)
         self._lines: queue.Queue[Lines] = queue.Queue(10_000)
-        self.callback(self._end_all)
+
+    def __enter__(self) -> Self:
+        return self
 
     def attach(self, pods: list[Object]) -> None:
         self._pods = [pod for pod in pods if pod["status"]["phase"] != "Pending"]
@@ -61,7 +63,7 @@ class PodLogs(ExitStack):
                 yield self._next(left)
 
     def rest(self) -> Iterator[Lines]:
-        """To the end for pods that have ended. A parameter server's log has no end."""
+        """Yield the remaining lines of pods that have ended. A parameter server's never end."""
         ended = [pod for pod in self._pods if not diagnosis.is_active(pod)]
         streams = [self._streams[pod["metadata"]["uid"]] for pod in ended]
         self.attach(ended)
@@ -103,7 +105,7 @@ class PodLogs(ExitStack):
                     self.refusal = line.strip()
         stream.is_complete = process.returncode == 0 and not diagnosis.is_active(pod)
 
-    def _end_all(self) -> None:
+    def __exit__(self, *_: object) -> None:
         for stream in self._streams.values():
             if stream.process:
                 stream.process.kill()

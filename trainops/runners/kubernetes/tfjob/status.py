@@ -1,4 +1,4 @@
-"""What the API server says of a TFJob that the user wrote: its pods, and what ails them."""
+"""What the API server says of a TFJob that the user wrote: its pods and their problems."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ QUEUED_SECONDS = 10
 
 
 def pods_of(kubectl: Kubectl, tfjob: Object) -> list[Object]:
-    """Not those of an earlier TFJob of the same name."""
+    """Return the TFJob's pods, without those of an earlier TFJob of the same name."""
     metadata = tfjob["metadata"]
     pods = kubectl.items("pods", f"--selector=training.kubeflow.org/job-name={metadata['name']}")
     return [
@@ -21,7 +21,7 @@ def pods_of(kubectl: Kubectl, tfjob: Object) -> list[Object]:
 
 
 def why_failed(tfjob: Object, failure: PodProblem | None) -> PodProblem:
-    """The condition has no exit code and knows nothing of memory, so a pod's word comes first."""
+    """Explain a failed TFJob. A pod's own failure comes first: it has the exit code or the OOM."""
     conditions = tfjob["status"]["conditions"]
     said = next(c.get("message", "") for c in conditions if c["type"] == "Failed")
     if failure and "deadline" not in said.lower():
@@ -41,10 +41,10 @@ def failures_of(pods: list[Object]) -> Iterator[PodProblem]:
             for status in pod["status"].get("containerStatuses", [])
         ]
         status = pod["status"] | {"containerStatuses": statuses}
-        for trouble in diagnosis.ended([pod | {"status": status}]):
+        for problem in diagnosis.ended([pod | {"status": status}]):
             # A pod that the operator is cleaning away is killed, and is not the cause.
-            if trouble.code != "replica_failed" or not pod["metadata"].get("deletionTimestamp"):
-                yield trouble
+            if problem.code != "replica_failed" or not pod["metadata"].get("deletionTimestamp"):
+                yield problem
 
 
 def waiting_problems(

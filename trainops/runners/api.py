@@ -1,0 +1,202 @@
+"""What a runner must do. A `Launcher` starts one run, and the `Runner` looks after all of them."""
+
+import time
+from abc import ABC, abstractmethod
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Self
+
+from trainops import paths
+from trainops.checks.bundle import check_carried
+from trainops.checks.preflight import preflight
+from trainops.config.cluster import Cluster
+from trainops.config.cluster_checks import check_groups
+from trainops.config.environment import Environment
+from trainops.errors import Finding
+from trainops.plan import Plan
+from trainops.progress import Progress, Stage
+from trainops.runners.remote_folder import RemoteFolder
+from trainops.runs import names
+from trainops.runs.record import Record
+from trainops.runs.store import RunStore
+from trainops.target import Target
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to deploy. The first four are the flags of the same names."""
+
+    name: str | None = None
+    image: str | None = None
+    yes: bool = False
+    detach: bool = False
+    prepare_hosts: bool = True
+    """False leaves out the hosts stage."""
+    resume_from: Record | None = None
+    """An ended run to go on from. One that succeeded is copied, since `latest` may point at it."""
+
+
+class Runner(ABC):
+    name: ClassVar[str]
+    """Its key in RUNNERS, which run records keep."""
+    uses_trainers: ClassVar[bool] = False
+    """Whether jobs run on the inventory's trainers, which bootstrap and verify then cover."""
+    uses_images = False
+    """Whether jobs run in images that are built and pushed to the registry."""
+    is_this_machine = False
+    """Whether jobs run on the control machine."""
+
+    def __init__(self, environment: Environment) -> None:
+        self.environment = environment
+        self.cluster = Cluster(environment)
+        self.home = paths.home() / environment.name
+        """Holds the run folders on this machine, or the copies of remote ones."""
+        self.cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cleanup.close()
+
+    @property
+    @abstractmethod
+    def store(self) -> RunStore:
+        """Where the run records are kept."""
+
+    @abstractmethod
+    def launcher(self, target: Target, progress: Progress, options: Options) -> "Launcher": ...
+
+    @abstractmethod
+    def observe(self, record: Record, with_logs: bool = False) -> Record:
+        """Return the run as it is now. `with_logs` also brings its logs to this machine."""
+
+    @abstractmethod
+    def stop(self, record: Record) -> Record:
+        """Stop the run, giving it its grace time, and return its final record."""
+
+    def check(self, target: Target, offline: bool, has_image: bool) -> list[Finding]:
+        """Return what can be known to be wrong before any host is prepared."""
+        findings = preflight(target.job, target.environment, offline, self.is_this_machine)
+        findings += self.check_inventory()
+        if not has_image and (self.uses_images or self.is_this_machine):
+            findings += check_carried(target.job, target.environment, self.uses_images)
+        return findings
+
+    def check_inventory(self) -> list[Finding]:
+        return list(check_groups(self.environment))
+
+    def start_if_pending(self, record: Record) -> Record:
+        """Start a run whose deploy died after recording it, if this runner can."""
+        return record
+
+    def remote_folder(self, record: Record) -> RemoteFolder | None:
+        """Return the run's folder if it is on another machine."""
+        return None
+
+    def download_code(self, record: Record) -> Path:
+        """Bring the job as it was deployed to this machine, and return its folder."""
+        return self.store.folder(record.id) / "code"
+
+    def download_output(self, record: Record) -> Path:
+        """Bring the run's output to this machine, and return its folder."""
+        return self.store.folder(record.id) / "output"
+
+    def prune(self, older_than: float, dry_run: bool) -> list[str]:
+        """Remove what ended runs have left besides their records and files. Return their ids."""
+        return []
+
+    def wait_for_stop(self, record: Record, extra_seconds: float) -> Record:
+        """Observe a run until it ends or its grace has passed. A final upload is waited for."""
+        deadline = time.monotonic() + self.environment.settings.trainops_grace + extra_seconds
+        while not (record := self.observe(record)).is_final:
+            if time.monotonic() > deadline and not record.is_uploading:
+                break
+            time.sleep(0.1)
+        return record
+
+
+class Launcher(ABC):
+    """The steps of one deploy, which operations/deploy.py calls in the order below."""
+
+    def __init__(
+        self, runner: Runner, target: Target, progress: Progress, options: Options
+    ) -> None:
+        self.runner = runner
+        self.target = target
+        self.job = target.job
+        self.progress = progress
+        self.options = options
+        self.request = target.request(options.image)
+
+    def check(self) -> list[Finding]:
+        return self.runner.check(self.target, offline=False, has_image=bool(self.options.image))
+
+    def find_existing(self) -> Record | None:
+        """Return the run of this name, or else an identical one that is still active."""
+        runner, name = self.runner, self.options.name
+        if name is None:
+            active = map(runner.observe, runner.store.active_runs(self.request.fingerprint))
+            record = next((each for each in active if not each.is_final), None)
+        elif runner.store.has(run_id := names.id_for_name(name)):
+            record = runner.observe(runner.store.load(run_id))
+        else:
+            return None
+        if record is None or record.reason_code == "not_started":
+            return None
+        note = f"Run {record.id} {'has already ended' if record.is_final else 'is already going'}."
+        if record.request.fingerprint != self.request.fingerprint:
+            note += " It was made from other code or settings; use another --name to train anew."
+        self.progress.note(note)
+        self.progress.run = record
+        return record
+
+    @abstractmethod
+    def prepare_image(self, record: Record, stage: Stage) -> None:
+        """Make the image or Python environment that the job runs in, and name it in the record."""
+
+    def reserve(self, record: Record) -> Record | None:
+        """Save the record. If a concurrent deploy got there first, return its run instead."""
+        runner = self.runner
+        with runner.store.locked():
+            if record.launch == 1:
+                concurrent_run = self.find_existing()
+            else:
+                current = runner.observe(runner.store.load(record.id))
+                concurrent_run = current if current.launch >= record.launch else None
+            if concurrent_run is None:
+                self.claim(record)
+                runner.store.save(record)
+        return concurrent_run
+
+    def claim(self, record: Record) -> None:  # noqa: B027
+        """Make the run count as alive until it is submitted. The store is locked meanwhile."""
+
+    @abstractmethod
+    def stage_data(self, record: Record, stage: Stage) -> None:
+        """Put the inputs, and a resumed run's output, where the job will read them."""
+
+    @abstractmethod
+    def plan(self, run_id: str) -> Plan:
+        """Return the processes to start. A dry run calls this with no step before it."""
+
+    @abstractmethod
+    def submit(self, record: Record, plan: Plan) -> Record:
+        """Start the run, and return its record or that of a concurrent deploy that won."""
+
+
+class RemoteLauncher(Launcher):
+    """A launcher with two more stages: `hosts` prepares machines, and `cluster` finds room."""
+
+    @abstractmethod
+    def playbooks(self) -> list[str]:
+        """Return the playbooks that prepare what the job will run on."""
+
+    @abstractmethod
+    def allocate(self, record: Record, stage: Stage) -> None:
+        """Find the job its room, and hold it if that is possible. This comes before the image."""
+
+    @abstractmethod
+    def check_room(self) -> list[Finding]:
+        """Return what `allocate` would find, and hold nothing."""

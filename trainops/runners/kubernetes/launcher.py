@@ -1,0 +1,104 @@
+"""Launches a run on Kubernetes."""
+
+from dataclasses import replace
+from functools import partial
+
+from trainops.errors import Finding, StageError, TrainopsError, raise_on_errors
+from trainops.plan import Plan
+from trainops.progress import Stage
+from trainops.provision.readiness import NPU, SITE
+from trainops.runners import imaging, staging
+from trainops.runners.api import RemoteLauncher
+from trainops.runners.kubernetes import checks, manifests, pod_checks
+from trainops.runners.kubernetes.manifests import SHARED_DIR, Form, Workload
+from trainops.runners.kubernetes.runner import KubernetesRunner
+from trainops.runs.record import Record
+from trainops_supervisor import agent
+
+
+class KubernetesLauncher(RemoteLauncher):
+    runner: KubernetesRunner
+    _form: Form = "jobs"
+    _launch = 1
+    _dependencies: str
+    """A name for the Python and packages in the image."""
+
+    def playbooks(self) -> list[str]:
+        return [SITE, NPU] if self.runner.cluster.npu and self.job.uses_npus else [SITE]
+
+    def check_room(self) -> list[Finding]:
+        try:
+            return checks.check_all(self.runner.kubectl, self.job)[1]
+        except TrainopsError as error:
+            if self.runner.cluster.is_existing:
+                return list(error.findings)
+            # A cluster of our own may be yet to be made.
+            return [replace(finding, severity="warning") for finding in error.findings]
+
+    def allocate(self, record: Record, stage: Stage) -> None:
+        stage.tell("rights, storage and room")
+        if self.options.resume_from:
+            self.runner.remove_if_active(self.options.resume_from)
+        self._form, findings = checks.check_all(self.runner.kubectl, self.job)
+        self.progress.report(findings)
+        record.form, self._launch = self._form, record.launch
+
+    def prepare_image(self, record: Record, stage: Stage) -> None:
+        record.image, self._dependencies = imaging.publish(self.target, stage, self.options.image)
+
+    def reserve(self, record: Record) -> None:
+        """Do nothing: `submit` settles a race by compare-and-swap, so no lock can go stale."""
+
+    def stage_data(self, record: Record, stage: Stage) -> None:
+        job, environment, resume_from = self.job, self.target.environment, self.options.resume_from
+        pod, run_dir = self.runner.storage_pod(record), manifests.run_dir(record.id)
+        marker = pod_checks.passed_marker(self.runner.home, job, environment, self._dependencies)
+        stage.skip("already tried from a pod")
+        if not (marker and marker.exists()):
+            stage.tell("trying storage and tables from a pod")
+            stage.skipped = False
+            raise_on_errors(pod_checks.check_from_pod(pod, job, environment))
+            if marker:
+                marker.parent.mkdir(parents=True, exist_ok=True)
+                marker.touch()
+        if resume_from and resume_from.id != record.id:
+            stage.tell(f"copying the output of {resume_from.id}")
+            stage.skipped = False
+            source = f"{manifests.run_dir(resume_from.id)}/output"
+            is_copied = pod.call(agent.copy_folder, source, f"{run_dir}/output")
+            if not (is_copied or resume_from.store_uri):  # Else it comes back from the store.
+                problem = "its output is no longer on shared storage"
+                raise StageError.at(resume_from.id, problem, "Deploy the job again.")
+        if staging.is_needed(self.target, resume_from):
+            stage.skipped = False
+            start, cache = partial(pod.python, *staging.PROGRAM), f"{SHARED_DIR}/inputs"
+            there = staging.Destination(pod.name, run_dir, cache, start, pod.upload)
+            staging.stage_data(self.target, resume_from, there, stage, self.progress)
+
+    def plan(self, run_id: str) -> Plan:
+        return self.target.plan(self._workload(run_id).layout(self.job.replicas))
+
+    def submit(self, record: Record, plan: Plan) -> Record:
+        settings = self.target.environment.settings
+        claim = f"{settings.trainops_namespace}/{settings.trainops_storage_claim}"
+        record.output_uri = f"pvc://{claim}/runs/{record.id}/output"
+        record.replicas = len(plan.replicas)
+        objects = self._workload(record.id).objects(plan, self.job, str(record.image))
+        self.progress.run = record = self._save_first(record, manifests.as_yaml(objects))
+        return self.runner.start_if_pending(record, is_watched=not self.options.detach)
+
+    def _workload(self, run_id: str) -> Workload:
+        return Workload(self.runner.cluster, run_id, self._launch, self._form)
+
+    def _save_first(self, record: Record, text: str) -> Record:
+        """Save the record with its manifests, or return that of a concurrent deploy that won."""
+        store = self.runner.store
+        is_overtaken = record.launch > 1 and store.load(record.id).launch >= record.launch
+        if is_overtaken or not store.save(record, text):
+            return store.load(record.id)
+        if self.options.name is None and record.launch == 1:
+            first = store.active_runs(self.request.fingerprint)[0]
+            if first.id != record.id:
+                store.discard(record.id)
+                return first
+        return record

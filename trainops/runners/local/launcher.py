@@ -1,0 +1,137 @@
+"""Launches a run as processes on this machine."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+from trainops.errors import InputError
+from trainops.images.bundle_source import BundleSource
+from trainops.images.lock import Lock, this_platform
+from trainops.images.python_env import is_built, lock_for, python_for
+from trainops.plan import Layout, Plan
+from trainops.progress import Progress, Stage
+from trainops.remote.ports import free_ports
+from trainops.runners import run_folder, staging
+from trainops.runners.api import Launcher, Options, Runner
+from trainops.runs.record import Record
+from trainops.runs.secrets import secret_files, secret_variables
+from trainops.runs.services import with_ports
+from trainops.target import Target
+from trainops_supervisor import claims, folder, tree
+
+NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX", "TF_CONFIG")
+
+
+class LocalLauncher(Launcher):
+    _lock: Lock
+    _alive: IO[bytes]
+    _python = Path("python")
+
+    def __init__(
+        self, runner: Runner, target: Target, progress: Progress, options: Options
+    ) -> None:
+        if options.image:
+            raise InputError.at("--image", "this environment runs no images", "Leave it out.")
+        super().__init__(runner, target, progress, options)
+        self.store = runner.store
+
+    def prepare_image(self, record: Record, stage: Stage) -> None:
+        stage.tell("building the Python environment")
+        source = BundleSource.of(self.target.environment)
+        self._lock = lock_for(self.job, this_platform(), source)
+        pins = self._lock.platforms[this_platform()]
+        stage.skipped = is_built(pins)
+        self._python = python_for(pins, source)
+        stage.tell(f"Python {self._lock.wanted.python} with {len(pins.packages)} packages")
+        record.image = f"python-env@sha256:{pins.digest()}"
+
+    def claim(self, record: Record) -> None:
+        run_dir, resume_from = self.store.folder(record.id), self.options.resume_from
+        self._alive = os.fdopen(claims.hold(str(run_dir / "alive")), "rb")
+        self.runner.cleanup.enter_context(self._alive)
+        output = run_dir / "output"
+        if resume_from and resume_from.id != record.id:
+            source = self.store.folder(resume_from.id) / "output"
+            if source.exists() or not resume_from.store_uri:  # Else it comes from the store.
+                shutil.copytree(source, output, symlinks=True)
+        record.output_uri, record.output_dir = output.as_uri(), str(output)
+        run_folder.populate(run_dir, self.job, self._lock)
+
+    def stage_data(self, record: Record, stage: Stage) -> None:
+        if staging.is_needed(self.target, self.options.resume_from):
+            here = staging.Destination.here(self.store.folder(record.id))
+            staging.stage_data(self.target, self.options.resume_from, here, stage, self.progress)
+        else:
+            stage.skip("tables are read in place" if self.job.reads_tables else "no inputs")
+
+    def plan(self, run_id: str) -> Plan:
+        ports = iter(free_ports(sum(self.job.replicas.values())))
+        addresses = {
+            role: [f"127.0.0.1:{next(ports)}" for _ in range(count)]
+            for role, count in self.job.replicas.items()
+        }
+        code, data, output = (
+            f"{self.store.folder(run_id)}/{n}" for n in ("code", "data", "output")
+        )
+        return self.target.plan(Layout(run_id, str(self._python), code, data, output, addresses))
+
+    def submit(self, record: Record, plan: Plan) -> Record:
+        record.state = "starting"
+        self.store.save(record)
+        self.progress.run = record
+        with self._alive:  # The keeper inherits the lock.
+            self._start_keeper(record, plan)
+        return record
+
+    def _start_keeper(self, record: Record, plan: Plan) -> None:
+        launch = self.store.launch(record)
+        environment, services = with_ports(self.target.environment)
+        private = Path(os.environ.get("XDG_RUNTIME_DIR") or "/dev/shm")
+        if not os.access(private, os.W_OK):
+            private = Path(tempfile.gettempdir())
+        secrets_dir = str(private / f"trainops-{secrets.token_hex(8)}")
+        variables = {
+            "PYTHONPATH": f"{launch.run_dir}/runtime",
+            "PYTHONNOUSERSITE": "1",
+            "PATH": f"{self._python.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+            **secret_variables(environment, secrets_dir),
+        }
+        plan = replace(plan, env=variables | plan.env, latest=str(self.store.latest(record.job)))
+        folder.write(launch.plan, plan.as_json() | {"secrets_dir": secrets_dir})
+        request = {
+            "run_dir": launch.run_dir,
+            "launch": launch.number,
+            "replicas": [replica.name for replica in plan.replicas],
+            "services": services,
+            "secrets_dir": secrets_dir,
+            "secret_files": secret_files(environment),
+            "pass_fds": [self._alive.fileno()],
+        }
+        hidden = self.target.environment.secrets
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if name not in NOT_INHERITED and value not in hidden
+        }
+        Path(launch.logs).mkdir(exist_ok=True)
+        with Path(launch.log("supervisor")).open("ab") as log:
+            keeper = subprocess.Popen(
+                [sys.executable, "-m", "trainops_supervisor.keeper"],
+                cwd=f"{launch.run_dir}/runtime",
+                env=inherited | {tree.MARK: launch.run_dir},
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[self._alive.fileno()],
+                start_new_session=True,
+            )
+        assert keeper.stdin is not None
+        with keeper.stdin:
+            keeper.stdin.write(json.dumps(request).encode())

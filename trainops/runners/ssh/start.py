@@ -1,0 +1,93 @@
+"""Starts a run on its hosts: a request file on each, and then one command on the first."""
+
+import secrets
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from trainops.plan import Plan
+from trainops.runners.ssh import commands
+from trainops.runners.ssh.commands import SECRETS_IN_CONTAINER, Toolchain
+from trainops.runners.ssh.placement import Placement
+from trainops.runners.ssh.runner import SshRunner
+from trainops.runs.record import Record
+from trainops.runs.secrets import secret_files, secret_variables
+from trainops.runs.services import with_ports
+from trainops_supervisor import host_agent
+from trainops_supervisor.folder import Json
+
+START_SECONDS = 120
+BROKEN_GRACE_SECONDS = 10
+
+
+def start(
+    runner: SshRunner,
+    record: Record,
+    plan: Plan,
+    placement: Placement,
+    toolchains: Mapping[str, Toolchain],
+) -> None:
+    """Return once the run's own processes hold its cards, or have failed to take them."""
+    run_dir, path = runner.store.run_dir(record.id), f"{commands.secrets_dir(record)}.json"
+    requests = _requests(runner, record, plan, placement, toolchains)
+    runner.on_each(requests, lambda c: c.call(host_agent.write_secret, path, requests[c.name]))
+    connections = [runner.connection(host) for host in record.hosts]
+    hosts = {connection.address: connection.facts for connection in connections}
+    command = commands.on_every_host(hosts, f"{run_dir}/runtime", path)
+    connections[0].call(host_agent.start, command, run_dir, f"{run_dir}/alive")
+    deadline = time.monotonic() + START_SECONDS
+    for connection in connections:  # A host deletes its request once it has its cards.
+        while connection.find(path) and runner.is_alive(record) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        connection.call(host_agent.release, host_agent.CARDS)
+
+
+def _requests(
+    runner: SshRunner,
+    record: Record,
+    plan: Plan,
+    placement: Placement,
+    toolchains: Mapping[str, Toolchain],
+) -> dict[str, Json]:
+    """Return what trainops_supervisor.host reads, for each host."""
+    environment, services = with_ports(runner.environment)
+    run_dir, lead = runner.store.run_dir(record.id), runner.lead(record)
+    secrets_dir = commands.secrets_dir(record)
+    if record.in_docker:
+        secrets_dir = f"{SECRETS_IN_CONTAINER}/secrets"
+    plan = replace(
+        plan,
+        env={"PYTHONNOUSERSITE": "1", **secret_variables(environment, secrets_dir), **plan.env},
+        broken_grace_seconds=BROKEN_GRACE_SECONDS,
+        start_seconds=START_SECONDS,
+    )
+    names = {h: [a.name for a in placement.assignments if a.host == h] for h in record.hosts}
+    tokens = {host: secrets.token_hex(16) for host in record.hosts[1:]}
+    hub = {"address": lead.address, "port": lead.call(host_agent.free_ports, 1)[0]}
+    name = commands.container_name(record)
+    requests, content = {}, plan.as_json() | {"secrets_dir": secrets_dir}
+    for number, host in enumerate(record.hosts):
+        # A spoke keeps its files apart, so that it works the same on shared storage.
+        own = f"{run_dir}/hosts/{number}-{record.launch}" if host in tokens else run_dir
+        facts = runner.connection(host).facts
+        requests[host] = {
+            "host": host,
+            "run": record.id,
+            "run_dir": run_dir,
+            "alive": f"{own}/alive",
+            "cards": placement.cards_on(host),
+            "plan": content,
+            "hub": hub | ({"token": tokens[host]} if host in tokens else {}),
+            "spokes": {} if host in tokens else {t: names[h] for h, t in tokens.items()},
+            "command": commands.keeper(toolchains[host], facts, f"{run_dir}/runtime", name),
+            "in_container": record.in_docker,
+            "keeper": {
+                "run_dir": own,
+                "launch": record.launch,
+                "replicas": names[host],
+                "services": services,
+                "secrets_dir": secrets_dir,
+                "secret_files": secret_files(environment),
+            },
+        }
+    return requests
