@@ -1,7 +1,7 @@
 """An environment: an Ansible inventory, and the settings in its group variables."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from common_io.config import Account
@@ -29,6 +29,10 @@ class Environment:
 
     def path(self, setting: str) -> Path:
         return self.inventory.path(setting)
+
+    def changed(self, **settings: object) -> "Environment":
+        """Return a copy with other values, already typed, for these settings."""
+        return replace(self, settings=self.settings.model_copy(update=settings))
 
     @property
     def secrets(self) -> list[str]:

@@ -1,1 +1,1 @@
-"""What the tasks do: deploy, resume, follow and stop."""
+"""What the tasks do, apart from flags and printing. Start with deploy.py."""

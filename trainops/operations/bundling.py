@@ -1,14 +1,14 @@
 """`invoke bundle`: work out what the environment needs, then make it or check it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from trainops.checks.files import check_lock
 from trainops.config.bundle import Bundle, Need
 from trainops.config.cluster import Cluster
 from trainops.config.job import Job, load_job
-from trainops.errors import Finding, InputError, StageError, TrainopsError, raise_on_errors
+from trainops.errors import Finding, InputError, StageError, TrainopsError
 from trainops.images.bundle_source import BundleSource
 from trainops.operations.tensorboard import pins as tensorboard
 from trainops.paths import locate, shown
@@ -75,7 +75,7 @@ def check_bundle(cluster: Cluster, progress: Progress, request: BundleRequest) -
 
 
 def _optional(cluster: Cluster, bundle: Bundle, wanted: Sequence[Need]) -> list[Need]:
-    """The files that the bundle lacks and can do without."""
+    """Return the files that the bundle lacks and can do without."""
     absent = (need for need in wanted if need.path not in bundle.index.files)
     return [need for need in absent if job_needs.is_at_the_site(need, cluster)]
 
@@ -92,8 +92,9 @@ def _attempt(bundle: Bundle, need: Need, progress: Progress) -> TrainopsError | 
 def _plan(
     cluster: Cluster, progress: Progress, request: BundleRequest
 ) -> tuple[Bundle, list[Need]]:
-    if request.out:
-        cluster = _with_bundle(cluster, Path(request.out).expanduser().absolute())
+    if request.out:  # Having a bundle changes what the hosts need.
+        folder = Path(request.out).expanduser().absolute()
+        cluster = Cluster(cluster.environment.changed(trainops_bundle=str(folder)))
     bundle = Bundle.of(cluster)
     if bundle is None:
         remedy = "Set trainops_bundle to a folder, or give --out DIR."
@@ -116,19 +117,12 @@ def _plan(
 def _open_job(name: str, params: Sequence[str], progress: Progress) -> Job:
     job = load_job(locate(name, "jobs", "job", "--job"), (), params)
     # The rest of a job, such as its data, may be only at the site.
-    for warning in raise_on_errors(check_lock(job)):
-        progress.warn(warning)
+    progress.report(check_lock(job))
     if job.spec.dockerfile:
         problem = "what a Dockerfile of your own fetches is not put in the bundle"
         remedy = "Bring its image to the site's registry, and deploy with --image."
         progress.warn(Finding(job.where("dockerfile"), problem, remedy, "warning"))
     return job
-
-
-def _with_bundle(cluster: Cluster, folder: Path) -> Cluster:
-    """Return the cluster with this bundle set, since that changes what the hosts need."""
-    settings = cluster.settings.model_copy(update={"trainops_bundle": str(folder)})
-    return Cluster(replace(cluster.environment, settings=settings))
 
 
 def _facts(cluster: Cluster, progress: Progress, request: BundleRequest) -> facts.Facts:

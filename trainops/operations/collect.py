@@ -19,7 +19,7 @@ def collect(runner: Runner, record: Record) -> Record:
     if is_missing and record.store_uri:
         _download_from_store(runner.environment, folder, record)
     if record.output_dir != str(folder / "output"):
-        (folder / f"collected-{record.launch}").touch()
+        runner.store.collected_marker(record).touch()
         record.output_dir = str(folder / "output")
     return record
 

@@ -9,7 +9,7 @@ from trainops.images.python_env import make_lock
 
 
 def lock_job(job: Job, platforms: Sequence[str], upgrade: bool) -> tuple[Lock, bool]:
-    """The job's lock, and whether it was changed. Pins that still fit are kept."""
+    """Write job.lock. Return it, and whether it changed. Pins that still fit are kept."""
     raise_on_errors(
         Finding("--platform", f'"{name}" is not a platform', f"Choose {listing(PLATFORMS, 'or')}.")
         for name in platforms

@@ -21,7 +21,7 @@ Chosen = list[tuple[NpuHost, list[int]]]
 
 
 def host_names(environment: "Environment", hosts: str | None = None) -> list[str]:
-    """The hosts in a comma-separated list, or else the group of Ascend hosts."""
+    """Return the hosts in a comma-separated list, or else the group of Ascend hosts."""
     named = list(dict.fromkeys((hosts or "").replace(",", " ").split()))
     if names := named or environment.inventory.groups.get(GROUP):
         return names

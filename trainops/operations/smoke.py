@@ -81,12 +81,9 @@ def _findings(target: Target, options: Options) -> list[Finding]:
 def _shrunk(target: Target, seconds: float) -> Target:
     """Scale the job down. It reads the environment's data, but stores and notifies nothing."""
     job = trial.scaled_down(target.job, list(target.job.replicas))
-    return trial.with_settings(
-        replace(target, job=trial.changed(job, max_time=seconds, expect={})),
-        trainops_grace=min(target.environment.settings.trainops_grace, GRACE_SECONDS),
-        trainops_store="",
-        trainops_webhook="",
-    )
+    grace = min(target.environment.settings.trainops_grace, GRACE_SECONDS)
+    quiet = target.environment.changed(trainops_grace=grace, trainops_store="", trainops_webhook="")
+    return replace(target, environment=quiet, job=trial.changed(job, max_time=seconds, expect={}))
 
 
 def _fault(record: Record, is_cut_short: bool, has_output: bool) -> str | None:
@@ -101,9 +98,8 @@ def _run(target: Target, progress: Progress, store: RunStore) -> Record:
     """Train in a store of its own, so the trial is not among the runs and moves no `latest`."""
     with LocalRunner(target.environment, store) as runner:
         try:
-            return follow(
-                runner, launch(_CpuLauncher(runner, target, progress, Options())), progress
-            )
+            record = launch(_CpuLauncher(runner, target, progress, Options()))
+            return follow(runner, record, progress)
         finally:
             if progress.run:  # Unlike a run, a trial ends with the command that started it.
                 runner.stop(progress.run)

@@ -15,7 +15,7 @@ from trainops.target import Target as Target
 def target_in(
     environment: Environment, sets: Sequence[str] = (), params: Sequence[str] = ()
 ) -> Target:
-    """The default job of an environment that is already open."""
+    """Load the default job of an environment that is already open."""
     path = locate(environment.settings.trainops_job, "jobs", "job", "trainops_job")
     return Target(environment, load_job(path, sets, params), sets, params)
 
@@ -27,7 +27,7 @@ def open_target(
     params: Sequence[str] = (),
     job_home: Path | None = None,
 ) -> Target:
-    """Mistakes in the environment and in the job are raised together."""
+    """Load an environment and a job. Mistakes in both are raised together."""
     findings: list[Finding] = []
     try:
         environment = open_environment(env, sets)

@@ -5,22 +5,15 @@ from dataclasses import replace
 
 from trainops.config.job import Job
 from trainops.config.jobfile import Replicas, Resources, ResourcesByRole
-from trainops.target import Target
 
 
 def changed(job: Job, **keys: object) -> Job:
-    """With other values, already typed, for these keys of job.yml."""
+    """Return the job with other values, already typed, for these keys of job.yml."""
     return replace(job, spec=job.spec.model_copy(update=keys))
 
 
-def with_settings(target: Target, **settings: object) -> Target:
-    environment = target.environment
-    updated = environment.settings.model_copy(update=settings)
-    return replace(target, environment=replace(environment, settings=updated))
-
-
 def scaled_down(job: Job, roles: Sequence[str], gpus: int = 0) -> Job:
-    """One replica of each of these roles, with no NPU and no second try."""
+    """Return the job with one replica of each of these roles, no NPU and no retry."""
     cards = {"gpu": gpus, "npu": 0}
     sizes: dict[str, Resources] = {r: job.resources(r).model_copy(update=cards) for r in roles}
     return changed(
@@ -32,7 +25,7 @@ def scaled_down(job: Job, roles: Sequence[str], gpus: int = 0) -> Job:
 
 
 def not_finite(metrics: Mapping[str, float | None]) -> str | None:
-    """Why these metrics are a failure, if they are. Records hold a NaN as None."""
+    """Say which metric is NaN or infinite, if any is. Records hold those as None."""
     name = next((name for name, value in metrics.items() if value is None), None)
     return name and f"its {name} is NaN or infinite"
 

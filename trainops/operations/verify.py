@@ -48,7 +48,7 @@ class _Session:
 
 
 def verify(cluster: Cluster, only: str | None, npu: bool = False) -> list[str]:
-    """The names of the checks, all passed."""
+    """Run the checks and return their names. Raise if any fails."""
     if npu:
         refuse_no_trainers(cluster)
     probe(cluster, cluster.trainers if npu else cluster.hosts, oldest_python="3.8")

@@ -69,7 +69,7 @@ def _examples() -> Iterator[tuple[str, tuple[bytes, bool]]]:
 
 
 def _ansible_config() -> str:
-    """Our ansible.cfg, with each search path leading to the toolkit, then to the workspace."""
+    """Return our ansible.cfg, with search paths that lead to the toolkit, then the workspace."""
     keys = "|".join(ANSIBLE_SEARCHES)
     ours = (SOURCE / "ansible.cfg").read_text()
     return re.sub(rf"^({keys}) = (.*)$", rf"\1 = {LINK}/\2:\2", ours, flags=re.MULTILINE)

@@ -55,13 +55,13 @@ def runner_of(record: Record, found_by: "Runner") -> "Runner":
 
     On this machine, a run on cards is the SSH runner's, but its record is local.
     """
-    if (found_by.name, record.runner) == ON_HOSTS:
+    if found_by.name == "local" and record.runner == "ssh":
         return found_by.cleanup.enter_context(_create("ssh", found_by.environment))
     return found_by
 
 
 def remember_runs_on_hosts(environment: Environment) -> None:
-    """From now on, `runs` and `last` look on the hosts too."""
+    """Make `runs` and `last` look on the hosts too, from now on."""
     _marker(environment).parent.mkdir(parents=True, exist_ok=True)
     _marker(environment).touch()
 

@@ -21,7 +21,7 @@ def builder_for(target: Target, stage: Stage | None = None) -> Builder:
 
         version = ".".join(wanted_by(job).python.split(".")[:2])
         wheel = wheel_for(cluster, version, cluster.settings.trainops_platform.partition("/")[2])
-    return Builder(job, cluster, wheel, stage.tell if stage else _ignore)
+    return Builder(job, cluster, wheel, stage.tell if stage else lambda _: None)
 
 
 def publish(target: Target, stage: Stage, given: str | None = None) -> tuple[str, str]:
@@ -43,7 +43,3 @@ def _by_digest(target: Target, given: str) -> str:
         remedy = "Give what `invoke push` prints: sha256:… or NAME@sha256:…"
         raise InputError.at("--image", f"{given} is not a digest", remedy)
     return given
-
-
-def _ignore(_: str) -> None:
-    pass

@@ -85,7 +85,7 @@ def stage_data(
     for text in dict.fromkeys(first["warnings"] + reply["warnings"]):
         remedy = "Split it with `invoke artifact.split`, which writes checksums."
         progress.warn(Finding(job.where("inputs"), text, remedy, "warning"))
-    stage.detail = ", ".join(name + " (cached)" * (name in first["cached"]) for name in inputs)
+    stage.detail = ", ".join(f"{n} (cached)" if n in first["cached"] else n for n in inputs)
 
 
 def _describe(target: Target, name: str, destination: Destination, stage: Stage) -> dict[str, str]:

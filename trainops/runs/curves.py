@@ -36,7 +36,7 @@ class Curve:
     points: list[Point] = field(default_factory=list)
 
     def add(self, step: float, value: float) -> None:
-        # A run that resumes goes back to its checkpoint. What came after that is void.
+        # A run that resumes goes back to its checkpoint. The points after that are dropped.
         while self.points and self.points[-1].step >= step:
             self.points.pop()
         self.points.append(Point(step, value))
@@ -44,7 +44,7 @@ class Curve:
             self._thin()
 
     def _thin(self) -> None:
-        """Each stretch of steps keeps its extremes, so that no spike and no NaN is lost."""
+        """Drop points, but keep each stretch's extremes, so that no spike and no NaN is lost."""
         first, *middle, last = self.points
         width = (last.step - first.step) / STRETCHES
         kept = [first]
@@ -79,11 +79,11 @@ class Curves:
 
     @property
     def are_sparse(self) -> bool:
-        """An Estimator may log its loss every 50 steps, and write a summary every 1,000."""
+        """Whether every curve is short. An Estimator logs more often than it summarizes."""
         return all(len(curve.points) < FEW_POINTS for curve in self)
 
     def fill_from(self, logged: "Curves") -> None:
-        """Take the curves that say much more about one of these metrics."""
+        """Take the other's curve of a metric where it has many more points."""
         for key, curve in logged._curves.items():
             own = {k: c for k, c in self._curves.items() if (k[0], k[2]) == (key[0], key[2])}
             if own and len(curve.points) > 2 * max(len(c.points) for c in own.values()):
@@ -104,7 +104,7 @@ def from_events(root: Path) -> Curves:
 
 
 def from_logs(logs: Path, plan: Mapping[str, Any], is_complete: bool) -> Curves:
-    """As in a run's metrics, where replicas report the same thing the earlier one wins."""
+    """Read curves from the logs. Where replicas report the same metric, the earlier one wins."""
     curves = Curves()
     patterns = [(p["marker"], re.compile(p["pairs"])) for p in plan["metric_patterns"]]
     owners: dict[tuple[str, str], str] = {}
@@ -128,7 +128,7 @@ def from_logs(logs: Path, plan: Mapping[str, Any], is_complete: bool) -> Curves:
 
 
 def _marked(texts: Iterable[str], markers: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """The lines that hold a marker, with their numbers."""
+    """Find the lines that hold a marker, with their line numbers."""
     number = 1
     for text in texts:
         counted = 0
@@ -141,7 +141,7 @@ def _marked(texts: Iterable[str], markers: Sequence[str]) -> Iterator[tuple[int,
 def _read(
     line: str, patterns: Sequence[tuple[str, re.Pattern[str]]]
 ) -> tuple[str, dict[str, float]]:
-    """A line's kind, and its numbers.
+    """Return a line's kind and its numbers.
 
     Training and evaluation both report a loss. A marker that is a phrase tells such lines apart.
     """

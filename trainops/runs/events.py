@@ -42,7 +42,7 @@ def event_files(root: Path) -> list[Path]:
 
 
 def begun(path: Path) -> float:
-    """When its first event was written. Names tell only the second, and not all names do."""
+    """Return the time of a file's first event. Its name gives whole seconds at best."""
     with suppress(*MALFORMED):
         first = dict(_fields(next(_records(path), b"")))
         return float(struct.unpack("<d", first.get(EVENT_TIME, b""))[0])
@@ -78,7 +78,7 @@ def _number(value: dict[int, bytes], is_scalar: bool) -> float | None:
 
 
 def _records(path: Path) -> Iterator[bytes]:
-    """Up to one that is still being written, or whose length cannot be trusted."""
+    """Yield records, up to one that is still being written or has a damaged length."""
     with suppress(FileNotFoundError), path.open("rb") as file:
         while len(header := file.read(12)) == 12 and header[8:] == _checksum(header[:8]):
             length = int.from_bytes(header[:8], "little")
@@ -96,7 +96,7 @@ def _checksum(data: bytes) -> bytes:
 
 
 def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each field's number and bytes. An integer comes as eight of them, the lowest first."""
+    """Yield each protobuf field's number and bytes. An integer is eight, little-endian."""
     at = 0
     while at < len(message):
         key, at = _varint(message, at)

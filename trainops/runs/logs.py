@@ -33,11 +33,11 @@ class LogReader:
         )
 
     def skip_to_end(self, but: int = 0) -> None:
-        """But for this many lines of each log."""
+        """Skip what is in the logs now, but for this many last lines of each."""
         self._offsets = {path: _start_of_last(path, but) for path in self.files()}
 
     def read(self, is_complete: bool) -> Iterator[Lines]:
-        """What is new. An unfinished line is left for later unless the logs are complete."""
+        """Yield new lines. An unfinished line is left for later, unless the logs are complete."""
         for source, text in self.texts(is_complete):
             yield Lines(source, text.split("\n"))
 
@@ -70,7 +70,7 @@ def last_lines(path: Path, count: int) -> list[str]:
 
 
 def _start_of_last(path: Path, count: int) -> int:
-    """The offset of the last `count` lines, found from the end."""
+    """Return the offset of the last `count` lines, reading from the end."""
     with path.open("rb") as file:
         end = position = file.seek(0, os.SEEK_END)
         following = b""

@@ -6,14 +6,14 @@ STEP_NAMES = ("step", "global_step")
 
 
 def last_step(record: Record) -> int | None:
-    """The furthest step that the run has reported, under any name."""
+    """Return the furthest step that the run has reported, under any name."""
     steps = [value for name, value in record.metrics.items() if name.lower() in STEP_NAMES]
     known = [int(step) for step in (*steps, record.global_step) if step is not None]
     return max(known, default=None)
 
 
 def describe_metrics(record: Record, with_step: bool = True) -> list[str]:
-    """Each metric once, as in `auc 0.9248`.
+    """Describe each metric once, as in `auc 0.9248`.
 
     TensorFlow repeats `loss` under names such as `loss/loss/total_loss`. Such a name is left out
     unless its value is a new one.

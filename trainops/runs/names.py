@@ -10,7 +10,7 @@ LONGEST = 40
 
 
 def slug(text: str, length: int) -> str:
-    """Lower-case ASCII that starts with a letter."""
+    """Reduce text to lower-case ASCII that starts with a letter."""
     words = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
     return (words if words[:1].isalpha() else f"run-{words}")[:length].strip("-")
 
@@ -20,7 +20,7 @@ def fresh_id(job: str) -> str:
 
 
 def id_for_name(name: str) -> str:
-    """Always the same for one name. A name that is already a valid id is its own."""
+    """Return the id of the run with this name: the name itself, if that is a valid id."""
     if name == slug(name, LONGEST) and name != "last":
         return name
     digest = hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()

@@ -10,12 +10,12 @@ from trainops_supervisor.folder import Json
 
 
 def behind_store(environment: Environment) -> set[str]:
-    """The services that the store's endpoint names."""
+    """Return the services that the store's endpoint names."""
     return _named_in(environment, environment.store.endpoint if environment.store else "")
 
 
 def apart_from_store(environment: Environment) -> set[str]:
-    """The services but those that only the store needs."""
+    """Return all services but those that only the store needs."""
     services = environment.settings.trainops_services
     others = services.keys() - behind_store(environment)
     words = [w for name in others for w in (*services[name].command, *services[name].env.values())]
@@ -25,7 +25,7 @@ def apart_from_store(environment: Environment) -> set[str]:
 def with_ports(
     environment: Environment, names: Collection[str] | None = None
 ) -> tuple[Environment, list[Json]]:
-    """The environment as it is while these services run, and what they need to start.
+    """Give services their ports. Return the environment with those, and how to start each.
 
     By default they are those of a run, which needs the store's only if its outputs go there.
     """
@@ -60,7 +60,7 @@ def with_ports(
 
 
 def _named_in(environment: Environment, text: str) -> set[str]:
-    """The services whose ports the text names, and those that they name in turn."""
+    """Return the services whose ports the text names, and those that they name in turn."""
     services = environment.settings.trainops_services
     found: set[str] = set()
     while new := {name for name in services.keys() - found if f"${{{name}.port}}" in text}:

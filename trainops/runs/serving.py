@@ -15,7 +15,7 @@ from trainops_supervisor.services import Service, ServiceError
 def running(
     environment: Environment, names: Collection[str] | None = None
 ) -> Iterator[Environment]:
-    """Yields the environment with its services up and their ports filled in.
+    """Start the services, and yield the environment with their ports filled in.
 
     The store's are left out unless they are named.
     """
@@ -36,9 +36,9 @@ def running(
             where = environment.where("trainops_services")
             raise InputError.at(where, f"{error}. {said}".strip(), "Fix its command.") from error
         is_over = threading.Event()
-        minder = threading.Thread(target=_keep_alive, args=(services, is_over))
-        minder.start()
-        stack.callback(minder.join)
+        watcher = threading.Thread(target=_keep_alive, args=(services, is_over))
+        watcher.start()
+        stack.callback(watcher.join)
         stack.callback(is_over.set)
         yield environment
 

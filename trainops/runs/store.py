@@ -30,6 +30,15 @@ class RunStore:
     def latest(self, job: str) -> Path:
         return self.root / "latest" / job
 
+    def collected_marker(self, record: Record) -> Path:
+        """Return a file that exists once a remote launch's output has been copied here."""
+        return self.folder(record.id) / f"collected-{record.launch}"
+
+    def with_collected_output(self, record: Record) -> Record:
+        if record.is_final and self.collected_marker(record).exists():
+            record.output_dir = str(self.folder(record.id) / "output")
+        return record
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Lock the store while a run is created or concluded, so that only one command does it."""

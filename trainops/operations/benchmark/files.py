@@ -65,7 +65,7 @@ class Checkpoint:
 
 
 def to_evaluate(lead: Connection, benchmark: Benchmark) -> Checkpoint:
-    """The runbook points resnet_checkpoint at a training's results. The old tool read model_dir."""
+    """Find the newest checkpoint in resnet_checkpoint, or in model_dir as the old tool did."""
     named, model_dir = benchmark.values.resnet_checkpoint, benchmark.values.model_dir
     places = [named] if named else []
     if model_dir.startswith("/"):
@@ -86,7 +86,7 @@ def to_evaluate(lead: Connection, benchmark: Benchmark) -> Checkpoint:
 
 
 def _indexes(place: str) -> Iterator[list[str]]:
-    """A checkpoint's prefix or one of its files, then a folder, then the folder of a log."""
+    """Yield patterns that take `place` for a checkpoint, and then for a folder or a log in it."""
     yield [glob.escape(re.sub(r"\.(index|meta|data-[\d-]+of-\d+)$", "", place)) + ".index"]
     folder = PurePosixPath(place).parent if place.endswith(".log") else place
     yield [f"{glob.escape(str(folder))}/{'*/' * depth}*.index" for depth in range(4)]

@@ -137,7 +137,7 @@ class BenchmarkLauncher(SshLauncher):
 
     @property
     def _own_model_dir(self) -> str:
-        """model_dir, if it is outside the run's folder."""
+        """Return model_dir if it is outside the run's folder, and otherwise nothing."""
         values = self.benchmark.values
         return values.model_dir if values.model_dir[0] == "/" and values.runmode != "eval" else ""
 

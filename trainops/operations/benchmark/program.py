@@ -49,7 +49,7 @@ class Program:
         return cls(Path(path).resolve() if path else None)
 
     def job(self, name: str, ranks: int, benchmark: Benchmark, more: Sequence[str]) -> Job:
-        """The values are parameters, which reach the program as the text they are."""
+        """Return the benchmark as a job. Flags go as parameters, so `${...}` in them stays text."""
         values = benchmark.values
         flags = {"mode": values.runmode} | {key: str(getattr(values, key)) for key in FLAG_KEYS}
         flags |= {} if self.vendor else {"max_steps": str(values.max_steps)}
@@ -95,7 +95,7 @@ class Program:
         return logged * benchmark.values.train_batch_size / VENDOR_BATCH if self.vendor else logged
 
     def misreadings(self, benchmark: Benchmark, cards: Sequence[int]) -> Iterator[Finding]:
-        """Where the vendor's program would not do what the file says. `cards` is by rank."""
+        """Warn where the vendor's program would not do what the file says. `cards` is by rank."""
         if self.vendor:
             for key, (problem, remedy) in self._misread(benchmark, cards).items():
                 problem = f"{self.vendor.name} {problem}"
@@ -129,7 +129,7 @@ class Program:
         return found
 
     def _utilities(self) -> Path | None:
-        """The package benchmark_log, from where the vendor's tree has it."""
+        """Find the package benchmark_log in the vendor's tree."""
         assert self.vendor is not None
         places = (folder / "utils/benchmark_log" for folder in self.vendor.parents)
         return next((place for place in places if place.is_dir()), None)

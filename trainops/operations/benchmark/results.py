@@ -18,7 +18,7 @@ MARKER = "run-id"
 
 
 def open_folder(top: Path, record: Record, logs: Path, names: Mapping[str, str]) -> Path:
-    """While the run goes on, its train_N.log files are links. `names` is by replica."""
+    """Make the result folder, with links to the growing logs. `names` is by replica."""
     moment = record.created.astimezone()
     while _is_anothers(folder := top / f"training_job_{moment:%Y%m%d%H%M%S}", record):
         moment += timedelta(seconds=1)
@@ -30,9 +30,11 @@ def open_folder(top: Path, record: Record, logs: Path, names: Mapping[str, str])
 
 
 def close_folder(folder: Path, record: Record, logs: Path, names: Mapping[str, str]) -> None:
-    """Once the run has ended and its output is here."""
+    """Fill the result folder with the collected output, and replace the links with files."""
     assert record.output_dir is not None
-    shutil.copytree(record.output_dir, folder, True, copy_function=_share, dirs_exist_ok=True)
+    shutil.copytree(
+        record.output_dir, folder, True, copy_function=_link_or_copy, dirs_exist_ok=True
+    )
     verdict = f"{PREFIX} train {'success' if record.state == 'succeeded' else 'failed'}\n"
     seconds = round(sum(stage.seconds for stage in record.stages if stage.name == "run"))
     total = f"{PREFIX} train total time {seconds // 3600}:{seconds // 60 % 60}:{seconds % 60}\n"
@@ -43,7 +45,7 @@ def close_folder(folder: Path, record: Record, logs: Path, names: Mapping[str, s
 
 
 def logged_speed(folder: Path) -> float | None:
-    """Every rank logs the whole job's rate, so one is read. Its first figure holds the warm-up."""
+    """Return the mean rate after the warm-up. Every rank logs the whole job's, so one is read."""
     figures = [float(n) for n in FPS.findall((folder / HW_LOG).read_text(errors="replace"))]
     return statistics.mean(figures[1:] or figures) if figures else None
 
@@ -58,8 +60,8 @@ def _link(path: Path, target: Path) -> None:
     path.symlink_to(target)
 
 
-def _share(source: str, target: str) -> None:
-    """Checkpoints are large, so they are not stored twice where that can be helped."""
+def _link_or_copy(source: str, target: str) -> None:
+    """Hard-link a file if possible, since checkpoints are large."""
     Path(target).unlink(missing_ok=True)
     try:
         os.link(source, target)

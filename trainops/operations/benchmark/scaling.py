@@ -23,7 +23,7 @@ class Row:
 
 
 def compare(ranks: Mapping[str, int], speeds: Mapping[str, float | None]) -> list[Row]:
-    """Both are by size."""
+    """Return a row for each size. Both mappings are by size, such as `8p`."""
     measured = {size: speed for size, speed in speeds.items() if speed}
     base = min(measured, key=ranks.__getitem__, default=None)
     rows = []
@@ -36,7 +36,7 @@ def compare(ranks: Mapping[str, int], speeds: Mapping[str, float | None]) -> lis
 
 
 def plot(rows: Sequence[Row]) -> str:
-    """SVG: two panels of paired bars."""
+    """Draw two panels of paired bars, as SVG."""
     speeds = [(row.images_per_second, row.runbook_images_per_second) for row in rows]
     efficiencies = [(row.efficiency, row.runbook_efficiency) for row in rows]
     width = max(GROUP_WIDTH * len(rows), 220)

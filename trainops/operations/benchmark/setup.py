@@ -25,10 +25,9 @@ class Setup:
     arguments: Sequence[str] = ()
 
     def open_runner(self) -> SshRunner:
-        """It reads no tables, so its hosts get neither the MaxCompute account nor the services."""
-        changes = {"trainops_services": {}, "trainops_docker": self.in_docker}
-        settings = self.environment.settings.model_copy(update=changes)
-        return SshRunner(replace(self.environment, settings=settings, maxcompute=None))
+        """Return a runner with no MaxCompute account and no services: no table is read."""
+        environment = replace(self.environment, maxcompute=None)
+        return SshRunner(environment.changed(trainops_services={}, trainops_docker=self.in_docker))
 
     def assignments(self, hardware: str) -> list[Assignment]:
         """Return the host and card of each rank, from the files alone."""

@@ -138,7 +138,7 @@ def _with_registry(target: Target, flags: OldFlags) -> Target:
             )
             raise InputError.at("--uhub_username", f"there is no password for {user}", remedy)
         changes |= {"trainops_registry_username": user, "trainops_registry_password": password}
-    return trial.with_settings(target, **changes)
+    return replace(target, environment=target.environment.changed(**changes))
 
 
 def _on_tensorflow(job: Job, flags: OldFlags, platform: str, copy: Path) -> Job:

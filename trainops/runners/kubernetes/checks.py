@@ -6,14 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from typing import Any
 
 from trainops.config.job import Job
 from trainops.errors import Finding, listing
 from trainops.remote.kubectl import Kubectl, KubectlError
-from trainops.runners.kubernetes.manifests import Form, choose_form, requirements
-
-Object = dict[str, Any]
+from trainops.runners.kubernetes.manifests import Form, Object, choose_form, requirements
 
 NEEDED = {
     ("", "pods"): ("get", "list", "create", "patch", "delete"),
@@ -34,7 +31,7 @@ FACTORS |= {f"{unit}i": 1024**n for n, unit in enumerate("KMGTP", 1)}
 
 
 def check_all(kubectl: Kubectl, job: Job) -> tuple[Form, list[Finding]]:
-    """Also says which form the manifests take."""
+    """Return the form that the manifests will take, and the findings of all the checks."""
     with ThreadPoolExecutor() as pool:
         others = pool.map(list[Finding], [check_storage(kubectl), check_room(kubectl, job)])
         form = choose_form(kubectl)
@@ -49,9 +46,8 @@ def check_rights(kubectl: Kubectl, form: str) -> Iterator[Finding]:
         "spec": {"namespace": namespace},
     }
     path = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"
-    status = json.loads(kubectl.run("create", "--raw", path, "-f-", stdin=json.dumps(review)))[
-        "status"
-    ]
+    reply = kubectl.run("create", "--raw", path, "-f-", stdin=json.dumps(review))
+    status = json.loads(reply)["status"]
 
     def is_allowed(group: str, resource: str, verb: str) -> bool:
         wanted = {"apiGroups": group, "resources": resource, "verbs": verb}
@@ -74,10 +70,8 @@ def check_rights(kubectl: Kubectl, form: str) -> Iterator[Finding]:
 
 def check_storage(kubectl: Kubectl) -> Iterator[Finding]:
     environment = kubectl.cluster.environment
-    name, where = (
-        environment.settings.trainops_storage_claim,
-        environment.where("trainops_storage_claim"),
-    )
+    name = environment.settings.trainops_storage_claim
+    where = environment.where("trainops_storage_claim")
     claim = kubectl.get("persistentvolumeclaim", name)
     if claim is None:
         remedy = "Name a claim in trainops_storage_claim, or set trainops_storage_class."
@@ -113,9 +107,8 @@ def check_room(kubectl: Kubectl, job: Job) -> Iterator[Finding]:
     }
     for pod in (pod for pod in pods if pod["spec"].get("nodeName") in free):
         for container in pod["spec"]["containers"]:
-            free[pod["spec"]["nodeName"]].subtract(
-                amounts(container["resources"].get("requests", {}))
-            )
+            requests = container["resources"].get("requests", {})
+            free[pod["spec"]["nodeName"]].subtract(amounts(requests))
     if left_over := place(wanted, list(free.values())):
         yield Finding(
             where,
@@ -127,7 +120,7 @@ def check_room(kubectl: Kubectl, job: Job) -> Iterator[Finding]:
 
 
 def place(wanted: list[tuple[str, Counter[str]]], free: list[Counter[str]]) -> list[str]:
-    """The replicas that fit nowhere. Those with accelerators are placed first, then the largest."""
+    """Return the replicas that fit on no node. Those with accelerators go first, then the large."""
 
     def difficulty(replica: tuple[str, Counter[str]]) -> tuple[int, int, int]:
         asked = replica[1]
@@ -144,7 +137,7 @@ def place(wanted: list[tuple[str, Counter[str]]], free: list[Counter[str]]) -> l
 
 
 def amounts(quantities: Mapping[str, str]) -> Counter[str]:
-    """In thousandths, which keeps cores whole."""
+    """Parse Kubernetes quantities into thousandths, so that cores are whole numbers."""
     parsed: Counter[str] = Counter()
     for name, text in quantities.items():
         if match := re.fullmatch(r"([\d.]+(?:e\d+)?)(m|[kKMGTP]i?|)", text):

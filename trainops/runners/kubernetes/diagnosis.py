@@ -3,11 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from trainops.runners.kubernetes.manifests import INDEX_LABELS, ROLE_LABEL
-
-Object = dict[str, Any]
+from trainops.runners.kubernetes.manifests import INDEX_LABELS, ROLE_LABEL, Object
 
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 NEVER_PULLS = re.compile(r"(?i)not found|manifest unknown|denied|unauthorized|invalid|40[13]|x509")
@@ -48,9 +45,7 @@ def stuck(pods: list[Object], events: list[Object], may_wait: bool) -> Iterator[
                 is_fatal = NEVER_PULLS.search(re.sub(r"[0-9a-f]{64}", "", said)) is not None
                 yield PodProblem("image_pull", name, problem, is_fatal)
             elif reason == "CreateContainerConfigError":
-                yield PodProblem(
-                    _missing(said), name, f"{name} cannot start: {said}", "not found" in said
-                )
+                yield _cannot_start(name, said)
         for condition in pod["status"].get("conditions", []):
             if (condition["type"], condition["status"]) == ("PodScheduled", "False"):
                 said = condition.get("message", "").partition(" preemption:")[0]
@@ -61,11 +56,8 @@ def stuck(pods: list[Object], events: list[Object], may_wait: bool) -> Iterator[
         said, subject = event.get("message", ""), event["involvedObject"]
         # A Secret that is missing from a volume shows nowhere else.
         if event["reason"] == "FailedMount" and subject.get("uid") in pending:
-            name = replica_of(pending[subject["uid"]])
             if "timed out waiting" not in said:
-                yield PodProblem(
-                    _missing(said), name, f"{name} cannot start: {said}", "not found" in said
-                )
+                yield _cannot_start(replica_of(pending[subject["uid"]]), said)
         elif event["reason"] in ("FailedCreate", "FailedCreatePod"):
             is_fatal = not (may_wait and "quota" in said)
             yield PodProblem("refused", subject["name"], f"no pod can be made: {said}", is_fatal)
@@ -98,5 +90,6 @@ def _containers(pod: Object) -> list[Object]:
     return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
 
 
-def _missing(said: str) -> str:
-    return "missing_secret" if "secret" in said.lower() else "mount_failed"
+def _cannot_start(name: str, said: str) -> PodProblem:
+    code = "missing_secret" if "secret" in said.lower() else "mount_failed"
+    return PodProblem(code, name, f"{name} cannot start: {said}", is_fatal="not found" in said)

@@ -46,6 +46,5 @@ def passed_marker(folder: Path, job: Job, environment: Environment, python: str)
     pod = {"trainops_storage_claim", "trainops_pod_patch", "trainops_node_selector"}
     place = {"trainops_namespace", "trainops_kube_context", "trainops_common_io", *pod}
     inputs = [python, tables, environment.maxcompute, settings.model_dump(include=place)]
-    return (
-        folder / "checked" / hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
-    )
+    digest = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+    return folder / "checked" / digest

@@ -51,13 +51,8 @@ class ClusterStore(RunStore):
         """Return the record as this command last read or wrote it."""
         if run_id not in self._maps and not self.has(run_id):
             raise InputError.at(run_id, "its record has been deleted", "Deploy the job again.")
-        record = parse(self._maps[run_id]["data"]["run.json"], f"configmap {_name(run_id)}")
-        copy = self.folder(run_id) / "output"
-        record.output_dir = str(copy) if record.is_final and self.is_collected(record) else None
-        return record
-
-    def is_collected(self, record: Record) -> bool:
-        return (self.folder(record.id) / f"collected-{record.launch}").exists()
+        text = self._maps[run_id]["data"]["run.json"]
+        return self.with_collected_output(parse(text, f"configmap {_name(run_id)}"))
 
     def active_runs(self, fingerprint: str) -> list[Record]:
         """Return them oldest first, in an order that every command agrees on."""

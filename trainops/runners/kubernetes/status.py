@@ -10,6 +10,7 @@ from trainops.runners.kubernetes.manifests import LAUNCH_LABEL, RUN_LABEL, Objec
 from trainops.runs.record import Record, now
 
 STEADY_SECONDS = 3
+FINAL_CONDITIONS = {"Failed", "Complete", "Succeeded"}
 
 
 @dataclass(frozen=True)
@@ -46,16 +47,11 @@ def get_status(kubectl: Kubectl, record: Record) -> LaunchStatus:
         found = [PodProblem("queued", "supervisor", "no pod has been made for it yet", False)]
     problem = max(found, key=lambda problem: problem.is_fatal, default=None)
     ends = [endings(owner) for owner in owners]
-    return LaunchStatus(
-        pods, problem, all(ends) or any("Failed" in end for end in ends), STEADY_SECONDS
-    )
+    is_gone = all(ends) or any("Failed" in end for end in ends)
+    return LaunchStatus(pods, problem, is_gone, STEADY_SECONDS)
 
 
 def endings(owner: Object) -> set[str]:
-    """Those of a Job's or TFJob's conditions that are final."""
+    """Return those of a Job's or TFJob's conditions that are final."""
     conditions = owner.get("status", {}).get("conditions") or []
-    return {c["type"] for c in conditions if c["status"] == "True"} & {
-        "Failed",
-        "Complete",
-        "Succeeded",
-    }
+    return {c["type"] for c in conditions if c["status"] == "True"} & FINAL_CONDITIONS

@@ -26,7 +26,8 @@ def allocate(runner: SshRunner, choose: Callable[[], Placement], run_id: str) ->
 
 def place(runner: SshRunner, job: Job, resume_from: Record | None, progress: Progress) -> Placement:
     """Choose hosts and cards. A run that is resumed stays where its checkpoints are."""
-    hosts = resume_from.hosts if resume_from and resume_from.hosts else runner.pool.hosts
+    old_hosts = resume_from.hosts if resume_from else []
+    hosts = old_hosts or runner.pool.hosts
     needs = {(role, index): job.resources(role).npu or 0 for role, index in job.slots()}
     if not any(needs.values()):
         hosts = hosts[: len(needs)]
@@ -45,9 +46,7 @@ def place(runner: SshRunner, job: Job, resume_from: Record | None, progress: Pro
     surveys = survey(runner.environment, hosts)
     taken = holders(runner, surveys)
     placement = on_cards(needs, surveys, taken, 1 if needs_one_host else len(hosts))
-    if placement is None or (
-        resume_from and resume_from.hosts and placement.hosts[0] != resume_from.hosts[0]
-    ):
+    if placement is None or (old_hosts and placement.hosts[0] != old_hosts[0]):
         raise InputError(_no_room(job, sum(needs.values()), surveys, taken))
     return placement
 
@@ -80,12 +79,10 @@ def describe(placement: Placement) -> str:
 def _take(runner: SshRunner, placement: Placement, run_id: str) -> bool:
     """Take all the cards or none. Hosts go in one order, so one of two competing runs wins."""
     for host in sorted(placement.surveys):
-        if not runner.connection(host).call(
-            host_agent.take_cards, placement.cards_on(host), run_id
-        ):
-            runner.on_each(
-                placement.surveys, lambda c: c.call(host_agent.release, host_agent.CARDS)
-            )
+        cards = placement.cards_on(host)
+        if not runner.connection(host).call(host_agent.take_cards, cards, run_id):
+            for other in placement.surveys:
+                runner.connection(other).call(host_agent.release, host_agent.CARDS)
             return False
     return True
 

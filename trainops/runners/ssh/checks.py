@@ -13,14 +13,11 @@ from trainops.runners.ssh.runner import SshRunner
 
 def check_hosts(runner: SshRunner, placement: Placement) -> list[Finding]:
     findings, home = [], runner.store.connection
+    work_dir = home.facts.work_dir
     for host, facts in runner.on_each(placement.hosts, lambda host: host.facts).items():
-        if facts.work_dir != home.facts.work_dir:
-            problem = (
-                f"would keep runs in {facts.work_dir}, and {home.name} in {home.facts.work_dir}"
-            )
-            remedy = (
-                "Set trainops_work_dir to an absolute path that the login user can write on all."
-            )
+        if facts.work_dir != work_dir:
+            problem = f"would keep runs in {facts.work_dir}, and {home.name} in {work_dir}"
+            remedy = "Set trainops_work_dir to an absolute path that is writable on every host."
             findings.append(Finding(host, problem, remedy))
         if len(placement.hosts) == 1:
             continue

@@ -18,7 +18,7 @@ from trainops.runners.ssh.commands import Toolchain
 from trainops.runners.ssh.connection import Connection
 from trainops.runners.ssh.placement import Placement
 from trainops.runners.ssh.runner import SshRunner
-from trainops.runners.ssh.start import start
+from trainops.runners.ssh.start import host_requests, start
 from trainops.runners.ssh.toolchain import ProgramSpec, Toolchains
 from trainops.runs.record import Record
 from trainops.target import Target
@@ -128,7 +128,9 @@ class SshLauncher(RemoteLauncher):
         record.state = "starting"
         self.store.save(record)
         self.progress.run = record
-        start(self.runner, record, plan, self.toolchains.placement, self._by_host)
+        placement = self.toolchains.placement
+        requests = host_requests(self.runner, record, plan, placement, self._by_host)
+        start(self.runner, record, requests)
         return record
 
     def _use(self, placement: Placement) -> Toolchains:

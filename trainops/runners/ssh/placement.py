@@ -112,9 +112,7 @@ def on_cards(
             }
             free = dict([(n, cards) for n, cards in offers.items() if cards is not None][:count])
             if len(free) == count and (assignments := _assign(needs, ranked, free, surveys, taken)):
-                return Placement(
-                    assignments, {each.host: surveys[each.host] for each in assignments}
-                )
+                return Placement(assignments, {a.host: surveys[a.host] for a in assignments})
     return None
 
 

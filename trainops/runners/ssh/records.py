@@ -64,9 +64,7 @@ class HostStore(RunStore):
         if text is None:
             raise InputError.at(run_id, "its record has been deleted", "Deploy the job again.")
         record = parse(text, f"{self.connection.name}:{self.run_dir(run_id)}/run.json")
-        if record.is_final and (self.folder(run_id) / f"collected-{record.launch}").exists():
-            record.output_dir = str(self.folder(run_id) / "output")
-        return record
+        return self.with_collected_output(record)
 
     @contextmanager
     def _fetched(self, ids: Sequence[str]) -> Iterator[None]:

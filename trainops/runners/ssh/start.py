@@ -20,16 +20,9 @@ START_SECONDS = 120
 BROKEN_GRACE_SECONDS = 10
 
 
-def start(
-    runner: SshRunner,
-    record: Record,
-    plan: Plan,
-    placement: Placement,
-    toolchains: Mapping[str, Toolchain],
-) -> None:
+def start(runner: SshRunner, record: Record, requests: Mapping[str, Json]) -> None:
     """Return once the run's own processes hold its cards, or have failed to take them."""
     run_dir, path = runner.store.run_dir(record.id), f"{commands.secrets_dir(record)}.json"
-    requests = _requests(runner, record, plan, placement, toolchains)
     runner.on_each(requests, lambda c: c.call(host_agent.write_secret, path, requests[c.name]))
     connections = [runner.connection(host) for host in record.hosts]
     hosts = {connection.address: connection.facts for connection in connections}
@@ -42,7 +35,7 @@ def start(
         connection.call(host_agent.release, host_agent.CARDS)
 
 
-def _requests(
+def host_requests(
     runner: SshRunner,
     record: Record,
     plan: Plan,

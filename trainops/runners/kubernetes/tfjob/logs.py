@@ -14,7 +14,7 @@ from typing import Self
 
 from trainops.remote.kubectl import Kubectl
 from trainops.runners.kubernetes import diagnosis
-from trainops.runners.kubernetes.diagnosis import Object
+from trainops.runners.kubernetes.manifests import Object
 from trainops.runs.logs import Lines
 
 LAST_LINES_SECONDS = 30

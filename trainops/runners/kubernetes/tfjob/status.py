@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from trainops.remote.kubectl import Kubectl
 from trainops.runners.kubernetes import diagnosis
-from trainops.runners.kubernetes.diagnosis import Object, PodProblem
+from trainops.runners.kubernetes.diagnosis import PodProblem
+from trainops.runners.kubernetes.manifests import Object
 
 QUEUED_SECONDS = 10
 
