@@ -7,6 +7,7 @@ from ipaddress import IPv4Address
 
 from trainops.config.cluster import Cluster
 from trainops.config.environment import Environment
+from trainops.config.role_variables import check_role_variables
 from trainops.errors import Finding, did_you_mean, listing
 
 GROUPS = ("control_plane", "workers", "header", "registry", "npu", "trainers", "retired")
@@ -18,7 +19,9 @@ def check_cluster(cluster: Cluster, is_needed: bool = False) -> list[Finding]:
     return findings + [f for check in (_hosts, _ranges, _registry, _files) for f in check(cluster)]
 
 
-def check_groups(environment: Environment) -> Iterator[Finding]:
+def check_names(environment: Environment) -> Iterator[Finding]:
+    """Warn of misspelt groups and role variables."""
+    yield from check_role_variables(environment)
     for group in sorted(environment.inventory.groups.keys() - {*GROUPS, "all", "ungrouped"}):
         if hint := did_you_mean(group, GROUPS):
             problem = f"no role is played by the group {group}"
@@ -30,7 +33,7 @@ def _shape(cluster: Cluster, is_needed: bool) -> Iterator[Finding]:
     settings, where = cluster.settings, cluster.environment.where
     count = len(cluster.control_plane)
     groups = cluster.environment.inventory.groups
-    yield from check_groups(cluster.environment)
+    yield from check_names(cluster.environment)
     if cluster.is_existing and (cluster.nodes or cluster.retired):
         yield Finding(
             where("trainops_kube_context"),

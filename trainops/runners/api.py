@@ -11,7 +11,7 @@ from trainops import paths
 from trainops.checks.bundle import check_carried
 from trainops.checks.preflight import preflight
 from trainops.config.cluster import Cluster
-from trainops.config.cluster_checks import check_groups
+from trainops.config.cluster_checks import check_names
 from trainops.config.environment import Environment
 from trainops.errors import Finding
 from trainops.plan import Plan
@@ -85,7 +85,7 @@ class Runner(ABC):
         return findings
 
     def check_inventory(self) -> list[Finding]:
-        return list(check_groups(self.environment))
+        return list(check_names(self.environment))
 
     def start_if_pending(self, record: Record) -> Record:
         """Start a run whose deploy died after recording it, if this runner can."""
