@@ -178,9 +178,9 @@ class Bundle:
         return None
 
 
-def minio_path(platform: str) -> str:
-    """`platform` is as in a job's lock."""
-    return f"programs/{'arm64' if platform.endswith('aarch64') else 'amd64'}/minio"
+def service_program_path(name: str, platform: str) -> str:
+    """Where a bundle keeps a program that a service runs. `platform` is as in a job's lock."""
+    return f"programs/{'arm64' if platform.endswith('aarch64') else 'amd64'}/{name}"
 
 
 @contextmanager

@@ -25,6 +25,8 @@ from trainops_store.account import Account
 from trainops_store.errors import StoreError
 from trainops_supervisor import tree
 
+# `invoke bundle` reads this, and carries each program from its conda-forge package.
+BUNDLED_PROGRAMS = {"minio": "minio-server"}
 START_SECONDS = 90
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from trainops.config.bundle import Bundle, minio_path
+from trainops.config.bundle import Bundle, service_program_path
 from trainops.images.lock import this_platform
 from trainops.lab import layout
 from trainops_store import transfer
@@ -19,7 +19,7 @@ BUCKETS = ("samples", "scratch", "runs")
 
 
 def program(bundle: Path | None = None) -> Path:
-    if bundle and (own := Bundle(bundle).runnable(minio_path(this_platform()))):
+    if bundle and (own := Bundle(bundle).runnable(service_program_path("minio", this_platform()))):
         return own
     path = layout.cache() / "minio" / "bin" / "minio"
     if not path.exists():

@@ -1,10 +1,12 @@
 """What a bundle must hold so that jobs are built and run with no internet."""
 
+import ast
 from collections.abc import Iterator, Sequence
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
-from trainops.config.bundle import Need, minio_path
+from trainops.config.bundle import Need, service_program_path
 from trainops.config.cluster import Cluster, Image
 from trainops.config.job import Job
 from trainops.config.pool import Pool
@@ -15,8 +17,6 @@ from trainops.images.registry import Registry
 from trainops.provision import image_archives, programs
 from trainops.provision.facts import Facts
 from trainops.provision.image_references import Reference
-
-LOCAL_STORE = "trainops.lab.local_store"
 
 
 def control_platforms(facts: Facts) -> set[str]:
@@ -31,11 +31,31 @@ def of_jobs(cluster: Cluster, facts: Facts, jobs: Sequence[Job], in_images: bool
     needs = [need for job in jobs for need in _pythons(job, training, control)]
     if in_images:
         needs += [need for job in jobs for need in _base_image(job, cluster)]
-    services = cluster.settings.trainops_services.values()
-    if jobs and any(LOCAL_STORE in service.command for service in services):
-        make = partial(programs.copy_from_conda_forge, "minio-server", "minio")
-        needs += [Need(minio_path(each), {}, partial(make, each)) for each in control]
+    if not jobs:
+        return needs
+    for service in cluster.settings.trainops_services.values():
+        for name, package in bundled_programs(service.command).items():
+            make = partial(programs.copy_from_conda_forge, package, name)
+            needs += [Need(service_program_path(name, p), {}, partial(make, p)) for p in control]
     return needs
+
+
+def bundled_programs(command: Sequence[str]) -> dict[str, str]:
+    """The programs that a service needs, each with its conda-forge package.
+
+    A service that runs as `python -m MODULE` lists them in that module's BUNDLED_PROGRAMS. The
+    module is read, not run.
+    """
+    try:
+        spec = find_spec(command[command.index("-m") + 1])
+        statements = ast.parse(Path(str(spec and spec.origin)).read_bytes()).body
+    except (ValueError, IndexError, ImportError, OSError, SyntaxError):
+        return {}  # It is not a module of this Python.
+    for statement in statements:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id="BUNDLED_PROGRAMS")], value=value):
+                return dict(ast.literal_eval(value))
+    return {}
 
 
 def locked(lock: Lock, platform: str, name: str) -> Need:
