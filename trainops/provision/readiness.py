@@ -1,7 +1,8 @@
-"""A quick way to know that a bootstrap would change nothing.
+"""Skip the playbooks when nothing that they depend on has changed since they last ran.
 
-After a playbook has found or left everything in order, we note a digest of the inventory, the
-roles, and a few vital signs from each host and the cluster. Any change shows in it.
+After a playbook has found or left everything in order, a digest is saved. It covers the inventory,
+the playbooks, roles and plugins, this package, and a few quick probes of each host and the cluster.
+Drift that the probes miss, such as a removed package, is found only by running the playbook.
 """
 
 import hashlib
@@ -20,15 +21,16 @@ from trainops.remote.ssh import Ssh, write_private
 from trainops.runs.secrets import secret_files
 
 # Needs no root. Its output only has to be the same each time.
-VITAL_SIGNS = """
+NODE_PROBE = """
 systemctl show --property=ActiveState,UnitFileState containerd docker kubelet trainops-pod-network
 stat -c '%n %Y' /etc/trainops/* /etc/containerd/config.toml /etc/docker/daemon.json \
-  /etc/docker/certs.d/*/* /etc/cni/net.d/* /usr/bin/kubelet ~/.odps_config.ini
+  /etc/docker/certs.d/*/* /etc/cni/net.d/* /usr/bin/kubelet ~/.odps_config.ini \
+  /etc/sysctl.d/90-trainops.conf /var/lib/kubelet/config.yaml
 findmnt --noheadings --output SOURCE "$0"
 PATH=$PATH:/usr/sbin:/sbin ip route show proto 117
 cat /proc/sys/net/ipv4/ip_forward /proc/swaps
 """
-TRAINER_SIGNS = """
+TRAINER_PROBE = """
 systemctl show --property=ActiveState,UnitFileState docker
 stat -c '%n %Y' /etc/trainops/* /etc/docker/daemon.json /etc/hccn.conf /etc/ascend_install.info \
   /usr/local/Ascend/* /usr/local/Ascend/*/version.info ~/.ssh/trainops/* ~/.ssh/authorized_keys
@@ -38,30 +40,30 @@ SITE, NPU = "site.yml", "npu.yml"
 
 
 def is_ready(cluster: Cluster, playbook: str = SITE) -> bool:
-    note = _note(cluster, playbook)
+    saved = _digest_file(cluster, playbook)
     try:
-        return note.exists() and note.read_text() == _digest(cluster, playbook)
+        return saved.exists() and saved.read_text() == _digest(cluster, playbook)
     except TrainopsError:
         return False
 
 
 def remember_ready(cluster: Cluster, playbook: str = SITE) -> None:
-    write_private(_note(cluster, playbook), _digest(cluster, playbook).encode())
+    write_private(_digest_file(cluster, playbook), _digest(cluster, playbook).encode())
 
 
-def _note(cluster: Cluster, playbook: str) -> Path:
+def _digest_file(cluster: Cluster, playbook: str) -> Path:
     return paths.home() / cluster.environment.name / f"ready-{playbook.removesuffix('.yml')}"
 
 
 def _digest(cluster: Cluster, playbook: str) -> str:
     storage = cluster.settings.trainops_storage_path
     hosts = cluster.hosts if playbook == SITE else cluster.trainers
-    script = VITAL_SIGNS if playbook == SITE else TRAINER_SIGNS
+    script = NODE_PROBE if playbook == SITE else TRAINER_PROBE
     links = [Ssh.to(cluster.environment, host) for host in hosts]
     with ThreadPoolExecutor(PARALLEL) as pool:
-        signs = pool.map(lambda ssh: ssh.attempt("sh", "-c", script, storage).stdout, links)
+        outputs = pool.map(lambda ssh: ssh.attempt("sh", "-c", script, storage).stdout, links)
         objects = _objects(cluster) if playbook == SITE and cluster.exists else ""
-        parts = [_variables(cluster), *map(_roles, paths.layers()), objects, *map(bytes.hex, signs)]
+        parts = [_variables(cluster), _code(), objects, *map(bytes.hex, outputs)]
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
 
 
@@ -89,9 +91,13 @@ def _variables(cluster: Cluster) -> list[object]:
     return [inventory.groups, own, settings, secret_files(cluster.environment)]
 
 
-def _roles(layer: Path) -> str:
-    files = (
-        path for part in ("playbooks", "roles", "plugins") for path in (layer / part).rglob("*")
-    )
-    kept = (path for path in files if path.is_file() and path.suffix != ".pyc")
-    return digest(layer, sorted(path.relative_to(layer) for path in kept))
+def _code() -> list[str]:
+    """A digest of each folder that decides what the playbooks do."""
+    parts = ("playbooks", "roles", "plugins")
+    folders = [Path(__file__).parent, *(layer / part for layer in paths.layers() for part in parts)]
+    return [digest(folder, _files_in(folder)) for folder in folders]
+
+
+def _files_in(folder: Path) -> list[Path]:
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return sorted(path.relative_to(folder) for path in files if "__pycache__" not in path.parts)
