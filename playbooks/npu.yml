@@ -33,20 +33,20 @@
     - name: Upgrade the software
       ansible.builtin.import_role: {name: npu_software, tasks_from: install}
       tags: [npu_software]
-      when: npu_plan.is_disruptive
+      when: trainops_npu_plan.is_disruptive
 
     - name: Change the cards' addresses
       ansible.builtin.import_role: {name: npu_network}
       tags: [npu_network]
-      when: npu_plan.is_disruptive
+      when: trainops_npu_plan.is_disruptive
 
 - name: Add what is still missing
   hosts: npu:!retired
   become: true
   any_errors_fatal: true
   roles:
-    - {role: npu_software, tags: [npu_software], when: not npu_plan.is_disruptive}
-    - {role: npu_network, tags: [npu_network], when: not npu_plan.is_disruptive}
+    - {role: npu_software, tags: [npu_software], when: not trainops_npu_plan.is_disruptive}
+    - {role: npu_network, tags: [npu_network], when: not trainops_npu_plan.is_disruptive}
     - {role: npu_node, tags: [npu_node]}
 
 - name: Add what the workspace wants

@@ -3,10 +3,10 @@
 from typing import Any
 
 from trainops.provision.addons import ensure_addons
-from trainops.provision.plugin import Action
+from trainops.provision.plugin import Action, changed
 
 
 class ActionModule(Action):
     def act(self) -> dict[str, Any]:
         changes = ensure_addons(self.cluster, self.args["what"], self.is_check_mode)
-        return {"changed": bool(changes), "diff": {"prepared": "\n".join(changes)}}
+        return changed(changes)

@@ -6,7 +6,7 @@ from trainops.images.wheels import requirements_of
 from trainops.provision.common_io import packages_for
 from trainops.provision.common_io_interpreter import Interpreter
 from trainops.provision.common_io_wheels import choose
-from trainops.provision.plugin import Action
+from trainops.provision.plugin import Action, changed
 
 # Ours loads pyodps and Arrow only when a table is opened, so its bare import proves too little.
 PROOFS = {"vendor": ["common_io"], "trainops": ["common_io", "common_io.remote", "pyarrow"]}
@@ -30,4 +30,4 @@ class ActionModule(Action):
             self.module("trainops_common_io", sha256=wheel.sha256, **sent, **common)
         before = interpreter.installed.get("wheel")
         change = f"replace {before} with" if before else "install"
-        return {"changed": True, "diff": {"prepared": f"{name}: {change} {wheel.name}"}}
+        return changed([f"{name}: {change} {wheel.name}"])

@@ -3,10 +3,11 @@
 from typing import Any
 
 from trainops.provision import site
-from trainops.provision.plugin import Action
+from trainops.provision.plugin import Action, warned
 
 
 class ActionModule(Action):
     def act(self) -> dict[str, Any]:
-        site.refuse_mistakes(self.cluster)
-        return {"ansible_facts": {"trainops": site.shared_variables(self.cluster)}}
+        warnings = site.check_inventory(self.cluster)
+        facts = {"trainops": site.shared_variables(self.cluster)}
+        return {"ansible_facts": facts, "warnings": warned(warnings)["warnings"]}

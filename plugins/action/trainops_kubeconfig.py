@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from trainops.provision.plugin import Action
+from trainops.provision.plugin import Action, changed
 from trainops.remote.kubectl import fetch_kubeconfig
 
 
 class ActionModule(Action):
     def act(self) -> dict[str, Any]:
-        return {"changed": fetch_kubeconfig(self.cluster, self.args["host"], self.is_check_mode)}
+        if not fetch_kubeconfig(self.cluster, self.args["host"], self.is_check_mode):
+            return {}
+        return changed([f"write {self.cluster.kubeconfig}"])

@@ -1,27 +1,23 @@
-"""Give the roles what a host lacks, as the fact `npu_plan`, or refuse what is not allowed.
-
-With `rebooting`, it also demands leave to reboot. With `patience`, it demands working cards, and
-waits that many seconds for them.
-"""
+"""Set the fact `trainops_npu_plan` to what a host lacks, or refuse what is not allowed."""
 
 import time
 from typing import Any
 
 from trainops.errors import StageError
 from trainops.provision.npu.action import NpuAction
+from trainops.provision.plugin import fact, warned
 
 
 class ActionModule(NpuAction):
     def act(self) -> dict[str, Any]:
         plan = self.look()
-        if self.args.get("rebooting"):
+        if self.args["rebooting"]:
             plan.refuse_unallowed_reboot()
-        if "patience" in self.args:
-            deadline = time.monotonic() + int(self.args["patience"])
+        if self.args["wait_seconds"] is not None:
+            deadline = time.monotonic() + self.args["wait_seconds"]
             while plan.state.troubles and time.monotonic() < deadline:
                 time.sleep(3)
                 plan = self.look()
             if plan.state.troubles:
                 raise StageError(*plan.state.troubles)
-        warnings = [f"{one.where}: {one.problem}. {one.remedy}" for one in plan.warnings]
-        return {"ansible_facts": {"npu_plan": plan.for_roles()}, "warnings": warnings}
+        return fact("trainops_npu_plan", plan.for_roles()) | warned(plan.warnings)

@@ -5,6 +5,7 @@ from typing import Any
 from trainops.provision import pinned
 from trainops.provision.npu import python_packages
 from trainops.provision.npu.action import NpuAction
+from trainops.provision.plugin import changed
 
 
 class ActionModule(NpuAction):
@@ -22,4 +23,4 @@ class ActionModule(NpuAction):
                 archives=[self.send(file) for file in files],
             )
         names = [*settings.npu_python_packages, *(adapter.name for adapter in plan.adapters)]
-        return {"changed": True, "diff": {"prepared": f"{settings.interpreter}: {' '.join(names)}"}}
+        return changed([f"{settings.interpreter}: {' '.join(names)}"])

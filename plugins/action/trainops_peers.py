@@ -8,6 +8,6 @@ from trainops.provision.plugin import Action
 
 class ActionModule(Action):
     def act(self) -> dict[str, Any]:
-        if "identities" not in self.args:
-            return self.module("trainops_peers", **self.args)
+        if self.args["identities"] is None:
+            return self.module("trainops_peers", create=self.args["create"])
         return self.module("trainops_peers", **peers.files(self.cluster, self.args["identities"]))

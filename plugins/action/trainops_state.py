@@ -1,9 +1,9 @@
-"""Gather a host's state, and give the roles what it lacks as the fact `this`."""
+"""Gather a host's state, and set the fact `trainops_host`."""
 
 from typing import Any
 
 from trainops.provision import site
-from trainops.provision.plugin import Action
+from trainops.provision.plugin import Action, fact
 from trainops.provision.registry import trust_files
 
 
@@ -16,4 +16,4 @@ class ActionModule(Action):
             is_node=host in self.cluster.nodes,
             files=list(trust_files(self.cluster, for_containerd=True)),
         )
-        return {"ansible_facts": {"this": site.host_variables(self.cluster, host, state)}}
+        return fact("trainops_host", site.host_variables(self.cluster, host, state))

@@ -6,19 +6,21 @@ from trainops.config.bundle import Bundle
 from trainops.errors import raise_on_errors
 from trainops.provision import needs
 from trainops.provision.platforms import Platform
-from trainops.provision.plugin import Action
+from trainops.provision.plugin import Action, fact
 
 
 class ActionModule(Action):
     def act(self) -> dict[str, Any]:
-        this = self.args["this"]
-        platform, source = Platform(**this["platform"]), {}
+        facts = self.host_facts
+        platform, source = Platform(**facts["platform"]), {}
         if bundle := Bundle.of(self.cluster):
-            raise_on_errors(bundle.lacks(needs.of_trainers(self.cluster, {this["host"]: platform})))
+            raise_on_errors(
+                bundle.lacks(needs.of_trainers(self.cluster, {facts["host"]: platform}))
+            )
             if not self.is_check_mode:
                 archive = bundle.folder / needs.trainer_packages_path(platform)
                 source["archive"] = self.send(archive)
-        names = this["trainer"]["missing_packages"]
+        names = facts["trainer"]["missing_packages"]
         result = self.module("trainops_packages", names=names, **source)
-        this["has_docker"] = this["has_docker"] or self.args["with_docker"]
-        return result | {"ansible_facts": {"this": this}}
+        facts["has_docker"] = facts["has_docker"] or self.args["with_docker"]
+        return result | fact("trainops_host", facts)

@@ -1,8 +1,4 @@
-"""Describe an interpreter or, given a wheel, install common_io for it without pip or root.
-
-All of it goes into one folder, which a .pth file puts on the path. So no package of the host's is
-overwritten, and one common_io replaces another as a whole.
-"""
+"""The host's part of the action plugin of this name. The documented options are the action's."""
 
 from __future__ import annotations
 
@@ -16,6 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
+
+DOCUMENTATION = """
+module: trainops_common_io
+short_description: Install common_io for one Python
+description: >-
+  Needs neither pip nor root. The wheel and the packages that the Python lacks go into one folder,
+  which a .pth file puts on the path, so none of the host's packages is overwritten.
+options:
+  host: {type: str, required: true, description: The host's name in the inventory.}
+  interpreter: {type: str, required: true, description: A name on the PATH or a path.}
+"""
 
 FOLDER = "trainops-common-io"
 RECEIPT = "installed.json"

@@ -1,4 +1,4 @@
-"""Write ~/.odps_config.ini for its owner's eyes only. The copy module's diff would show the key."""
+"""The host's part of the action plugin of this name. The documented options are the action's."""
 
 from __future__ import annotations
 
@@ -9,6 +9,14 @@ import time
 from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
+
+DOCUMENTATION = """
+module: trainops_common_io_account
+short_description: Write the MaxCompute account to ~/.odps_config.ini
+description: >-
+  The file gets mode 0600, and --diff never shows its contents. A file that trainops did not write
+  is kept as a backup. The task is skipped if the environment has no account.
+"""
 
 CONFIG = Path.home() / ".odps_config.ini"
 # The checksum of what we wrote. The vendor's parser is not known to allow a comment as a mark.
@@ -44,7 +52,7 @@ def main() -> None:
     if not module.check_mode:
         for path, content in files.items():
             write_private(path, content)
-    module.exit_json(changed=True, diff={"prepared": change})
+    module.exit_json(changed=True, diff={"prepared": change + "\n"})
 
 
 if __name__ == "__main__":

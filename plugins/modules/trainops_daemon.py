@@ -1,14 +1,38 @@
-"""Give a daemon a new configuration, and put the old one back if it will not start on it.
-
-The action plugin of the same name does the merging. Without `content`, this only reads the file.
-"""
+"""The host's part of the action plugin of this name. The documented options are the action's."""
 
 from __future__ import annotations
 
+import time
 from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
+
+DOCUMENTATION = """
+module: trainops_daemon
+short_description: Merge settings into a daemon's file, and keep the daemon running
+description: >-
+  Restarts the daemon only if the file changes, and restores the old file if it does not start. A
+  daemon that is running but not enabled is only enabled. --diff shows the old and new values, with
+  secrets masked, and the restart.
+options:
+  service: {type: str, required: true, description: The systemd unit.}
+  path:
+    type: str
+    required: true
+    description: A .json, .toml or .yml file.
+  merge:
+    type: dict
+    required: true
+    description: The settings. A list is added to the file's list. Other keys of the file are kept.
+  unless_set: {type: dict, default: {}, description: Top-level settings to add only if missing.}
+  validate:
+    type: list
+    elements: str
+    default: []
+    description: A command that checks the new file first. The word %s stands for its path.
+  mode: {type: str, default: "0600", description: The file's mode when it is written.}
+"""
 
 
 class Daemon:
@@ -24,18 +48,29 @@ class Daemon:
 
     def restart(self) -> bool:
         self.systemctl("reset-failed")
-        return (
-            self.systemctl("enable") and self.systemctl("restart") and self.systemctl("is-active")
-        )
+        if not (self.systemctl("enable") and self.systemctl("restart")):
+            return False
+        # systemd takes a service such as the kubelet for started before it has read its file.
+        deadline = time.monotonic() + self.module.params["watch_seconds"]
+        while self.systemctl("is-active"):
+            if time.monotonic() >= deadline:
+                return True
+            time.sleep(0.5)
+        return False
 
-    def look(self) -> dict[str, Any]:
-        is_well = self.systemctl("is-active") and self.systemctl("is-enabled")
+    def enable(self) -> None:
+        self.module.run_command(["systemctl", "enable", self.service], check_rc=True)
+
+    def state(self) -> dict[str, Any]:
         return {
             "text": self.path.read_text(encoding="utf-8-sig") if self.path.exists() else "",
-            "is_settled": is_well and not self.previous.exists(),
+            "is_active": self.systemctl("is-active"),
+            "is_enabled": self.systemctl("is-enabled"),
+            "was_interrupted": self.previous.exists(),
         }
 
     def configure(self, content: str) -> None:
+        """Replace the file and restart. If the daemon does not start, restore the old file."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         draft = self.path.with_name(self.path.name + ".draft")
         self.write(draft, content.encode())
@@ -82,12 +117,18 @@ def main() -> None:
             "content": {"type": "str", "no_log": True},
             "validate": {"type": "list", "elements": "str", "default": []},
             "mode": {"type": "str", "default": "0600"},
+            "enable": {"type": "bool", "default": False},
+            "watch_seconds": {"type": "int", "default": 0},
         },
         supports_check_mode=True,
     )
     daemon = Daemon(module)
+    if module.params["enable"]:
+        if not module.check_mode:
+            daemon.enable()
+        module.exit_json(changed=True)
     if module.params["content"] is None:
-        module.exit_json(**daemon.look())
+        module.exit_json(**daemon.state())
     if not module.check_mode:
         daemon.configure(module.params["content"])
     module.exit_json(changed=True)

@@ -1,5 +1,3 @@
-"""`docker login`, with the password on standard input, unless that login is already stored."""
-
 from __future__ import annotations
 
 import base64
@@ -8,6 +6,22 @@ import os
 from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
+
+DOCUMENTATION = {
+    "module": "trainops_docker_login",
+    "short_description": "Log Docker in to a registry",
+    "description": "Does nothing if that login is already stored.",
+    "options": {
+        "registry": {"type": "str", "required": True, "description": "As HOST:PORT."},
+        "username": {"type": "str", "required": True, "description": "The account's name."},
+        "password": {
+            "type": "str",
+            "no_log": True,
+            "required": True,
+            "description": "Sent on standard input.",
+        },
+    },
+}
 
 
 def stored_login(registry: str) -> str | None:
@@ -19,11 +33,7 @@ def stored_login(registry: str) -> str | None:
 
 
 def main() -> None:
-    text = {"type": "str", "required": True}
-    module = AnsibleModule(
-        argument_spec={"registry": text, "username": text, "password": {**text, "no_log": True}},
-        supports_check_mode=True,
-    )
+    module = AnsibleModule(argument_spec=DOCUMENTATION["options"], supports_check_mode=True)
     registry, username, password = (module.params[k] for k in ("registry", "username", "password"))
     if stored_login(registry) == f"{username}:{password}":
         module.exit_json(changed=False)
@@ -40,7 +50,7 @@ def main() -> None:
                 msg=f"cannot log in to {registry}: {stderr.strip()}",
                 remedy="Check trainops_registry, and trainops_registry_ca for a private CA.",
             )
-    module.exit_json(changed=True)
+    module.exit_json(changed=True, diff={"prepared": f"log in to {registry} as {username}\n"})
 
 
 if __name__ == "__main__":

@@ -1,5 +1,3 @@
-"""kubeadm, made safe to repeat: what was cut off is reset and redone, and what is done is left."""
-
 from __future__ import annotations
 
 import fcntl
@@ -8,14 +6,45 @@ import os
 import re
 import tempfile
 import time
-from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.trainops_markers import BEGUN, KUBELET_CONFIG, LOCK, MEMBER
+from ansible.module_utils.trainops_markers import BEGUN, ETCD, KUBELET_CONFIG, LOCK, MEMBER
 
-ETCD = Path("/var/lib/etcd")
+DOCUMENTATION = {
+    "module": "trainops_kubeadm",
+    "short_description": "Create, join or leave a cluster with kubeadm",
+    "description": (
+        "Safe to repeat. An unfinished attempt is reset and made again, and a "
+        "member is left alone. --diff shows the commands and the configuration."
+    ),
+    "options": {
+        "state": {
+            "type": "str",
+            "choices": ["created", "inviting", "joined", "absent"],
+            "required": True,
+            "description": (
+                "inviting creates a join token, and returns endpoint and invitation. absent "
+                "keeps etcd's data in a folder beside it."
+            ),
+        },
+        "config": {"type": "str", "description": "kubeadm's configuration. For joined, in JSON."},
+        "fixed": {"type": "dict", "default": {}, "description": "Settings to record as final."},
+        "with_certificates": {
+            "type": "bool",
+            "default": False,
+            "description": "Let the invitation admit control-plane nodes.",
+        },
+        "endpoint": {"type": "str", "description": "For joined, as inviting returned it."},
+        "invitation": {"type": "dict", "no_log": True, "description": "As inviting returned it."},
+    },
+}
+
 RESET = ("reset", "--force", "--cri-socket=unix:///run/containerd/containerd.sock")
+JOINING = {"created": ("init", "--skip-token-print"), "joined": ("join",)}
+# That phase waits for a quorum that may be leaving too, and then deletes etcd's data.
+LEAVING = (*RESET, "--skip-phases=remove-etcd-member")
+SECRET_LINE = re.compile(r"(?im)^(\W*(?:\w*(?:token|password|secret)|certificateKey)\"?: +)\S.*")
 
 
 def kubeadm(module: Any, *words: str) -> str:
@@ -33,8 +62,6 @@ def kubeadm(module: Any, *words: str) -> str:
 def become_member(module: Any, config: str, *words: str) -> None:
     if BEGUN.exists():
         kubeadm(module, *RESET)
-    elif any(ETCD.glob("*")):  # The next run would take it for ours, and reset it.
-        module.fail_json(msg=f"{ETCD} holds data that is not ours", remedy="Move it away.")
     BEGUN.parent.mkdir(exist_ok=True)
     BEGUN.write_text(json.dumps(module.params["fixed"]))
     with tempfile.NamedTemporaryFile("w", suffix=".yml") as file:
@@ -44,7 +71,7 @@ def become_member(module: Any, config: str, *words: str) -> None:
     BEGUN.replace(MEMBER)
 
 
-def invite(module: Any) -> dict[str, Any]:
+def create_token(module: Any) -> dict[str, Any]:
     words = kubeadm(module, "token", "create", "--ttl=30m", "--print-join-command").split()
     invitation = {
         "token": words[words.index("--token") + 1],
@@ -75,8 +102,7 @@ def join_config(module: Any) -> str:
 
 
 def leave(module: Any) -> None:
-    # That phase waits for a quorum that may be leaving too, and then deletes etcd's data.
-    kubeadm(module, *RESET, "--skip-phases=remove-etcd-member")
+    kubeadm(module, *LEAVING)
     module.run_command(["systemctl", "disable", "--now", "kubelet"])
     if contents := list(ETCD.glob("*")):
         kept = ETCD.with_name(f"etcd-before-reset-{time.strftime('%Y%m%d-%H%M%S')}")
@@ -86,36 +112,65 @@ def leave(module: Any) -> None:
     BEGUN.unlink(missing_ok=True)
 
 
+def describe_joining(module: Any) -> list[dict[str, str]]:
+    """The diff of `kubeadm init` or `join`: its commands, then its configuration."""
+    state, config = module.params["state"], module.params["config"]
+    steps = f"run: kubeadm {JOINING[state][0]}\n"
+    if BEGUN.exists():
+        steps = f"run: kubeadm {' '.join(RESET)}, to undo an unfinished attempt\n{steps}"
+    if state == "joined":
+        config = json.dumps(json.loads(config), indent=2)
+    shown = SECRET_LINE.sub(r"\1********", config.rstrip()) + "\n"
+    header = "kubeadm's configuration"
+    return [{"prepared": steps}, {"before": "", "after": shown, "after_header": header}]
+
+
+def ensure_member(module: Any) -> None:
+    if MEMBER.exists() and KUBELET_CONFIG.exists():
+        module.exit_json(changed=False)
+    # The next run would take the data for ours, and reset it.
+    if not BEGUN.exists() and any(ETCD.glob("*")):
+        module.fail_json(msg=f"{ETCD} holds data that is not ours", remedy="Move it away.")
+    state, diff = module.params["state"], describe_joining(module)
+    if not module.check_mode:
+        config = module.params["config"] if state == "created" else join_config(module)
+        become_member(module, config, *JOINING[state])
+    module.exit_json(changed=True, diff=diff)
+
+
+def ensure_absent(module: Any) -> None:
+    if not (MEMBER.exists() or BEGUN.exists()):
+        module.exit_json(changed=False)
+    steps = f"run: kubeadm {' '.join(LEAVING)}\nstop and disable kubelet\n"
+    if any(ETCD.glob("*")):
+        steps += f"move the contents of {ETCD} to {ETCD}-before-reset-TIME\n"
+    if not module.check_mode:
+        leave(module)
+    module.exit_json(changed=True, diff={"prepared": steps})
+
+
+def invite(module: Any) -> None:
+    if module.check_mode:
+        module.exit_json(changed=True, endpoint="", invitation={})
+    module.exit_json(changed=True, **create_token(module))
+
+
 def main() -> None:
     module = AnsibleModule(
-        argument_spec={
-            "state": {"choices": ["created", "inviting", "joined", "absent"], "required": True},
-            "config": {"type": "str"},
-            "fixed": {"type": "dict", "default": {}},
-            "with_certificates": {"type": "bool", "default": False},
-            "endpoint": {"type": "str"},
-            "invitation": {"type": "dict", "no_log": True},
-        },
+        argument_spec=DOCUMENTATION["options"],
+        required_if=[("state", "created", ["config"]), ("state", "joined", ["config"])],
         supports_check_mode=True,
     )
-    state = module.params["state"]
+    ensure = {"inviting": invite, "absent": ensure_absent}.get(
+        module.params["state"], ensure_member
+    )
     if module.check_mode:
-        is_ours = MEMBER.exists() or BEGUN.exists()
-        module.exit_json(changed=state != "absent" or is_ours, endpoint="", invitation={})
-    with LOCK.open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        os.set_inheritable(lock.fileno(), True)
-        if state == "inviting":
-            module.exit_json(changed=True, **invite(module))
-        if state == "absent" and (MEMBER.exists() or BEGUN.exists()):
-            leave(module)
-        elif state == "absent" or (MEMBER.exists() and KUBELET_CONFIG.exists()):
-            module.exit_json(changed=False)
-        elif state == "created":
-            become_member(module, module.params["config"], "init", "--skip-token-print")
-        else:
-            become_member(module, join_config(module), "join")
-    module.exit_json(changed=True)
+        ensure(module)
+    else:
+        with LOCK.open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            os.set_inheritable(lock.fileno(), True)
+            ensure(module)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,3 @@
-"""On a control-plane node: list a node's working system containers, or wait for their successors.
-
-After a quick reboot the API server still shows the old ones as ready, so their ids are compared.
-"""
-
 from __future__ import annotations
 
 import json
@@ -11,7 +6,23 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-PATIENCE_SECONDS = 600
+DOCUMENTATION = {
+    "module": "trainops_node_pods",
+    "short_description": "List a node's system containers, or wait for their replacements",
+    "description": (
+        "Runs on a control-plane node. It compares container ids, because after a "
+        "quick reboot the API server still shows the old containers as ready."
+    ),
+    "options": {
+        "node": {"type": "str", "required": True, "description": "The node's name."},
+        "ended": {
+            "type": "dict",
+            "description": "The `ready` of an earlier call. With it, wait up to 10 minutes.",
+        },
+    },
+}
+
+TIMEOUT_SECONDS = 600
 
 
 def containers(module: Any) -> dict[str, str | None] | None:
@@ -29,12 +40,11 @@ def containers(module: Any) -> dict[str, str | None] | None:
 
 
 def main() -> None:
-    arguments = {"node": {"type": "str", "required": True}, "ended": {"type": "dict"}}
-    module = AnsibleModule(argument_spec=arguments, supports_check_mode=True)
+    module = AnsibleModule(argument_spec=DOCUMENTATION["options"], supports_check_mode=True)
     ended = module.params["ended"]
     if ended is None:
         module.exit_json(ready={k: v for k, v in (containers(module) or {}).items() if v})
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while True:
         now = containers(module)
         # A pod that is no longer listed has moved to another node.

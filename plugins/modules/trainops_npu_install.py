@@ -1,7 +1,4 @@
-"""Run one of the vendor's installers, and keep a note of how it ended.
-
-The note is what tells a later playbook that a reboot is still owed.
-"""
+"""The host's part of the action plugin of this name. The documented options are the action's."""
 
 from __future__ import annotations
 
@@ -10,6 +7,21 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.trainops_npu import NOTES, alone, boot_id, run
+
+DOCUMENTATION = """
+module: trainops_npu_install
+short_description: Run the Ascend installers that a host lacks
+description: >-
+  Records how each installer ended, so that a later run knows that a reboot is still needed. Updates
+  the fact trainops_npu_plan.
+options:
+  part:
+    type: str
+    choices: [hardware, software]
+    required: true
+    description: hardware is the driver and firmware. software is CANN and the Docker runtime.
+  this: {type: dict, description: Used in place of the fact trainops_host.}
+"""
 
 
 def main() -> None:

@@ -1,9 +1,19 @@
-"""Call hccn_tool with each list of words, and stop at the first that it refuses."""
+"""The host's part of the action plugin of this name. The documented options are the action's."""
 
 from __future__ import annotations
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.trainops_npu import alone, hccn_tool
+
+DOCUMENTATION = """
+module: trainops_npu_ports
+short_description: Give a host's cards their addresses
+description: >-
+  Calls hccn_tool as npu_subnets and npu_gateways require, and stops at the first call that fails.
+  Updates the fact trainops_npu_plan.
+options:
+  this: {type: dict, description: Used in place of the fact trainops_host.}
+"""
 
 
 def main() -> None:

@@ -1,7 +1,4 @@
-"""Unpack CANN's Python packages and the TensorFlow adapter into a folder of our own.
-
-A .pth file puts it last on one interpreter's path, so no package of the host's is replaced.
-"""
+"""The host's part of the action plugin of this name. The documented options are the action's."""
 
 from __future__ import annotations
 
@@ -12,6 +9,16 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.trainops_npu import PYTHON_PACKAGES
+
+DOCUMENTATION = """
+module: trainops_npu_python
+short_description: Install CANN's Python packages and the TensorFlow adapter
+description: >-
+  They go into one folder, which a .pth file puts last on the path of npu_python, so none of the
+  host's packages is replaced.
+options:
+  this: {type: dict, description: Used in place of the fact trainops_host.}
+"""
 
 ASK = "import sys, sysconfig; print('%d.%d' % sys.version_info[:2], sysconfig.get_path('purelib'))"
 

@@ -1,8 +1,3 @@
-"""What a host's cards and Ascend software say, as text for the control machine to read.
-
-It changes nothing.
-"""
-
 from __future__ import annotations
 
 import json
@@ -23,6 +18,28 @@ from ansible.module_utils.trainops_npu import (
     hccn_tool,
     run,
 )
+
+DOCUMENTATION = {
+    "module": "trainops_npu_state",
+    "short_description": "Read the state of a host's Ascend cards and software",
+    "description": (
+        "Returns unparsed text as `state`, for the other trainops_npu plugins. Changes nothing."
+    ),
+    "options": {
+        "files": {
+            "type": "list",
+            "elements": "str",
+            "default": [],
+            "description": "Files to read.",
+        },
+        "port_settings": {
+            "type": "list",
+            "elements": "str",
+            "default": [],
+            "description": "What to ask hccn_tool about each card, such as ip.",
+        },
+    },
+}
 
 FOLDERS = ["/usr/local/sbin", "/usr/local/bin"]
 CARD = re.compile(r"/dev/davinci(\d+)")
@@ -84,9 +101,7 @@ def look(module: Any) -> dict[str, Any]:
 
 
 def main() -> None:
-    texts = {"type": "list", "elements": "str", "default": []}
-    arguments = {"files": texts, "port_settings": texts}
-    module = AnsibleModule(argument_spec=arguments, supports_check_mode=True)
+    module = AnsibleModule(argument_spec=DOCUMENTATION["options"], supports_check_mode=True)
     with alone():
         state = look(module)
     with suppress(KeyError):

@@ -1,8 +1,3 @@
-"""Install system packages from the bundle's repository alone, or from the host's own mirrors.
-
-The apt and dnf modules cannot be held to one repository, and need bindings that a bare host lacks.
-"""
-
 from __future__ import annotations
 
 import fcntl
@@ -13,6 +8,31 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+DOCUMENTATION = {
+    "module": "trainops_packages",
+    "short_description": "Install system packages with apt or dnf",
+    "description": (
+        "Always reports a change, so pass only what is missing. Ansible's apt and "
+        "dnf cannot be limited to one repository, and need bindings that a bare "
+        "host lacks."
+    ),
+    "options": {
+        "names": {
+            "type": "list",
+            "elements": "str",
+            "required": True,
+            "description": "The packages.",
+        },
+        "archive": {
+            "type": "path",
+            "description": (
+                "A bundle's repository, as a tar file on the host, which is then deleted. "
+                "Without it, the host's own mirrors are used."
+            ),
+        },
+    },
+}
+
 
 def with_apt(names: list[str], repository: Path | None) -> list[list[str]]:
     apt = ["apt-get", "--yes", "-oDPkg::Lock::Timeout=600", "-oDpkg::Options::=--force-confold"]
@@ -22,7 +42,7 @@ def with_apt(names: list[str], repository: Path | None) -> list[list[str]]:
         apt += [f"-oDir::Etc::SourceList={repository}/sources.list", "-oDir::Etc::SourceParts=-"]
         apt += [f"-oDir::State::Lists={repository}/lists"]
     install = [*apt, "install", "--no-install-recommends", "--no-remove", "--", *names]
-    # The first mends an installation that was cut off.
+    # The first completes an installation that was interrupted.
     return [["dpkg", "--configure", "--pending"], [*apt, "update"], install]
 
 
@@ -55,8 +75,7 @@ def install(module: Any, repository: Path | None) -> None:
 
 
 def main() -> None:
-    arguments = {"names": {"type": "list", "elements": "str"}, "archive": {"type": "path"}}
-    module = AnsibleModule(argument_spec=arguments, supports_check_mode=True)
+    module = AnsibleModule(argument_spec=DOCUMENTATION["options"], supports_check_mode=True)
     archive = module.params["archive"]
     if not module.check_mode:
         # An installation that a killed playbook started may still be going.
@@ -69,7 +88,8 @@ def main() -> None:
                     Path(folder).chmod(0o755)
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 install(module, Path(folder) if archive else None)
-    module.exit_json(changed=True, diff={"prepared": "install " + " ".join(module.params["names"])})
+    names = " ".join(module.params["names"])
+    module.exit_json(changed=True, diff={"prepared": f"install {names}\n"})
 
 
 if __name__ == "__main__":

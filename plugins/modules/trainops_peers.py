@@ -1,7 +1,4 @@
-"""Tell the SSH user's public key and this host's or, given `config`, write down its peers.
-
-The private key is made here and never read. In authorized_keys, only lines with our mark change.
-"""
+"""The host's part of the action plugin of this name. The documented options are the action's."""
 
 from __future__ import annotations
 
@@ -11,6 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
+
+DOCUMENTATION = """
+module: trainops_peers
+short_description: Let the SSH user log in from one trainer to another
+description: >-
+  Without identities, returns the user's public key and the host's keys as `identity`. With them,
+  writes ~/.ssh/trainops/ and the marked lines of authorized_keys. The private key never leaves the
+  host.
+options:
+  create: {type: bool, default: false, description: Create the user's key if there is none.}
+  identities:
+    type: dict
+    description: Each trainer's identity by host name. One that is left out keeps its old lines.
+"""
 
 ACCOUNT = pwd.getpwuid(os.getuid())
 FOLDER = Path(ACCOUNT.pw_dir, ".ssh/trainops")
@@ -26,7 +37,7 @@ def make_key(module: Any) -> None:
 
 
 def host_keys(module: Any) -> list[str]:
-    """From the very sshd that this session came through, whichever files it keeps them in."""
+    """The host keys of the sshd that this session came through, wherever it keeps them."""
     address, port = os.environ.get("SSH_CONNECTION", "127.0.0.1 22").split()[-2:]
     _, stdout, stderr = module.run_command(["ssh-keyscan", "-p", port, address])
     keys = [line.split(" ", 1)[1] for line in stdout.splitlines() if not line.startswith("#")]
@@ -61,17 +72,27 @@ def with_peers(text: str, peers: dict[str, list[str] | None]) -> str:
     return text if new == old else "".join(f"{line}\n" for line in new)
 
 
-def write_peers(module: Any) -> list[str]:
+def write_peers(module: Any) -> list[dict[str, str]]:
+    """Write the files that differ, and return their diffs. They hold only public keys."""
     wanted = {FOLDER / "config": module.params["config"]}
     for path in (FOLDER / "known_hosts", FOLDER.parent / "authorized_keys"):
         wanted[path] = with_peers(read(path), module.params[path.name])
-    stale = [path for path, text in wanted.items() if read(path) != text]
-    for path in [] if module.check_mode else stale:
-        draft = path.resolve().with_name(f"{path.name}.{os.getpid()}")
-        draft.touch(mode=0o600)
-        draft.write_text(wanted[path], errors="surrogateescape")
-        module.atomic_move(str(draft), str(path.resolve()))
-    return [f"write {path}" for path in stale]
+    diffs = []
+    for path, text in wanted.items():
+        if (before := read(path)) == text:
+            continue
+        diffs.append({"before": shown(before), "after": shown(text), "after_header": str(path)})
+        if not module.check_mode:
+            draft = path.resolve().with_name(f"{path.name}.{os.getpid()}")
+            draft.touch(mode=0o600)
+            draft.write_text(text, errors="surrogateescape")
+            module.atomic_move(str(draft), str(path.resolve()))
+    return diffs
+
+
+def shown(text: str) -> str:
+    """Replace bytes that are not UTF-8, which Ansible refuses in a result."""
+    return text.encode(errors="replace").decode()
 
 
 def main() -> None:
@@ -86,12 +107,13 @@ def main() -> None:
         supports_check_mode=True,
     )
     if module.params["config"]:
-        changes = write_peers(module)
-        module.exit_json(changed=bool(changes), diff={"prepared": "\n".join(changes)})
+        diffs = write_peers(module)
+        module.exit_json(changed=bool(diffs), diff=diffs)
     is_new = module.params["create"] and not KEY.exists()
     if is_new and not module.check_mode:
         make_key(module)
-    module.exit_json(changed=is_new, identity=identity(module))
+    diff = {"prepared": f"create the key {KEY}\n" if is_new else ""}
+    module.exit_json(changed=is_new, diff=diff, identity=identity(module))
 
 
 if __name__ == "__main__":

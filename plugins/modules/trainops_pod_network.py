@@ -1,7 +1,4 @@
-"""The built-in pod network: a bridge on each node, and a route to every other node's pods.
-
-The routes and firewall rules are a script, which a unit runs at every boot.
-"""
+"""The host's part of the action plugin of this name. The documented options are the action's."""
 
 from __future__ import annotations
 
@@ -11,106 +8,70 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+DOCUMENTATION = """
+module: trainops_pod_network
+short_description: Set up or remove the built-in pod network on a node
+description: >-
+  The network is a bridge, and a route to every other node's pods. A unit restores the routes and
+  firewall rules at boot. The files come from roles/kubernetes/templates/pod-network.*.j2. With
+  state present, the other three options are required.
+options:
+  state:
+    type: str
+    choices: [present, absent]
+    default: present
+    description: Whether the node should have the network.
+  node: {type: str, description: This node's name in the cluster.}
+  nodes: {type: dict, description: The nodes that trainops_k8s_nodes returns.}
+  pod_cidr: {type: str, description: The range of all the cluster's pods.}
+"""
+
 NAME = "trainops-pod-network"
 SCRIPT = Path("/usr/local/sbin") / NAME
 UNIT = Path("/etc/systemd/system") / f"{NAME}.service"
 CNI = Path("/etc/cni/net.d/10-trainops.conflist")
 PROTOCOL = 117
 """Marks our routes, so that no others are ever removed."""
-
-UNIT_TEXT = f"""\
-[Unit]
-Description=Routes and firewall rules for pods
-Wants=network-online.target
-After=network-online.target docker.service
-Before=kubelet.service
-
-[Service]
-Type=oneshot
-RemainAfterExit=yes
-ExecStart={SCRIPT} start
-
-[Install]
-WantedBy=multi-user.target
-"""
-
-SCRIPT_TEXT = """\
-#!/bin/sh
-# Written by trainops. Usage: start | stop
-set -eu
-action=$1
-rule() {{
-  table=$1 && shift
-  if iptables -w -t "$table" -C "$@" 2>/dev/null; then
-    [ "$action" = start ] || iptables -w -t "$table" -D "$@"
-  else
-    [ "$action" = stop ] || iptables -w -t "$table" -A "$@"
-  fi
-}}
-# Docker makes dropping the default for forwarded packets.
-rule filter FORWARD -s {cluster} -j ACCEPT
-rule filter FORWARD -d {cluster} -j ACCEPT
-rule nat POSTROUTING -s {own} ! -d {cluster} -j MASQUERADE
-ip route flush proto {protocol}
-[ "$action" = start ] || exit 0
-{routes}
-"""
+FILES = {"sh": SCRIPT, "service": UNIT, "conflist": CNI}
+"""By the ending of each one's template."""
 
 
-def wanted_files(module: Any, routes: list[tuple[str, str]]) -> dict[Path, str]:
-    own = module.params["nodes"][module.params["node"]]
+def report_state(module: Any) -> None:
     links = json.loads(module.run_command(["ip", "-json", "address"], check_rc=True)[1])
     mtus = (
         link["mtu"]
         for link in links
-        if own["address"] in [entry["local"] for entry in link["addr_info"]]
+        if module.params["address"] in [entry["local"] for entry in link["addr_info"]]
     )
-    bridge = {
-        "type": "bridge",
-        "bridge": "cni0",
-        "mtu": next(mtus, 1500),
-        "isDefaultGateway": True,
-        "hairpinMode": True,
-        "ipam": {"type": "host-local", "subnet": own["pod_cidr"], "dataDir": "/run/cni-ipam"},
-    }
-    portmap = {"type": "portmap", "capabilities": {"portMappings": True}}
-    cni = {"cniVersion": "0.4.0", "name": "trainops", "plugins": [bridge, portmap]}
-    script = SCRIPT_TEXT.format(
-        cluster=module.params["pod_cidr"],
-        own=own["pod_cidr"],
+    routes = module.run_command(["ip", "-json", "route", "show", "proto", str(PROTOCOL)])[1]
+    module.exit_json(
+        mtu=next(mtus, 1500),
         protocol=PROTOCOL,
-        routes="\n".join(f"ip route replace {to} via {via} proto {PROTOCOL}" for to, via in routes),
+        routes=[[route["dst"], route["gateway"]] for route in json.loads(routes or "[]")],
+        is_enabled=module.run_command(["systemctl", "is-enabled", NAME])[0] == 0,
+        files={
+            kind: {"path": str(path), "text": path.read_text() if path.exists() else ""}
+            for kind, path in FILES.items()
+        },
     )
-    return {SCRIPT: script, UNIT: UNIT_TEXT, CNI: json.dumps(cni, indent=2) + "\n"}
 
 
 def ensure_present(module: Any) -> None:
-    others = (
-        node for name, node in module.params["nodes"].items() if name != module.params["node"]
-    )
-    routes = sorted((node["pod_cidr"], node["address"]) for node in others)
-    diffs = []
-    for path, text in wanted_files(module, routes).items():
-        before = path.read_text() if path.exists() else ""
-        if before != text:
-            diffs.append({"before": before, "after": text, "after_header": str(path)})
-            if not module.check_mode:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(text)
-                path.chmod(0o755 if path == SCRIPT else 0o644)
-    listed = module.run_command(["ip", "-json", "route", "show", "proto", str(PROTOCOL)])[1]
-    present = sorted((route["dst"], route["gateway"]) for route in json.loads(listed or "[]"))
-    is_enabled = module.run_command(["systemctl", "is-enabled", NAME])[0] == 0
-    changed = bool(diffs) or present != routes or not is_enabled
-    if changed and not module.check_mode:
-        module.run_command(["systemctl", "enable", NAME], check_rc=True)
-        status, _, stderr = module.run_command([str(SCRIPT), "start"])
-        if status != 0:
-            module.fail_json(
-                msg=f"cannot route to the other nodes' pods: {stderr.strip()}",
-                remedy="The nodes must share one subnet. Otherwise set trainops_cni_manifest.",
-            )
-    module.exit_json(changed=changed, diff=diffs)
+    if module.check_mode:
+        module.exit_json(changed=True)
+    for kind, text in module.params["files"].items():
+        path = FILES[kind]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        path.chmod(0o755 if path == SCRIPT else 0o644)
+    module.run_command(["systemctl", "enable", NAME], check_rc=True)
+    status, _, stderr = module.run_command([str(SCRIPT), "start"])
+    if status != 0:
+        module.fail_json(
+            msg=f"cannot route to the other nodes' pods: {stderr.strip()}",
+            remedy="The nodes must share one subnet. Otherwise set trainops_cni_manifest.",
+        )
+    module.exit_json(changed=True)
 
 
 def ensure_absent(module: Any) -> None:
@@ -120,20 +81,21 @@ def ensure_absent(module: Any) -> None:
         module.run_command([str(SCRIPT), "stop"], check_rc=True)
         module.run_command(["ip", "link", "delete", "cni0"])
         module.run_command(["rm", "-rf", "/run/cni-ipam/trainops", *map(str, (CNI, UNIT, SCRIPT))])
-    module.exit_json(changed=changed)
+    steps = f"run: {SCRIPT} stop\nremove the bridge cni0, {CNI}, {UNIT} and {SCRIPT}\n"
+    module.exit_json(changed=changed, diff={"prepared": steps if changed else ""})
 
 
 def main() -> None:
+    states = {"read": report_state, "present": ensure_present, "absent": ensure_absent}
     module = AnsibleModule(
         argument_spec={
-            "state": {"choices": ["present", "absent"], "default": "present"},
-            "node": {"type": "str"},
-            "nodes": {"type": "dict"},
-            "pod_cidr": {"type": "str"},
+            "state": {"choices": list(states), "required": True},
+            "address": {"type": "str"},
+            "files": {"type": "dict", "default": {}},
         },
         supports_check_mode=True,
     )
-    (ensure_present if module.params["state"] == "present" else ensure_absent)(module)
+    states[module.params["state"]](module)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""All that the roles need to know of a host, in one round trip. It changes nothing."""
+"""The host's part of the action plugin of this name. The documented options are the action's."""
 
 from __future__ import annotations
 
@@ -17,6 +17,16 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.trainops_markers import BEGUN, KUBELET_CONFIG, LOCK, MEMBER
+
+DOCUMENTATION = """
+module: trainops_state
+short_description: Gather a host's state
+description: >-
+  Sets the fact trainops_host, in one round trip. Fails for a node of a cluster that trainops did
+  not install. Changes nothing.
+options:
+  host: {type: str, required: true, description: The host's name in the inventory.}
+"""
 
 
 def output(module: Any, program: str, *arguments: str) -> str:

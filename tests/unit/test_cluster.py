@@ -127,7 +127,10 @@ def test_merging_keeps_foreign_keys_and_names_no_value():
         "live-restore": False,
         "log-opts": {"max-size": "1m", "token": "s3cret"},
     }
-    assert sorted(merged.changes) == ["set labels", "set log-opts.token"]
+    assert {change.name: change.shown() for change in merged.changes} == {
+        "labels": ('["a"]', '["a", "b"]'),
+        "log-opts.token": ("unset", '"********"'),
+    }
 
 
 def test_a_file_that_needs_no_change_keeps_its_very_text():

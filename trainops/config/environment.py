@@ -14,6 +14,9 @@ from trainops.errors import Finding, raise_on_errors
 from trainops.paths import locate
 from trainops_store import account as store_account
 
+# The facts that playbooks set on each host, with their older names. They are not settings.
+FACT_ALIASES = {"trainops_host": "this", "trainops_npu_plan": "npu_plan"}
+
 
 @dataclass(frozen=True)
 class Environment:
@@ -99,7 +102,8 @@ def _misplaced_settings(inventory: Inventory) -> list[Finding]:
     misplaced: dict[str, Finding] = {}
     for host in inventory.hosts:
         for name, value in inventory.raw(host).items():
-            if name.startswith(PREFIX) and name not in misplaced and value is not shared.get(name):
+            is_setting = name.startswith(PREFIX) and name not in FACT_ALIASES
+            if is_setting and name not in misplaced and value is not shared.get(name):
                 misplaced[name] = Finding(
                     inventory.resolve(host, [name]).where((name,)),
                     f"{name} is set for host {host} or its group, and not for the environment",

@@ -2,8 +2,9 @@
 
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TextIO
 
@@ -11,10 +12,10 @@ from trainops import paths
 from trainops.config.cluster import Cluster
 from trainops.config.cluster_checks import check_cluster
 from trainops.config.environment import load_environment
-from trainops.errors import InputError, StageError, raise_on_errors
+from trainops.errors import Finding, InputError, StageError, raise_on_errors
 from trainops.paths import locate, shown
 from trainops.progress import Progress, Stage
-from trainops.provision.playbook import Change, run_playbook
+from trainops.provision.playbook import Change, describe, run_playbook
 from trainops.provision.readiness import NPU, SITE, is_ready, remember_ready
 from trainops.runners import open_runner
 
@@ -34,14 +35,15 @@ def bootstrap(cluster: Cluster, options: Sequence[str], npu: bool = False) -> li
     has_trainers = cluster.trainers and open_runner(cluster.environment).uses_trainers
     playbooks = [SITE, NPU] if npu or has_trainers else [SITE]
     changes = _play(cluster, playbooks, options, sys.stderr)
-    for playbook in () if options else playbooks:
-        remember_ready(cluster, playbook)
+    if not options:  # A dry run, --limit or --tags leaves work undone.
+        for playbook in playbooks:
+            remember_ready(cluster, playbook)
     return changes
 
 
 def pending_changes(cluster: Cluster, playbooks: Sequence[str]) -> list[Change]:
     due = [name for name in playbooks if not is_ready(cluster, name)]
-    return _play(cluster, due, ["--check"], sys.stderr)
+    return _play(cluster, due, ["--check", "--diff"], sys.stderr)
 
 
 def ensure_ready(
@@ -53,15 +55,16 @@ def ensure_ready(
         return
     log = paths.home() / cluster.environment.name / "bootstrap.log"
     progress.note(f"Ansible's output goes to {shown(log)}")
+    warn = cache(progress.warn)  # The check and the real run give the same warnings.
     with _logging_to(log) as output:
         changes = None
         if cluster.settings.trainops_ask and not yes:
-            changes = _play(cluster, due, ["--check", "--diff"], output)
+            changes = _play(cluster, due, ["--check", "--diff"], output, warn)
             if changes:
-                progress.confirm(describe(changes))
+                progress.confirm(describe(changes, shown(log)))
         if changes != []:
             stage.tell("bootstrapping")
-            changes = _play(cluster, due, [], output)
+            changes = _play(cluster, due, [], output, warn)
     for playbook in playbooks:
         remember_ready(cluster, playbook)
     stage.detail, stage.skipped = f"{len(changes or [])} changes", not changes
@@ -81,18 +84,14 @@ def _logging_to(log: Path) -> Iterator[TextIO]:
 
 
 def _play(
-    cluster: Cluster, playbooks: Sequence[str], options: Sequence[str], output: TextIO
+    cluster: Cluster,
+    playbooks: Sequence[str],
+    options: Sequence[str],
+    output: TextIO,
+    warn: Callable[[Finding], None] | None = None,
 ) -> list[Change]:
-    runs = (run_playbook(cluster.environment, name, options, output) for name in playbooks)
+    runs = (run_playbook(cluster.environment, name, options, output, warn) for name in playbooks)
     return [change for changes in runs for change in changes]
-
-
-def describe(changes: Sequence[Change]) -> str:
-    hosts: dict[str, list[str]] = {}
-    for change in changes:
-        hosts.setdefault(change.task, []).append(change.host)
-    lines = (f"\n    {task}: {', '.join(sorted(set(names)))}" for task, names in hosts.items())
-    return "The hosts or the cluster differ from the inventory. This would change:" + "".join(lines)
 
 
 def refuse_no_trainers(cluster: Cluster) -> None:

@@ -1,8 +1,8 @@
-"""Our settings, merged into a configuration file that others write to as well."""
+"""Merge the inventory's settings into a configuration file that others also write to."""
 
 import json
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -11,6 +11,7 @@ import tomli_w
 import yaml
 
 from trainops.errors import StageError
+from trainops.provision.diffs import Difference, differences
 
 Settings = dict[str, Any]
 FORMATS: dict[str, tuple[Callable[[str], Any], Callable[[Settings], str]]] = {
@@ -25,27 +26,27 @@ REPLACED_LISTS = ("disabled_plugins",)
 @dataclass(frozen=True)
 class Merged:
     text: str
-    """The old text, untouched, if nothing had to change."""
-    changes: list[str]
-    """Keys only: a value may be a password."""
+    """The new file. If no setting changes, it is the old text, with its comments."""
+    changes: list[Difference]
 
 
 def merge_into(path: str, text: str, ours: Settings, unless_set: Settings) -> Merged:
+    """Set `ours` in the file's text, and those of `unless_set` that it does not have."""
     read, write = FORMATS[PurePosixPath(path).suffix]
     try:
         old = read(text) if text.strip() else {}
     except (ValueError, yaml.YAMLError) as error:
         cause = str(error).split("\n")[0]
         raise StageError.at(
-            path, f"cannot be read: {cause}", "Mend it; it was left as it is."
+            path, f"cannot be read: {cause}", "Fix the file. It was not changed."
         ) from error
     if not isinstance(old, dict):
-        raise StageError.at(path, "does not hold keys", "Mend it; it was left as it is.")
+        raise StageError.at(path, "does not hold keys", "Fix the file. It was not changed.")
     if "version" in ours and str(old.get("version", ours["version"])) != str(ours["version"]):
         problem = f"is in version {old['version']} of its format, and we write {ours['version']}"
         raise StageError.at(path, problem, "Convert it, or move it away.")
     new = _merge(unless_set | old, ours)
-    changes = [f"set {key}" for key in _differences(old, new, "")]
+    changes = list(differences(old, new))
     return Merged(write(new) if changes else text, changes)
 
 
@@ -60,12 +61,3 @@ def _merge(old: Settings, ours: Settings) -> Settings:
         else:
             new[key] = value
     return new
-
-
-def _differences(old: Any, new: Settings, prefix: str) -> Iterator[str]:
-    for key, value in new.items():
-        there = old.get(key) if isinstance(old, dict) else None
-        if isinstance(value, dict) and value:
-            yield from _differences(there, value, f"{prefix}{key}.")
-        elif value != there:
-            yield prefix + key

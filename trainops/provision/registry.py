@@ -5,26 +5,28 @@ import hashlib
 import json
 
 import bcrypt
-import tomli_w
 
 from trainops.config.cluster import Cluster
 from trainops.config.text import read_text
+from trainops.templates import render
 
 CONTAINERD = "/etc/containerd/certs.d"
 
 
 def trust_files(cluster: Cluster, for_containerd: bool) -> dict[str, str]:
-    """By path on a host: the private CA, and containerd's mirrors."""
+    """The files that name the private CA and containerd's mirrors, by their path on a host."""
     settings, host = cluster.settings, cluster.registry_host
-    files = {}
-    ca = settings.trainops_registry_ca
-    for folder in ("/etc/docker/certs.d", *[CONTAINERD] * for_containerd) if ca else ():
-        files[f"{folder}/{host}/ca.crt"] = read_text(cluster.environment.path(ca))
-    for registry, mirror in settings.trainops_registry_mirrors.items() if for_containerd else ():
-        entry: dict[str, object] = {"capabilities": ["pull", "resolve"]}
-        if ca:
-            entry["ca"] = f"{CONTAINERD}/{host}/ca.crt"
-        files[f"{CONTAINERD}/{registry}/hosts.toml"] = tomli_w.dumps({"host": {mirror: entry}})
+    files, ca_path = {}, None
+    if settings.trainops_registry_ca:
+        ca = read_text(cluster.environment.path(settings.trainops_registry_ca))
+        files[f"/etc/docker/certs.d/{host}/ca.crt"] = ca
+        if for_containerd:
+            ca_path = f"{CONTAINERD}/{host}/ca.crt"
+            files[ca_path] = ca
+    if for_containerd:
+        for registry, mirror in settings.trainops_registry_mirrors.items():
+            text = render("roles/registry_login/templates/hosts.toml.j2", mirror=mirror, ca=ca_path)
+            files[f"{CONTAINERD}/{registry}/hosts.toml"] = text
     return files
 
 
@@ -36,7 +38,7 @@ def docker_config(cluster: Cluster) -> str:
 
 
 def htpasswd(username: str, password: str, seed: str) -> str:
-    """The salt comes from `seed`, so that a second run writes the same line."""
+    """A line for an htpasswd file. The salt comes from `seed`, so every run gives the same."""
     salt = hashlib.sha256(f"{seed}/{username}".encode()).hexdigest()[:21]
     hashed = bcrypt.hashpw(password.encode(), f"$2b$08${salt}.".encode())
     return f"{username}:{hashed.decode()}"

@@ -1,4 +1,4 @@
-"""What the roles are told: `trainops` for all hosts, and `this` for one. No secrets."""
+"""The facts that roles read: `trainops`, and each host's `trainops_host`. They hold no secrets."""
 
 import hashlib
 from dataclasses import asdict
@@ -14,10 +14,12 @@ from trainops.provision.platforms import Platform, system_packages, trainer_pack
 from trainops.provision.registry import trust_files
 
 
-def refuse_mistakes(cluster: Cluster) -> None:
-    raise_on_errors(check_cluster(cluster))
+def check_inventory(cluster: Cluster) -> list[Finding]:
+    """Raise the errors of the inventory and the bundle, and return the inventory's warnings."""
+    warnings = raise_on_errors(check_cluster(cluster))
     if bundle := Bundle.of(cluster, is_thorough=False):
         raise_on_errors(bundle.verify())
+    return warnings
 
 
 def shared_variables(cluster: Cluster) -> dict[str, Any]:
@@ -57,7 +59,7 @@ def shared_variables(cluster: Cluster) -> dict[str, Any]:
 def host_variables(cluster: Cluster, host: str, state: dict[str, Any]) -> dict[str, Any]:
     is_node = host in cluster.nodes
     files = trust_files(cluster, for_containerd=is_node)
-    this = {
+    facts = {
         "host": host,
         **{key: state[key] for key in ("address", "has_swap", "has_docker")},
         "missing_registry_files": [
@@ -67,7 +69,7 @@ def host_variables(cluster: Cluster, host: str, state: dict[str, Any]) -> dict[s
         ],
     }
     if host not in with_packages(cluster):
-        return this
+        return facts
 
     platform = Platform.of(
         host, *(state[k] for k in ("distribution", "release", "machine", "kernel"))
@@ -77,7 +79,7 @@ def host_variables(cluster: Cluster, host: str, state: dict[str, Any]) -> dict[s
     if bundle:
         raise_on_errors(bundle.lacks(needs.of_hosts(cluster, {host: platform})))
     installed = set(state["packages"].split())
-    this |= {
+    facts |= {
         "platform": asdict(platform),
         **{key: platform.data[key] for key in ("cni_bin_dir", "clock", "registry")},
         "missing_packages": [name for name in packages if name not in installed],
@@ -87,12 +89,12 @@ def host_variables(cluster: Cluster, host: str, state: dict[str, Any]) -> dict[s
     }
     if host in cluster.trainers:
         wanted = trainer_packages(cluster, host, platform)
-        this["trainer"] = {
+        facts["trainer"] = {
             "user": state["user"],
             "missing_packages": [name for name in wanted if name not in installed],
             "mpi_bin_dir": platform.data["mpi_bin_dir"],
         }
-    return this | (_node(cluster, host, platform, state["kubernetes"]) if is_node else {})
+    return facts | (_node(cluster, host, platform, state["kubernetes"]) if is_node else {})
 
 
 def _fixed(cluster: Cluster) -> dict[str, str]:

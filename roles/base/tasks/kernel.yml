@@ -5,18 +5,17 @@
     persistent: present
   loop: "{{ base_kernel_modules }}"
   # On a bare host, modprobe comes with the packages.
-  when: not (ansible_check_mode and 'kmod' in this.missing_packages)
+  when: not (ansible_check_mode and 'kmod' in trainops_host.missing_packages)
+
+- name: Show the kernel modules that a bare host would load
+  trainops_preview:
+    changes: ["load {{ base_kernel_modules | join(', ') }}, now and at boot"]
+  when: ansible_check_mode and 'kmod' in trainops_host.missing_packages and base_kernel_modules | length > 0
 
 - name: Ensure that sysctls are set, now and at boot
-  ansible.posix.sysctl:
-    name: "{{ item.key }}"
-    value: "{{ item.value }}"
-    sysctl_file: /etc/sysctl.d/90-trainops.conf
-    sysctl_set: true
-    reload: false
-  loop: "{{ base_sysctls | dict2items }}"
-  # Until the modules are loaded, some of these keys do not exist.
-  when: not (ansible_check_mode and this.missing_packages | length > 0)
+  trainops_sysctl:
+    values: "{{ base_sysctls }}"
+    path: /etc/sysctl.d/90-trainops.conf
 
 - name: Ensure that swap stays off at boot
   ansible.builtin.replace:
@@ -26,6 +25,6 @@
   when: base_manage_swap | bool
 
 - name: Ensure that swap is off
-  ansible.builtin.command: swapoff --all
-  changed_when: true
-  when: base_manage_swap | bool and this.has_swap
+  trainops_command:
+    argv: [swapoff, --all]
+  when: base_manage_swap | bool and trainops_host.has_swap

@@ -1,5 +1,5 @@
 ---
-- name: Equip the SSH user
+- name: Set up common_io for the SSH user
   when: common_io_interpreters | length > 0
   vars:
     # An inventory's ansible_become would win over the keyword.

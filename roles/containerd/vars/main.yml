@@ -7,7 +7,7 @@ containerd_for_kubernetes:
     io.containerd.grpc.v1.cri:
       sandbox_image: "{{ trainops.kubernetes.pause_image }}"
       cni:
-        bin_dir: "{{ '/opt/cni/bin' if trainops.kubernetes.has_own_cni else this.cni_bin_dir }}"
+        bin_dir: "{{ '/opt/cni/bin' if trainops.kubernetes.has_own_cni else trainops_host.cni_bin_dir }}"
         conf_dir: /etc/cni/net.d
       containerd:
         runtimes:

@@ -1,10 +1,9 @@
 ---
 - name: Take the snapshot on one node  # noqa: run-once[task]
   run_once: true
-  when: not ansible_check_mode
   block:
     - name: Have etcd write it
-      ansible.builtin.command:
+      trainops_command:
         argv: "{{ control_plane_kubectl + control_plane_save }}"
       vars:
         control_plane_save:
@@ -18,9 +17,8 @@
           - snapshot
           - save
           - /var/lib/etcd/snapshot.db
-      changed_when: true
 
-    - name: Bring it here, readable only by you
+    - name: Copy it to the control machine, readable only by you
       trainops_fetch:
         host: "{{ inventory_hostname }}"
         src: /var/lib/etcd/snapshot.db

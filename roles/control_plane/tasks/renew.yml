@@ -1,10 +1,9 @@
 ---
 - name: Renew the certificates
-  ansible.builtin.command: kubeadm certs renew all
-  changed_when: true
+  trainops_command:
+    argv: [kubeadm, certs, renew, all]
 
 - name: Restart the control plane, which reads them only at its start
-  when: not ansible_check_mode
   block:
     - name: Stop it
       ansible.builtin.import_tasks: stop.yml

@@ -20,7 +20,7 @@
 
 # This comes before anything is stopped, so a bad snapshot costs nothing.
 - name: Unpack it, with the tool in etcd's own image
-  ansible.builtin.command:
+  trainops_command:
     argv:
       - ctr
       - --namespace=k8s.io
@@ -43,14 +43,13 @@
     creates: /var/lib/etcd/restoring/data
 
 - name: Swap the data while the control plane is stopped
-  when: not ansible_check_mode
   block:
     - name: Stop it
       ansible.builtin.import_tasks: stop.yml
 
     - name: Move the restored data in, and keep the old as member.~N~
-      ansible.builtin.command: mv --backup=numbered -T /var/lib/etcd/restoring/data/member /var/lib/etcd/member
-      changed_when: true
+      trainops_command:
+        argv: [mv, --backup=numbered, -T, /var/lib/etcd/restoring/data/member, /var/lib/etcd/member]
   always:
     - name: Start it
       ansible.builtin.import_tasks: start.yml

@@ -1,8 +1,9 @@
 ---
 - name: Put the control plane's manifests back
-  ansible.builtin.command:
+  trainops_command:
     argv: [find, "{{ control_plane_parked }}", -name, "*.yaml", -exec, mv, -t, "{{ control_plane_manifests }}", "{}", +]
-    removes: "{{ control_plane_parked }}/*.yaml"
+    # Check mode has moved nothing away.
+    removes: "{{ omit if ansible_check_mode else control_plane_parked ~ '/*.yaml' }}"
 
 - name: Wait until this node's API server is ready
   ansible.builtin.command:
@@ -12,3 +13,4 @@
   retries: 120
   delay: 2
   changed_when: false
+  when: not ansible_check_mode

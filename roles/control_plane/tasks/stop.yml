@@ -1,8 +1,7 @@
 ---
-- name: Park the control plane's manifests
-  ansible.builtin.command:
+- name: Move the control plane's manifests away, which stops it
+  trainops_command:
     argv: [find, "{{ control_plane_manifests }}", -name, "*.yaml", -exec, install, -D, -m600, -t, "{{ control_plane_parked }}", "{}", ;, -delete]
-  changed_when: true
 
 - name: Wait until its programs have ended
   ansible.builtin.command: pgrep -x "etcd|kube-apiserver|kube-controller|kube-scheduler"
@@ -12,3 +11,4 @@
   delay: 1
   changed_when: false
   failed_when: control_plane_running.rc != 1
+  when: not ansible_check_mode

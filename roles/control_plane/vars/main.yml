@@ -5,4 +5,4 @@ control_plane_tls: /etc/kubernetes/pki/etcd
 # The kubelet runs what is in the first folder, and ends what is moved out of it.
 control_plane_manifests: /etc/kubernetes/manifests
 control_plane_parked: /etc/kubernetes/manifests-parked
-control_plane_address: "{{ kubernetes_node_ip | default(this.address) }}"
+control_plane_address: "{{ kubernetes_node_ip | default(trainops_host.address) }}"

@@ -16,14 +16,17 @@ argument_specs:
         description: Let jobs run on control-plane nodes. It is read when a node joins.
       kubernetes_kubelet_config:
         type: dict
-        description: Merged into the KubeletConfiguration when the cluster is created.
+        description: Merged into the KubeletConfiguration when the cluster is created. Later, a node that differs gets a warning.
+      kubernetes_manage_kubelet_config:
+        type: bool
+        description: Rewrite a kubelet configuration that differs, and restart the kubelet, in place of that warning.
       kubernetes_proxy_config:
         type: dict
         description: Merged into the KubeProxyConfiguration when the cluster is created.
       kubernetes_ignored_checks:
         type: list
         elements: str
-        description: Preflight checks of kubeadm to pass over.
+        description: Preflight checks of kubeadm to skip.
       kubernetes_addon_patches:
         type: dict
         description: Strategic merge patches for objects in kube-system, by KIND/NAME.

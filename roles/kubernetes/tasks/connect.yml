@@ -11,8 +11,8 @@
   when: trainops.kubernetes.has_own_cni
 
 - name: Ensure that the nodes have their labels and pod ranges  # noqa: run-once[task]
-  trainops_members:
-    labels: "{{ dict(ansible_play_hosts | zip(ansible_play_hosts | map('extract', hostvars) | map(attribute='kubernetes_node_labels', default={}))) }}"
+  trainops_k8s_nodes:
+    labels: "{{ ansible_play_hosts | trainops_by_host(hostvars, 'kubernetes_node_labels', default={}) }}"
   delegate_to: "{{ kubernetes_leader }}"
   run_once: true
   register: kubernetes_members
@@ -23,9 +23,7 @@
     nodes: "{{ kubernetes_members.nodes }}"
     pod_cidr: "{{ trainops.kubernetes.pod_cidr }}"
   # Every node needs a route to one that has joined, even a node that --limit leaves out.
-  loop: >-
-    {{ [inventory_hostname] + (trainops.nodes | difference(ansible_play_hosts)
-       if inventory_hostname == ansible_play_hosts[0] else []) }}
+  loop: "{{ [inventory_hostname] + trainops.nodes | trainops_outside_limit(ansible_play_hosts, inventory_hostname) }}"
   delegate_to: "{{ item }}"
   when: not trainops.kubernetes.has_own_cni and item | lower in kubernetes_members.nodes
 

@@ -4,7 +4,7 @@
     src: "{{ item }}"
     dest: /usr/bin/{{ item | basename }}
     mode: "0755"
-  loop: "{{ this.missing_programs }}"
+  loop: "{{ trainops_host.missing_programs }}"
   loop_control: {label: "{{ item | basename }}"}
 
 - name: Ensure that the kubelet has a unit
@@ -13,15 +13,20 @@
     dest: /etc/systemd/system/kubelet.service
     mode: "0644"
   register: kubernetes_unit
-  when: this.package_archive is not none  # Otherwise its package brings one.
+  when: trainops_host.package_archive is not none  # Otherwise its package brings one.
 
 - name: Ensure that the kubelet starts at boot, and is running on a member
   ansible.builtin.systemd_service:
     name: kubelet
     enabled: true
-    state: "{{ 'started' if this.is_member else omit }}"
+    state: "{{ 'started' if trainops_host.is_member else omit }}"
     daemon_reload: "{{ kubernetes_unit is changed }}"
-  when: this.is_member or not ansible_check_mode
+  when: trainops_host.is_member or not ansible_check_mode
+
+- name: Show that a new node's kubelet would be enabled
+  trainops_preview:
+    changes: [enable kubelet]
+  when: ansible_check_mode and not trainops_host.is_member
 
 - name: Send the images that containerd lacks
   ansible.builtin.copy:
@@ -29,10 +34,11 @@
     dest: /var/tmp/trainops-images/
     mode: "0600"
     directory_mode: "0700"
-  loop: "{{ this.missing_images }}"
+  loop: "{{ trainops_host.missing_images }}"
   loop_control: {label: "{{ item | basename }}"}
 
-- name: Import them
-  ansible.builtin.script: import-images.sh /var/tmp/trainops-images
-  changed_when: true
-  when: this.missing_images | length > 0
+- name: Import the images into containerd
+  trainops_command:
+    script: import-images.sh
+    argv: [/var/tmp/trainops-images]
+  when: trainops_host.missing_images | length > 0

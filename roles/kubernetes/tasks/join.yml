@@ -1,5 +1,5 @@
 ---
-- name: Ask the control plane for an invitation  # noqa: run-once[task]
+- name: Create a join token on the control plane  # noqa: run-once[task]
   trainops_kubeadm:
     state: inviting
     with_certificates: "{{ trainops.control_plane | length > 1 }}"

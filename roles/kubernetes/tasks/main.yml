@@ -7,10 +7,10 @@
     state: created
     config: "{{ lookup('trainops_template', 'roles/kubernetes/templates/init.yml.j2') }}"
     fixed: "{{ trainops.kubernetes.fixed }}"
-  when: inventory_hostname == kubernetes_leader and not this.is_member
+  when: inventory_hostname == kubernetes_leader and not trainops_host.is_member
 
 - name: Remove retired nodes, and patch what kubeadm made  # noqa: run-once[task]
-  trainops_members:
+  trainops_k8s_nodes:
     patches: "{{ kubernetes_addon_patches }}"
     leader: "{{ kubernetes_leader }}"
     retired: "{{ trainops.retired }}"
@@ -21,6 +21,20 @@
 - name: Join the cluster
   ansible.builtin.include_tasks: join.yml
   when: kubernetes_is_joining
+
+- name: Compare the kubelet's configuration with the inventory
+  trainops_kubelet_config:
+    settings: "{{ kubernetes_kubelet_settings }}"
+    apply: "{{ kubernetes_manage_kubelet_config }}"
+  when: trainops_host.is_member or kubernetes_manage_kubelet_config | bool
+
+- name: Show what would follow once the cluster exists
+  trainops_preview:
+    changes:
+      - "label the node: {{ kubernetes_node_labels | to_json }}"
+      - "patch in kube-system: {{ kubernetes_addon_patches | join(', ') or 'nothing' }}"
+      - "set up the pod network in {{ trainops.kubernetes.pod_cidr }}"
+  when: not kubernetes_can_be_asked
 
 - name: Connect the nodes
   ansible.builtin.include_tasks: connect.yml

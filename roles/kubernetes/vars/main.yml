@@ -1,9 +1,10 @@
 ---
 # The control-plane node that holds the cluster, or else the one that will create it.
 kubernetes_leader: >-
-  {{ (trainops.control_plane | map('extract', hostvars, 'this') | selectattr('is_member')
+  {{ (trainops.control_plane | map('extract', hostvars, 'trainops_host') | selectattr('is_member')
       | map(attribute='host') | list + trainops.control_plane) | first }}
 kubernetes_is_control_plane: "{{ inventory_hostname in trainops.control_plane }}"
-kubernetes_is_joining: "{{ not this.is_member and inventory_hostname != kubernetes_leader }}"
+kubernetes_is_joining: "{{ not trainops_host.is_member and inventory_hostname != kubernetes_leader }}"
+kubernetes_kubelet_settings: "{{ {'cgroupDriver': containerd_cgroup_driver | default('systemd')} | combine(kubernetes_kubelet_config) }}"
 # In check mode, a cluster that is not there yet cannot be asked anything.
-kubernetes_can_be_asked: "{{ not ansible_check_mode or hostvars[kubernetes_leader].this.is_member }}"
+kubernetes_can_be_asked: "{{ not ansible_check_mode or hostvars[kubernetes_leader].trainops_host.is_member }}"

@@ -5,10 +5,9 @@
     file: round.yml
     apply: {tags: [npu_driver]}
   loop: "{{ [1] if ansible_check_mode else [1, 2] }}"
-  when: (npu_plan.hardware | length > 0 and npu_plan.is_disruptive) or npu_plan.awaiting_reboot | length > 0
+  when: (trainops_npu_plan.hardware | length > 0 and trainops_npu_plan.is_disruptive) or trainops_npu_plan.awaiting_reboot | length > 0
 
 - name: Ensure that the cards work, before the next host is touched
   trainops_npu_plan:
-    this: "{{ this }}"
-    patience: 0
-  when: not (npu_plan.is_well or ansible_check_mode)
+    wait_seconds: 0
+  when: not (trainops_npu_plan.is_well or ansible_check_mode)

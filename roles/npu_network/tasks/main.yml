@@ -1,5 +1,4 @@
 ---
 - name: Ensure that the cards have their addresses
   trainops_npu_ports:
-    this: "{{ this }}"
-  when: npu_plan.lacks_addresses
+  when: trainops_npu_plan.lacks_addresses

@@ -12,11 +12,11 @@
                 options: {BinaryName: /usr/local/Ascend/Ascend-Docker-Runtime/ascend-docker-runtime}
     validate: [containerd, --config, "%s", config, dump]
     mode: "0600"
-  when: inventory_hostname in npu_node_members and npu_plan.has_runtime
+  when: inventory_hostname in npu_node_members and trainops_npu_plan.has_runtime
 
 - name: Ensure that the nodes have the vendor's labels  # noqa: run-once[task]
-  trainops_members:
-    labels: "{{ dict(npu_node_members | zip(npu_node_members | map('extract', hostvars, ['npu_plan', 'labels']))) }}"
+  trainops_k8s_nodes:
+    labels: "{{ npu_node_members | trainops_by_host(hostvars, 'trainops_npu_plan.labels') }}"
   delegate_to: "{{ npu_node_leader or inventory_hostname }}"
   run_once: true
   when: npu_node_members | length > 0

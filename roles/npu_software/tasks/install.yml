@@ -1,6 +1,5 @@
 ---
 - name: Ensure that CANN, its TensorFlow adapter and the Docker runtime are the listed ones
   trainops_npu_install:
-    this: "{{ this }}"
     part: software
-  when: npu_plan.software | length > 0
+  when: trainops_npu_plan.software | length > 0

@@ -4,5 +4,4 @@
 
 - name: Ensure that the host's Python has what CANN imports
   trainops_npu_python:
-    this: "{{ this }}"
-  when: npu_plan.lacks_python
+  when: trainops_npu_plan.lacks_python

@@ -1,22 +1,19 @@
 ---
 - name: Ensure that Open MPI is on the PATH of a session with no profile
-  ansible.builtin.shell:
-    cmd: >-
-      for name in mpirun orted prted; do
-      [ ! -e "$from/$name" ] || [ -e "/usr/local/bin/$name" ] || ln -sv "$from/$name" /usr/local/bin/ || exit;
-      done
-  environment:
-    from: "{{ this.trainer.mpi_bin_dir }}"
-  register: open_mpi_links
-  changed_when: open_mpi_links.stdout | length > 0
-  when: this.trainer.mpi_bin_dir != '/usr/bin'
+  trainops_command:
+    argv: [ln, -s, "{{ trainops_host.trainer.mpi_bin_dir }}/{{ item }}", /usr/local/bin/]
+    # Open MPI has orted up to version 4, and prted from 5.
+    removes: "{{ trainops_host.trainer.mpi_bin_dir }}/{{ item }}"
+    creates: /usr/local/bin/{{ item }}
+  loop: [mpirun, orted, prted]
+  when: trainops_host.trainer.mpi_bin_dir != '/usr/bin'
 
 - name: Connect the hosts
   vars:
     # An inventory's ansible_become would win over the keyword.
     ansible_become: false
     # Those that --limit leaves out have to know a new peer too. One that is down is left as it is.
-    open_mpi_others: "{{ trainops.trainers | difference(ansible_play_hosts) if inventory_hostname == ansible_play_hosts[0] else [] }}"
+    open_mpi_others: "{{ trainops.trainers | trainops_outside_limit(ansible_play_hosts, inventory_hostname) }}"
   block:
     - name: Ensure that the SSH user has a key
       trainops_peers:
@@ -32,9 +29,9 @@
 
     - name: Ensure that the hosts know and admit each other
       trainops_peers:
-        identities: "{{ dict(ansible_play_hosts | zip(open_mpi_inside)) | combine(open_mpi_outside | items2dict('item', 'identity')) }}"
+        identities: "{{ open_mpi_inside | combine(open_mpi_outside) }}"
       vars:
-        open_mpi_inside: "{{ ansible_play_hosts | map('extract', hostvars, ['open_mpi_own', 'identity']) }}"
-        open_mpi_outside: "{{ hostvars[ansible_play_hosts[0]].open_mpi_asked.results | selectattr('identity', 'defined') | selectattr('identity') }}"
-      loop: "{{ [inventory_hostname] + open_mpi_others | intersect(open_mpi_outside | map(attribute='item')) }}"
+        open_mpi_inside: "{{ ansible_play_hosts | trainops_by_host(hostvars, 'open_mpi_own.identity') }}"
+        open_mpi_outside: "{{ hostvars[ansible_play_hosts[0]].open_mpi_asked.results | trainops_identities }}"
+      loop: "{{ [inventory_hostname] + open_mpi_others | select('in', open_mpi_outside) | list }}"
       delegate_to: "{{ item }}"

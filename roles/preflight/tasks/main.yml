@@ -13,9 +13,9 @@
 - name: Gather the host's state
   trainops_state:
     host: "{{ item }}"
-  loop: >-
-    {{ ([inventory_hostname] + (trainops.control_plane | difference(ansible_play_hosts)
-        if inventory_hostname == ansible_play_hosts[0] else [])) | intersect(trainops.hosts) }}
+  loop: "{{ ([inventory_hostname] + preflight_outside_limit) | intersect(trainops.hosts) }}"
+  vars:
+    preflight_outside_limit: "{{ trainops.control_plane | trainops_outside_limit(ansible_play_hosts, inventory_hostname) }}"
   delegate_to: "{{ item }}"
   delegate_facts: true
   become: "{{ item in trainops.nodes }}"

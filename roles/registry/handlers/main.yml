@@ -1,5 +1,5 @@
 ---
 - name: Restart the registry
   ansible.builtin.systemd_service:
-    name: "{{ this.registry.service }}"
+    name: "{{ trainops_host.registry.service }}"
     state: restarted

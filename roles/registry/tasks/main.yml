@@ -4,23 +4,31 @@
     name: base
     tasks_from: packages
 
+- name: Show how a bare host's registry would be configured
+  trainops_preview:
+    changes:
+      - create {{ registry_data_dir }}
+      - write {{ trainops_host.registry.config }}, with the certificate, its key and the password beside it
+      - restart {{ trainops_host.registry.service }}, on port {{ trainops.registry.port }}
+  when: ansible_check_mode and trainops_host.missing_packages | length > 0
+
 - name: Configure the registry, once it is installed
-  when: not (ansible_check_mode and this.missing_packages | length > 0)
+  when: not (ansible_check_mode and trainops_host.missing_packages | length > 0)
   vars:
-    registry_folder: "{{ this.registry.config | dirname }}"
+    registry_folder: "{{ trainops_host.registry.config | dirname }}"
   block:
     - name: Ensure that images have a folder
       ansible.builtin.file:
         path: "{{ registry_data_dir }}"
         state: directory
-        owner: "{{ this.registry.user }}"
+        owner: "{{ trainops_host.registry.user }}"
         mode: "0750"
 
     - name: Ensure that the certificate, its key and the password are in place
       ansible.builtin.copy:
         dest: "{{ registry_folder }}/{{ item.key }}"
         content: "{{ item.value }}\n"
-        owner: "{{ this.registry.user }}"
+        owner: "{{ trainops_host.registry.user }}"
         mode: "0600"
       loop: "{{ registry_secrets | dict2items }}"
       vars:
@@ -33,8 +41,8 @@
 
     - name: Ensure that the registry is configured and running
       trainops_daemon:
-        service: "{{ this.registry.service }}"
-        path: "{{ this.registry.config }}"
+        service: "{{ trainops_host.registry.service }}"
+        path: "{{ trainops_host.registry.config }}"
         merge:
           version: "0.1"
           storage:

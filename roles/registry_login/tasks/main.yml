@@ -4,7 +4,7 @@
     path: "{{ item.path | dirname }}"
     state: directory
     mode: "0755"
-  loop: "{{ this.missing_registry_files }}"
+  loop: "{{ trainops_host.missing_registry_files }}"
   loop_control: {label: "{{ item.path | dirname }}"}
   become: true
 
@@ -13,7 +13,7 @@
     dest: "{{ item.path }}"
     content: "{{ item.content }}"
     mode: "0644"
-  loop: "{{ this.missing_registry_files }}"
+  loop: "{{ trainops_host.missing_registry_files }}"
   loop_control: {label: "{{ item.path }}"}
   become: true
 
@@ -25,4 +25,4 @@
   vars:
     # An inventory's ansible_become would win over the keyword.
     ansible_become: "{{ registry_login_as_root }}"
-  when: trainops.registry.username | length > 0 and this.has_docker
+  when: trainops.registry.username | length > 0 and trainops_host.has_docker

@@ -1,13 +1,12 @@
 ---
 - name: Ensure that system packages are installed
   trainops_trainer_packages:
-    this: "{{ this }}"
     with_docker: "{{ docker_enabled | bool }}"
-  when: this.trainer.missing_packages | length > 0
+  when: trainops_host.trainer.missing_packages | length > 0
 
 - name: Ensure that the SSH user may use Docker
-  trainops_membership:
+  trainops_user_group:
     host: "{{ inventory_hostname }}"
-    user: "{{ this.trainer.user }}"
+    user: "{{ trainops_host.trainer.user }}"
     group: docker
   when: docker_enabled | bool

@@ -12,20 +12,20 @@ from trainops.provision.npu.plan import NpuPlan, make_plan
 from trainops.provision.npu.run_file import driver_version_file
 from trainops.provision.npu.settings import NpuSettings, settings_of
 from trainops.provision.npu.state import State, files_to_read
-from trainops.provision.plugin import Action
+from trainops.provision.plugin import Action, changed, fact
 
 
 class NpuAction(Action):
     @cached_property
     def host(self) -> str:
-        return str(self.args["this"]["host"])
+        return str(self.host_facts["host"])
 
     @cached_property
     def settings(self) -> NpuSettings:
         return settings_of(self.cluster, self.host)
 
     def look(self) -> NpuPlan:
-        settings, machine = self.settings, MACHINES[self.args["this"]["platform"]["architecture"]]
+        settings, machine = self.settings, MACHINES[self.host_facts["platform"]["architecture"]]
         ports = ["ip"] if settings.npu_subnets else []
         ports += ["gateway", "netdetect"] if settings.npu_gateways else []
         said = self.module("trainops_npu_state", files=files_to_read(machine), port_settings=ports)
@@ -33,16 +33,16 @@ class NpuAction(Action):
         return make_plan(settings, state, self._engine(), self._look_into)
 
     def done(self, changes: list[str]) -> dict[str, Any]:
-        result = {"changed": bool(changes), "diff": {"prepared": "\n".join(changes)}}
+        """Report the changes, and bring the fact `trainops_npu_plan` up to date."""
         if self.is_check_mode:
-            return result
-        return result | {"ansible_facts": {"npu_plan": self.look().for_roles()}}
+            return changed(changes)
+        return changed(changes) | fact("trainops_npu_plan", self.look().for_roles())
 
     def _engine(self) -> str | None:
         variables = self.cluster.environment.inventory.resolve(self.host, ["docker_enabled"]).data
         if is_on(variables.get("docker_enabled")):
             return "docker"
-        return "containerd" if self.args["this"].get("is_member") else None
+        return "containerd" if self.host_facts.get("is_member") else None
 
     def _look_into(self, installer: Installer) -> VersionFile | None:
         return driver_version_file(pinned.obtain(self.cluster, installer.file))
