@@ -4,10 +4,11 @@ import importlib
 import os
 import sys
 
-NAMES = ("startup", "deploy", "reader", "parts", "ssd", "transfer", "paddle_v1", "scale")
-# These use the lab, and the last one removes it.
-NEED_ROOT = ("cluster", "cold", "launcher", "bootstrap")
+from benchmarks import NAMES, NEED_ROOT
+from benchmarks.figure import IS_TINY
 
+if IS_TINY:
+    print("BENCH_TINY is set: the sizes are not those named, and the figures mean nothing.")
 for name in sys.argv[1:] or NAMES + (NEED_ROOT if os.geteuid() == 0 else ()):
     for figure in importlib.import_module(f"benchmarks.{name}").measure():
         print(

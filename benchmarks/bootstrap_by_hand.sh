@@ -19,10 +19,10 @@ on_each() {
 prepare() {
   local images=(kube-proxy.tar coredns.tar pause.tar)
   [ "$1" != node1 ] || images+=(etcd.tar kube-{apiserver,controller-manager,scheduler}.tar)
-  tar -c -C $bundle packages programs -C $bundle/images/amd64 "${images[@]}" -C "$files" . \
+  tar -c -C $bundle --exclude='*-trainers.tar' packages programs -C $bundle/images/amd64 "${images[@]}" -C "$files" . \
     -C $secrets ca.crt registry | "${ssh[@]}" "$1" 'mkdir kit && tar -x -C kit'
   as_root "$1" <<'SCRIPT'
-cd kit && mkdir /var/tmp/debs && tar -x -C /var/tmp/debs -f packages/*.tar
+cd kit && mkdir /var/tmp/debs && tar -x -C /var/tmp/debs -f packages/debian-12-"$(dpkg --print-architecture)".tar
 echo 'deb [trusted=yes] file:/var/tmp/debs ./' >/etc/apt/sources.list
 apt-get update
 DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ca-certificates \

@@ -8,11 +8,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.figure import ROOT, Figure
+from benchmarks.figure import ROOT, Figure, sized
 from benchmarks.timing import INVOKE, run, seconds
 from trainops.lab import layout, services
 
-ROUNDS = 5
+ROUNDS = sized(5, 1)
 KUBECTL = (
     layout.cache() / "bundle/programs/amd64/kubectl",
     f"--kubeconfig={layout.LIVE}/kubeconfig",

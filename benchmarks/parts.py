@@ -12,11 +12,12 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from benchmarks.figure import MIB, ROOT, Figure, random_gibibyte
+from benchmarks.figure import MIB, ROOT, Figure, random_file, sized
 from benchmarks.timing import INVOKE, cost, run, seconds
 
 CAP = 80_000_000
-ROUNDS = 5
+SIZE = sized(1024, 96) * MIB
+ROUNDS = sized(5, 1)
 BY_HAND = (sys.executable, ROOT / "benchmarks" / "parts_by_hand.py")
 
 
@@ -24,7 +25,7 @@ def measure() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory(prefix="trainops-parts-") as name:
         folder = Path(name)
         model, parts, out = folder / "model.bin", folder / "parts", folder / "out"
-        random_gibibyte(model)
+        random_file(model, SIZE)
         run(*_split(model, parts))
         times = _medians(_split(model, out), (*BY_HAND, "split", model, out, CAP), out)
         yield Figure("split 1 GiB against a plain loop", *times, "s", "1x or less")
@@ -74,9 +75,9 @@ def _cross(model: Path, parts: Path, far: Path) -> int:
     return largest
 
 
-def _peaks(gibibytes: int, model: Path, parts: Path) -> list[float]:
+def _peaks(times: int, model: Path, parts: Path) -> list[float]:
     """MiB for split and for join. Beyond its first GiB the file is a hole, to spare the disk."""
-    os.truncate(model, gibibytes * 1024 * MIB)
+    os.truncate(model, times * SIZE)
     out = model.with_name("out")
     commands = (_split(model, parts), _join(parts, out))
     peaks = [cost(*command).peak for command in commands]

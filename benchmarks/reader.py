@@ -16,12 +16,12 @@ from pathlib import Path
 import pyarrow
 import pyarrow.parquet
 
-from benchmarks.figure import Figure, example_python
+from benchmarks.figure import Figure, example_python, sized
 from common_io import config
 
-ROWS = 300_000
+ROWS = sized(300_000, 3_000)
 BATCH_SIZE = 1024
-ROUNDS = 3
+ROUNDS = sized(3, 1)
 FIELDS = {
     "label": "INT64",
     **{f"id{number}": "STRING" for number in range(10)},

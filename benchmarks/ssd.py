@@ -4,15 +4,16 @@ import json
 import os
 import tempfile
 
-from benchmarks.figure import Figure
+from benchmarks.figure import Figure, sized
 from benchmarks.timing import INVOKE, run
 
 TARGET_AP50 = 0.5
+SMALLER = sized([], ["--set=args.shapes=32", "--set=args.max_steps=2"])
 
 
 def measure() -> list[Figure]:
     # Without its `expect`, so that a miss is a figure and not a failure.
-    command = INVOKE, "deploy", "--job", "ssd-resnet34", "--set", "expect=", "--json"
+    command = INVOKE, "deploy", "--job", "ssd-resnet34", "--set", "expect=", "--json", *SMALLER
     with tempfile.TemporaryDirectory() as home:
         result = json.loads(run(*command, env={**os.environ, "TRAINOPS_HOME": home}))
     metrics = result["metrics"]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.figure import ROOT
+from benchmarks.figure import ROOT, sized
 
 INVOKE = Path(sys.executable).with_name("invoke")
 # A child's peak memory starts from its parent's, so a small process stands between.
@@ -34,7 +34,7 @@ def medians(
     ours: Callable[[], object], baseline: Callable[[], object], rounds: int
 ) -> tuple[float, float]:
     """Median seconds of each, after one round that warms the caches."""
-    pairs = [(seconds(ours), seconds(baseline)) for _ in range(rounds + 1)][1:]
+    pairs = [(seconds(ours), seconds(baseline)) for _ in range(sized(rounds, 1) + 1)][1:]
     return statistics.median(p[0] for p in pairs), statistics.median(p[1] for p in pairs)
 
 

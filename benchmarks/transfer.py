@@ -17,7 +17,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from benchmarks.figure import MIB, ROOT, Figure, random_gibibyte
+from benchmarks.figure import MIB, ROOT, Figure, random_file, sized
 from benchmarks.timing import INVOKE, cost, run
 from trainops.lab import minio, parts
 from trainops.remote.ports import free_ports
@@ -27,8 +27,8 @@ from trainops_store.bucket import Bucket
 from trainops_store.checksums import PART_SIZE
 from trainops_store.workers import CONCURRENCY
 
-SIZE = 1024 * MIB
-ROUNDS = 5
+SIZE = sized(1024, 96) * MIB
+ROUNDS = sized(5, 1)
 URL = "s3://scratch/model.bin"
 BOTO = """
 import sys, boto3
@@ -44,7 +44,7 @@ else:
 def measure() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory(prefix="trainops-") as name, _minio(Path(name)) as account:
         model, copy = Path(name, "model.bin"), Path(name, "copy.bin")
-        random_gibibyte(model)
+        random_file(model, SIZE)
         env = _variables(account, Path(name))
         results = defaultdict(list)
         for _ in range(ROUNDS):

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from benchmarks.figure import Figure
+from benchmarks.figure import Figure, sized
 from benchmarks.scale.site import LINEAR, Site, growth
 
-SIZES = (50, 500)
+SIZES = sized((50, 500), (2, 20))
 
 
 def measure() -> Iterator[Figure]:

@@ -4,10 +4,10 @@ import json
 import sys
 from collections.abc import Iterator
 
-from benchmarks.figure import Figure
+from benchmarks.figure import Figure, sized
 from benchmarks.scale.site import FLAT, LINEAR, Site, growth
 
-SIZES = (500 * 10**6, 5 * 10**9)
+SIZES = sized((500 * 10**6, 5 * 10**9), (10**6, 10**7))
 # Lines of 100 bytes, of which one in a thousand reports a loss.
 SCRIPT = """
 import json, os, sys

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from benchmarks.figure import Figure
+from benchmarks.figure import Figure, sized
 from benchmarks.scale.site import LINEAR, Site, growth
 
-SIZES = (104, 1024)
+SIZES = sized((104, 1024), (16, 32))
 CARDS = 8
 
 

@@ -8,19 +8,19 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 
-from benchmarks.figure import Figure
-from benchmarks.scale.api_server import NAMESPACE, ApiServer
+from benchmarks.figure import Figure, sized
 from benchmarks.scale.site import FLAT, LINEAR, Site, growth
+from tests.api_server import CONTEXT, NAMESPACE, ApiServer
 from trainops.runners.kubernetes.manifests import RUN_LABEL
 from trainops.runners.kubernetes.records import config_map
 from trainops.runs.record import Record
 
-SIZES = (1_000, 10_000)
+SIZES = sized((1_000, 10_000), (30, 60))
 SCRIPT = "import os; print(1, file=open(os.environ['TRAINOPS_OUTPUT_DIR'] + '/model', 'w'))"
 UNPRUNED = 20
 NAMES = "names only"
 """The target where every record's name is looked at, and few are read."""
-STATUS = (("status", "last"), ("status", "job-00500-"))
+STATUS = (("status", "last"), ("status", f"job-{SIZES[0] // 2:05}-"))
 
 
 def measure() -> Iterator[Figure]:
@@ -76,7 +76,7 @@ def _in_a_cluster(site: Site, model: Record) -> Iterator[Figure]:
         site.cluster(
             "cluster",
             {},
-            trainops_kube_context="bench",
+            trainops_kube_context=CONTEXT,
             trainops_kubeconfig=str(server.kubeconfig),
             trainops_namespace=NAMESPACE,
         )

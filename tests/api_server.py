@@ -19,6 +19,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from trainops.lab import archives
 from trainops.remote.ports import free_ports
 
+CONTEXT = "loopback"
 NAMESPACE = "default"
 START_SECONDS = 300
 
@@ -64,7 +65,7 @@ class ApiServer(ExitStack):
         key, tokens = self.folder / "accounts.key", self.folder / "tokens.csv"
         pair = rsa.generate_private_key(65537, 2048)
         key.write_bytes(pair.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
-        tokens.write_text(f"{self._token},bench,bench,system:masters\n")
+        tokens.write_text(f"{self._token},admin,admin,system:masters\n")
         etcd = {
             "data-dir": self.folder / "etcd",
             "listen-client-urls": clients,
@@ -81,7 +82,7 @@ class ApiServer(ExitStack):
             "endpoint-reconciler-type": "none",
             "token-auth-file": tokens,
             "authorization-mode": "RBAC",
-            "service-account-issuer": "bench",
+            "service-account-issuer": "loopback",
             "service-account-key-file": key,
             "service-account-signing-key-file": key,
         }
@@ -114,7 +115,7 @@ class ApiServer(ExitStack):
         parts = {
             "cluster": {"server": address, "certificate-authority": str(self._certificate)},
             "user": {"token": self._token},
-            "context": {"cluster": "bench", "user": "bench"},
+            "context": {"cluster": CONTEXT, "user": CONTEXT},
         }
-        lists = {f"{kind}s": [{"name": "bench", kind: part}] for kind, part in parts.items()}
+        lists = {f"{kind}s": [{"name": CONTEXT, kind: part}] for kind, part in parts.items()}
         self.kubeconfig.write_text(json.dumps({"apiVersion": "v1", "kind": "Config", **lists}))
