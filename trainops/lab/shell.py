@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from filelock import FileLock
+
 from trainops.errors import StageError
 from trainops.images.mirrors import without_logins
 from trainops.lab import layout
@@ -41,11 +43,14 @@ def wait_until(is_ready: Callable[[], object], what: str, seconds: float = 90) -
 def cached(name: str, build: Callable[[Path], object]) -> Path:
     """Return a cached file or folder, building it if needed. It appears only when complete."""
     path = layout.cache() / name
-    if not path.exists():
-        draft = path.with_name(f"draft-{path.name}")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.unlink(missing_ok=True)
-        build(draft)
-        draft.rename(path)
+    if path.exists():
+        return path
+    draft = path.with_name(f"draft-{path.name}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{draft}.lock"):
+        if not path.exists():
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.unlink(missing_ok=True)
+            build(draft)
+            draft.rename(path)
     return path

@@ -1,0 +1,44 @@
+import os
+import socket
+import sys
+from contextlib import closing
+
+import pytest
+
+from tests.api_server import ApiServer
+from tests.conftest import ROOT, SLOW_IMPORTS
+from tests.integration.kubernetes.namespace import Namespace
+from tests.warm import Warm
+from trainops.errors import InputError
+from trainops.lab import archives, parts
+
+
+@pytest.fixture(scope="session")
+def api_server(tmp_path_factory):
+    try:
+        archives.etcd()
+    except InputError as error:
+        pytest.skip(f"etcd comes from Debian's packages: {error}")
+    with ApiServer(tmp_path_factory.mktemp("kubernetes") / "server") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def with_kubectl():
+    version = archives.KUBERNETES
+    client = parts.conda_programs(f"kubectl-{version}", f"kubernetes-client =={version}")
+    return {"PATH": f"{client}:{os.environ['PATH']}", "no_proxy": "127.0.0.1"}
+
+
+@pytest.fixture(scope="session")
+def warm(with_kubectl):
+    with closing(Warm(sys.executable, SLOW_IMPORTS, ROOT, os.environ | with_kubectl)) as server:
+        yield server
+
+
+@pytest.fixture
+def namespace(cli, api_server, with_kubectl):
+    cli.env |= with_kubectl
+    with socket.socket() as no_registry:
+        no_registry.bind(("127.0.0.1", 0))
+        yield Namespace(cli, api_server, f"127.0.0.1:{no_registry.getsockname()[1]}")
