@@ -3,8 +3,12 @@ ENV := local
 WORKERS := 2
 BIN := .venv/bin
 READY := .venv/.ready
+LAB_SUITES := $(filter-out core,$(sort $(notdir $(patsubst %/,%,$(dir $(wildcard tests/lab/*/test_*.py))))))
+SUITE := slow $(LAB_SUITES)
+# Prints the tests that took a second or more, and saves every duration in reports/TARGET.xml.
+PYTEST = $(BIN)/pytest --durations=0 --durations-min=1 --junitxml=reports/$@.xml
 
-.PHONY: setup demo lab-demo build push test test-lab drill lint docs bench relock
+.PHONY: setup demo lab-demo build push test test-lab test-full test-slow test-suites drill lint docs bench relock
 
 setup: $(READY)
 
@@ -22,10 +26,19 @@ build push: setup
 	$(BIN)/invoke $@ --env '$(ENV)' $(if $(JOB),--job '$(JOB)')
 
 test: setup
-	$(BIN)/pytest -n $(WORKERS) --dist worksteal
+	$(PYTEST) -n $(WORKERS) --dist worksteal -m 'not slow'
 
 test-lab: setup
-	$(BIN)/pytest tests/lab --exitfirst --verbose --durations=0 --durations-min=5
+	$(PYTEST) --verbose tests/lab/core
+
+test-full:
+	$(MAKE) --keep-going -j1 $(if $(filter slow,$(SUITE)),test-slow) $(if $(filter-out slow,$(SUITE)),test-suites)
+
+test-slow: setup
+	$(PYTEST) -n $(WORKERS) --dist worksteal -m slow
+
+test-suites: setup
+	$(PYTEST) --verbose $(addprefix tests/lab/,$(filter-out slow,$(SUITE)))
 
 drill: setup
 	$(BIN)/python -m tests.drill $(if $(SEED),--seed '$(SEED)') $(if $(FAULTS),--faults '$(FAULTS)')

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.drill.faults import PAST_EVERY_LIMIT, schedule
 from tests.drill.rounds import drill
-from tests.lab.conftest import Lab
+from tests.lab.lab import Lab
 
 parser = argparse.ArgumentParser(prog="python -m tests.drill", description=__doc__)
 parser.add_argument("--seed", type=int, default=1)

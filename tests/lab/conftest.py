@@ -1,122 +1,43 @@
-"""Tests on the lab. They need root, share one lab, run in file order, and never skip."""
+"""Fixtures of the lab suites, which need root. docs/develop/testing.md describes them."""
 
-import json
-import os
-import re
-import shutil
-import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
-from tests.conftest import ROOT, SLOW_IMPORTS, Cli
+from tests.conftest import ROOT, SLOW_IMPORTS
+from tests.lab import states
+from tests.lab.lab import Lab
+from tests.lab.runs import active_pods
 from tests.warm import Warm
-from trainops.lab import credentials, layout, services
-
-BIN = Path(sys.executable).parent
-KUBECONFIG = layout.LIVE / "kubeconfig"
 
 
-class Lab(Cli):
-    def __init__(self, folder):
-        super().__init__(folder)
-        self.env["PATH"] = f"{BIN}:{layout.cache()}/bundle/programs/amd64:{os.environ['PATH']}"
-
-    def shell(self, script, status=0, typing=None, **variables):
-        env = self.env | {name: str(value) for name, value in variables.items()}
-        keyboard, terminal = os.openpty()
-        os.write(keyboard, (typing or "").encode())
-        done = subprocess.run(
-            ["bash", "-euc", script],
-            cwd=ROOT,
-            env=env,
-            stdin=terminal if typing else subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        os.close(keyboard), os.close(terminal)
-        assert done.returncode == status, done.stdout[-6000:]
-        return done.stdout
-
-    def follow(self, page, title, **variables):
-        """Run the commands of a page of the manual, as they are written there."""
-        return self.shell(commands_of(page, title), **{"ENV": "inventory/lab", **variables})
-
-    def on(self, host, script):
-        return services.docker("exec", host, "sh", "-ec", script).strip()
-
-    def kubectl(self, *words):
-        command = ["kubectl", f"--kubeconfig={KUBECONFIG}", f"--cache-dir={self.folder}", *words]
-        return subprocess.check_output(command, env=self.env, text=True).strip()
-
-    def nodes(self):
-        """Whether each is Ready."""
-        items = json.loads(self.kubectl("get", "nodes", "-ojson"))["items"]
-        return {
-            n["metadata"]["name"]: n["status"]["conditions"][-1]["status"] == "True" for n in items
-        }
-
-    def variant(self, groups=None, **variables):
-        """The lab's inventory with other groups or variables."""
-        folder = self.folder / "lab"
-        shutil.rmtree(folder, ignore_errors=True)
-        shutil.copytree(ROOT / "inventory/lab", folder)
-        (folder / "group_vars/all/z.yml").write_text(json.dumps(variables))
-        if groups:
-            lines = (
-                f"[{group}]\n" + "".join(f"{h} ansible_host={address(h)}\n" for h in hosts)
-                for group, hosts in groups.items()
-            )
-            (folder / "hosts").write_text("".join(lines))
-            (folder / "hosts").chmod(0o644)
-        return folder
-
-    def secrets(self):
-        return [credentials.password(name) for name in credentials.PASSWORDS]
+def pytest_addoption(parser):
+    parser.addoption(
+        "--keep-lab",
+        action="store_true",
+        help="reuse the lab and the saved states of an earlier --keep-lab, and leave them up",
+    )
 
 
-def commands_of(page, title):
-    text = (ROOT / "docs" / page).read_text()
-    (script,) = re.findall(rf"```sh title={title}\n(.*?)```", text, re.DOTALL)
-    return script
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """After a failure, distrust the hosts, and show it at once: a suite takes many minutes."""
+    report = yield
+    if report.failed:
+        states.forget()
+        item.config.get_terminal_writer().line(f"\n{report.longreprtext}")
+    return report
 
 
-def address(host):
-    """Any other name is a host of the lab's subnet that is not there."""
-    return layout.HOSTS.get(host, "10.213.0.99")
-
-
-def machine_state():
-    """All that the lab could leave behind on this machine, or change in it."""
-    settings = ("vm/overcommit_memory", "kernel/panic", "kernel/panic_on_oops", "kernel/pid_max")
-    settings += ("net/ipv4/ip_forward", "kernel/core_pattern", "fs/file-max", "fs/nr_open")
-    own = [Path(name).expanduser() for name in ("~/.docker", "~/.kube", "~/.ssh", "/etc/docker")]
-    return {
-        "settings": {name: Path("/proc/sys", name).read_text() for name in settings},
-        "routes": subprocess.check_output(["ip", "route"], text=True),
-        "links": sorted(path.name for path in Path("/sys/class/net").iterdir()),
-        "mounts": Path("/proc/mounts").read_text(),
-        "groups": list(Path("/sys/fs/cgroup").glob(f"*/{layout.NAME}")),
-        "files": {
-            path: path.stat().st_mtime
-            for top in own
-            for path in (*top.parent.glob(top.name), *top.rglob("*"))
-        },
-    }
-
-
-@pytest.fixture(scope="session")
-def before(tmp_path_factory):
-    """Starts a bare lab, and gives the machine's state from before it."""
-    cli = Lab(tmp_path_factory.mktemp("lab"))
-    cli("lab.down")
-    state = machine_state()
-    cli("lab.up")
-    yield state
-    cli("lab.down")
+@pytest.fixture(scope="session", autouse=True)
+def _lab_of_this_session(pytestconfig):
+    is_kept = pytestconfig.getoption("keep_lab")
+    if not is_kept:
+        states.stop_lab()
+    yield
+    if not is_kept:
+        states.stop_lab()
 
 
 @pytest.fixture(scope="session")
@@ -127,17 +48,28 @@ def warm(tmp_path_factory):
 
 
 @pytest.fixture
-def lab(before, warm, tmp_path, tmp_path_factory):
+def lab(request, warm, tmp_path):
+    """A lab that is up, with hosts in any state."""
+    states.use_lab()
     lab = Lab(tmp_path)
     lab.warm = warm
-    # One user for all the tests, who remembers what has been checked.
-    lab.env["TRAINOPS_HOME"] = str(tmp_path_factory.getbasetemp() / "home")
-    return lab
+    lab.env["TRAINOPS_HOME"] = str(states.HOME)
+    with lab.undo:
+        yield lab
+    if request.node.get_closest_marker("changes_hosts"):
+        states.forget()
+
+
+@pytest.fixture
+def bare(lab):
+    """Hosts with nothing installed."""
+    return states.reach(lab, states.BARE)
 
 
 @pytest.fixture
 def cluster(lab):
-    """The lab, bootstrapped."""
-    if not KUBECONFIG.exists():
-        lab("bootstrap", "--env", "lab")
+    """Three Ready nodes, on which no run is active."""
+    states.reach(lab, states.CLUSTER)
+    if active_pods(lab):
+        lab.kubectl("delete", "jobs,pods", "--namespace=trainops", "--all")
     return lab

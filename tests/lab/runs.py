@@ -4,6 +4,7 @@ from tests.conftest import wait_for
 from trainops.lab import layout
 
 NAS = layout.NAS
+ON_HOSTS = ("--env", "lab", "--set", "trainops_runner=hosts")
 
 
 def deploy(lab, job, *words, status=0):
@@ -31,3 +32,8 @@ def wait_for_file(run, name):
 def wait_for_log(run, source, text):
     log = NAS / "runs" / run / "logs" / f"{source}.log"
     wait_for(lambda: log.exists() and text in log.read_text(), seconds=300)
+
+
+def stages(run):
+    """Whether each stage of a deploy ran or was skipped. Compare `.items()` to check the order."""
+    return {stage["name"]: "skipped" if stage["skipped"] else "ran" for stage in run["stages"]}

@@ -82,11 +82,15 @@ def test_a_pod_that_cannot_start_is_explained_before_the_run(cluster, words, sai
 
 
 def test_a_secret_that_goes_missing_under_a_run_is_explained(cluster):
-    patch = json.dumps({"spec": {"volumes": [SECRET], "containers": [MOUNT]}})
+    # A name of its own, since deploy remembers that it has tried this patch from a pod.
+    secret = SECRET | {"secret": {"secretName": "about-to-go"}}
+    patch = json.dumps({"spec": {"volumes": [secret], "containers": [MOUNT]}})
+    delete = ("delete", "secret", "-ntrainops", "about-to-go", "--ignore-not-found")
+    cluster.undo.callback(cluster.kubectl, *delete)
     words = (script_job(cluster, "save()"), "--set", f"trainops_pod_patch={patch}")
-    cluster.kubectl("create", "secret", "generic", "-ntrainops", "nobody-made-this")
+    cluster.kubectl("create", "secret", "generic", "-ntrainops", "about-to-go")
     deploy(cluster, *words)
-    cluster.kubectl("delete", "secret", "-ntrainops", "nobody-made-this")
+    cluster.kubectl(*delete)
     run = deploy(cluster, *words, status=1)
     assert (run["reason_code"], run["failed_in"]) == ("missing_secret", "chief-0")
     assert active_pods(cluster) == []

@@ -1,4 +1,4 @@
-"""The production path. What is not about EasyRec uses a job that starts in a second."""
+"""Images, logs and hosts under `deploy`, with jobs that start in a second."""
 
 import json
 import tarfile
@@ -7,8 +7,15 @@ from uuid import uuid4
 
 from tests.conftest import wait_for
 from tests.integration.jobs import script_job
-from tests.lab.conftest import Lab
-from tests.lab.runs import NAS, active_pods, deploy, detach, pod_of, wait_for_file, wait_for_log
+from tests.lab.lab import Lab
+from tests.lab.runs import (
+    active_pods,
+    deploy,
+    detach,
+    stages,
+    wait_for_file,
+    wait_for_log,
+)
 from trainops.lab import layout, services
 
 
@@ -17,38 +24,6 @@ def test_the_runbooks_deploy_trains_the_environments_own_job(cluster):
     cluster.follow("operate/runbook.md", "deploy", ENV=env)
     run = cluster.json("status", "last", "--env", env)
     assert (run["job"], Path(run["output_dir"], "model").read_text()) == ("first", "weights")
-
-
-def test_easyrec_goes_on_from_a_checkpoint_when_ps_worker_and_chief_are_lost(cluster):
-    steps = (
-        "--set",
-        "args.train_config.num_steps=900",
-        "--set",
-        "args.train_config.save_checkpoints_steps=100",
-    )
-    run = detach(cluster, *steps, "--set", "retries=4", "--set", "replicas.evaluator=0")
-    output = NAS / "runs" / run / "output"
-
-    def newest_checkpoint():
-        return max(
-            (int(p.stem.rpartition("-")[2]) for p in output.glob("model.ckpt-*.index")), default=0
-        )
-
-    reached = 0
-    for attempt, role in enumerate(("ps", "worker", "chief"), start=1):
-        wait_for_log(run, "supervisor", f"attempt {attempt}:")
-        reached = max(reached, newest_checkpoint())
-        # The chief goes at the very end: its last checkpoint is there, and no export.
-        wanted = 900 if role == "chief" else reached + 1
-        wait_for(lambda wanted=wanted: newest_checkpoint() >= wanted, seconds=400)
-        cluster.kubectl("delete", "-ntrainops", pod_of(cluster, run, role), "--wait=false")
-
-    cluster("logs", run, "--env", "lab", "--follow", "--role", "supervisor")
-    ended = cluster.json("status", run, "--env", "lab")
-    assert ended["state"] == "succeeded"
-    assert (output / ended["models"][0]).exists()
-    chief = (NAS / "runs" / run / "logs/chief-0.log").read_text()
-    assert chief.count("Saving checkpoints for 0 ") == 1
 
 
 def test_no_layer_of_the_image_holds_a_secret_or_a_wheel(cluster):
@@ -121,34 +96,6 @@ def test_a_fast_log_is_complete_for_a_colleague_after_the_pods_are_gone(cluster,
     assert Path(colleague.json("fetch", run, "--env", "lab")["output_dir"], "model").exists()
 
 
-def test_a_colleague_stops_one_of_two_runs_and_resumes_it(cluster, tmp_path_factory):
-    script = """
-        def on_stop(*_):
-            time.sleep(1); save("checkpoint", "step 7"); sys.exit(0)
-        if (out / "checkpoint").exists():
-            save(text=(out / "checkpoint").read_text())
-        else:
-            signal.signal(signal.SIGTERM, on_stop); save("begun"); wait("go"); save()
-        """
-    job = script_job(cluster, script)
-    first, second = (detach(cluster, "--job", job, "--set", f"args.n={n}") for n in (1, 2))
-    assert detach(cluster, "--job", job, "--set", "args.n=1") == first != second
-    wait_for_file(first, "begun"), wait_for_file(second, "begun")
-
-    colleague = Lab(tmp_path_factory.mktemp("colleague"))
-    listed = colleague.json("runs", "--env", "lab", "--limit", "2")
-    assert [(run["id"], run["state"]) for run in listed] == [
-        (second, "running"),
-        (first, "running"),
-    ]
-    assert colleague.json("stop", first, "--env", "lab")["state"] == "stopped"
-    (NAS / "runs" / second / "output/go").touch()
-    resumed = colleague.json("resume", first, "--env", "lab", "--set", "resources.memory=300Mi")
-    assert Path(resumed["output_dir"], "model").read_text() == "step 7"
-    assert "300Mi" in cluster.kubectl("get", "job", "-ntrainops", f"{first}-r2-chief", "-oyaml")
-    assert cluster.json("status", second, "--env", "lab")["state"] == "succeeded"
-
-
 def test_a_followed_run_rides_out_a_restart_of_its_node_and_the_api_server(cluster):
     script = """
         if (out / (me + ".checkpoint")).exists():
@@ -158,10 +105,11 @@ def test_a_followed_run_rides_out_a_restart_of_its_node_and_the_api_server(clust
         """
     job = script_job(cluster, script, replicas={"chief": 1, "worker": 1}, retries=2)
     on_node1 = "trainops_node_selector={kubernetes.io/hostname: node1}"
+    name = f"restart-{uuid4().hex[:6]}"
     follower = cluster.start(
-        "deploy", "--env", "lab", "--job", job, "--set", on_node1, "--name", "restart", "--json"
+        "deploy", "--env", "lab", "--job", job, "--set", on_node1, "--name", name, "--json"
     )
-    wait_for_file("restart", "chief-0.checkpoint"), wait_for_file("restart", "worker-0.checkpoint")
+    wait_for_file(name, "chief-0.checkpoint"), wait_for_file(name, "worker-0.checkpoint")
     services.docker("restart", "node1")
     stdout, stderr = follower.communicate()
     assert follower.returncode == 0, stderr
@@ -171,22 +119,12 @@ def test_a_followed_run_rides_out_a_restart_of_its_node_and_the_api_server(clust
 
 def test_drifted_hosts_are_left_alone_without_yes(cluster):
     job = script_job(cluster, "save()")
-    assert {"name": "hosts", "skipped": True}.items() <= deploy(cluster, job)["stages"][1].items()
-    cluster.on("node3", "systemctl stop kubelet")
+    deploy(cluster, job)
+    assert stages(deploy(cluster, job))["hosts"] == "skipped"
+    cluster.damage("node3", "systemctl stop kubelet", undo="systemctl start kubelet")
     asking = ("--set", "trainops_ask=true")
     said = cluster("deploy", "--env", "lab", "--job", job, *asking, status=2).stderr
     assert "is running on a member: node3" in said
     assert cluster.on("node3", "systemctl is-active kubelet || true") == "inactive"
-    assert not deploy(cluster, job, *asking, "--yes")["stages"][1]["skipped"]
+    assert stages(deploy(cluster, job, *asking, "--yes"))["hosts"] == "ran"
     assert cluster.on("node3", "systemctl is-active kubelet") == "active"
-
-
-def test_the_playbooks_and_rendered_files_work_without_invoke(cluster):
-    job = script_job(cluster, "save(text='by hand')")
-    playbook = f"ansible-playbook -i inventory/lab -e trainops_job={job} playbooks"
-    assert "changed=1" in cluster.shell(f"{playbook}/image.yml")
-    assert "state: succeeded" in cluster.shell(f"{playbook}/train.yml")
-    cluster("render", "--env", "lab", "--job", job, "--name", "by-hand", "--out", cluster.folder)
-    cluster.kubectl("apply", "--validate=strict", f"--filename={cluster.folder}/manifests.yml")
-    wait_for_log("by-hand", "supervisor", "succeeded")
-    cluster.kubectl("delete", f"--filename={cluster.folder}/manifests.yml")

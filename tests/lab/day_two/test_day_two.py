@@ -1,10 +1,27 @@
+import pytest
+
 from tests.conftest import wait_for
-from tests.lab.conftest import KUBECONFIG
+from tests.lab import states
+from tests.lab.lab import KUBECONFIG
 from trainops.lab import credentials, sandbox, services
 
 RUNBOOK = "operate/runbook.md"
 
 
+def reset(lab):
+    lab.follow(RUNBOOK, "reset", typing="y\n")
+
+
+RESET = states.State("reset", states.CLUSTER, reset, is_saved=False)
+
+
+def set_registry_password(password):
+    (credentials.FOLDER / "registry").write_text(password)
+    sandbox.stop_daemon("registry")
+    services.start_servers()
+
+
+@pytest.mark.changes_hosts
 def test_a_node_is_retired_and_added_again(cluster):
     groups = {"control_plane": ["node1"], "workers": ["node2"], "retired": ["node3"]}
     cluster.follow(RUNBOOK, "retire", ENV=cluster.variant(groups))
@@ -18,11 +35,10 @@ def test_a_node_is_retired_and_added_again(cluster):
     cluster("verify", "--env", "lab")
 
 
+@pytest.mark.changes_hosts
 def test_a_rotated_password_reaches_every_user_of_it(cluster):
-    new = 'it\'s "new" $HOME {{ 7 }} \\n'
-    (credentials.FOLDER / "registry").write_text(new)
-    sandbox.stop_daemon("registry")
-    services.start_servers()
+    cluster.undo.callback(set_registry_password, credentials.password("registry"))
+    set_registry_password('it\'s "new" $HOME {{ 7 }} \\n')
     assert "cannot pull" in cluster("verify", "--env", "lab", "--only", "docker", status=1).stderr
     cluster.follow(RUNBOOK, "rotate")
     cluster("verify", "--env", "lab")
@@ -49,6 +65,8 @@ def test_certificates_are_renewed(cluster):
 
 def test_etcd_is_backed_up_and_restored(cluster):
     snapshot = cluster.folder / "etcd.db"
+    delete = ("delete", "configmaps", "before", "after", "--ignore-not-found")
+    cluster.undo.callback(cluster.kubectl, *delete)
     cluster.kubectl("create", "configmap", "before")
     cluster.follow(RUNBOOK, "backup", SNAPSHOT=snapshot)
     assert snapshot.stat().st_mode & 0o777 == 0o600
@@ -66,13 +84,15 @@ def test_reset_asks_first_and_keeps_data(cluster):
     cluster.shell("ansible-playbook -i inventory/lab playbooks/reset.yml", status=2)
     assert all(cluster.nodes().values())
 
-    cluster.follow(RUNBOOK, "reset", typing="y\n")
+    states.advance(cluster, RESET)
     assert cluster.on("node1", "pidof kube-apiserver kubelet || cat /mnt/trainops/model") == "kept"
     assert cluster.on("node1", "ls /var/lib/etcd-before-reset-*/member/snap/db")
     assert not KUBECONFIG.exists()
 
 
+@pytest.mark.changes_hosts
 def test_three_control_plane_nodes_survive_losing_one(lab):
+    states.reach(lab, RESET)
     # The lab has no load balancer, so node1's own address is the endpoint.
     endpoint = {"trainops_control_plane_endpoint": "10.213.0.11"}
     lab(

@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from tests.integration.jobs import script_job
-from tests.lab.conftest import KUBECONFIG
+from tests.lab.lab import KUBECONFIG
 from trainops.lab import layout
 
 
@@ -20,14 +20,14 @@ def guest(cluster):
     config = cluster.on("node1", "kubeadm kubeconfig user --client-name=guest")
     # This machine has no route to the cluster's service addresses.
     (cluster.folder / "guest.conf").write_text(config.replace("10.213.0.11:6443", "10.215.0.1:443"))
-    yield {
+    return {
         "trainops_kubeconfig": str(cluster.folder / "guest.conf"),
         "trainops_kube_context": yaml.safe_load(config)["current-context"],
         "trainops_kube_via": "node2",
     }
-    cluster.kubectl("delete", "rolebinding", "trainops", "--namespace=trainops")
 
 
+@pytest.mark.changes_hosts
 def test_one_namespace_behind_a_bastion_is_enough(cluster, guest):
     cluster.kubectl("delete", "secret", "trainops-registry", "--namespace=trainops")
     cluster.on("node2", f"docker logout {layout.REGISTRY}")

@@ -1,4 +1,4 @@
-"""The hosts runner and the benchmark launcher, on the NPU hosts that test_7 leaves."""
+"""The hosts runner and the benchmark launcher, on three NPU hosts."""
 
 import json
 import re
@@ -11,11 +11,12 @@ import pytest
 from tests.benchmark_files import PROGRAM, seen, write_data, write_yaml
 from tests.conftest import ROOT, wait_for
 from tests.integration.jobs import final, script_job
+from tests.lab import states
+from tests.lab.runs import ON_HOSTS
 from trainops.images.lock import read_lock, this_platform
 from trainops.images.python_env import python_for
 from trainops.lab import layout
 
-ON_HOSTS = ("--env", "lab", "--set", "trainops_runner=hosts")
 NAS = layout.NAS
 CLUSTER = "10.213.0.12:8,10.213.0.13:8"
 LEFT = "pgrep -fa '[t]rainops_supervisor|[s]sd_main|[m]pirun|[o]rted'; docker ps -q; ls /dev/shm"
@@ -29,9 +30,8 @@ HOLD = """
 
 @pytest.fixture
 def npu(lab):
-    """A deploy brings the hosts in line with the lab's inventory."""
-    if not Path(lab.env["TRAINOPS_HOME"], "lab/runs-on-hosts").exists():
-        lab("deploy", *ON_HOSTS, "--job", script_job(lab, "save()", "first"))
+    """Three 910 hosts with no cluster, and the benchmark's data on the NAS."""
+    states.reach(lab, states.NPU)
     shutil.rmtree(NAS / "raw_data", ignore_errors=True)
     write_data(NAS / "raw_data")
     return lab
@@ -81,6 +81,7 @@ def test_the_runbooks_file_drives_all_six_modes(npu, size, where):
 
 def test_a_container_gets_its_own_cards_and_folders_wherever_they_are(npu):
     moved = "/opt/a,b: c"
+    npu.undo.callback(npu.on, "node2", f"rm -rf '{moved}' /var/tmp/real /home/ops/kept")
     npu.on("node2", f"mkdir -p '{moved}' /var/tmp/real && echo {{}} >/var/tmp/real/val.json")
     npu.on("node2", f"ln -sf /var/tmp/real/val.json '{moved}/val.json'")
     changes = {"val_json_file": f"'{moved}/val.json'", "model_dir": "/home/ops/kept/model"}
@@ -97,11 +98,9 @@ def test_a_container_gets_its_own_cards_and_folders_wherever_they_are(npu):
 
 
 def test_preflight_stops_a_cluster_with_a_fault(npu):
-    npu.on("node3", "ascend-stand-in link.2=down busy.7=4242")
-    try:
-        done, _ = benchmark(npu, "-ct", status=2)
-    finally:
-        npu.on("node3", "ascend-stand-in clear")
+    npu.damage("node3", "ascend-stand-in link.2=down busy.7=4242", undo="ascend-stand-in clear")
+
+    done, _ = benchmark(npu, "-ct", status=2)
 
     problems = [f["problem"] for f in done["findings"] if f["where"].startswith("node3")]
     assert problems == ["is held by process 4242", "the link is down on card 2"]
@@ -122,8 +121,8 @@ def test_two_runs_never_take_the_same_card(npu):
         _, said = benchmark(npu, "--host", "node1", status=2)
         assert re.search(r"node1: run (first|second|third)-\S+ has card 0", said)
     finally:
-        states = [npu.json("stop", run["id"], "--env", "lab")["state"] for run in runs]
-    assert states == ["stopped"] * 3
+        ends = [npu.json("stop", run["id"], "--env", "lab")["state"] for run in runs]
+    assert ends == ["stopped"] * 3
     assert not left_over(npu)
 
 
@@ -174,10 +173,8 @@ def test_a_job_in_docker_is_retried_across_hosts_and_its_outputs_are_gathered(np
 def test_a_host_that_mpirun_cannot_reach_fails_the_run_and_says_why(npu):
     job = script_job(npu, "save()", replicas={"worker": 2})
     npu.on("node1", "cd /home/ops/.ssh/trainops && cp -p known_hosts kept && : >known_hosts")
-    try:
-        done, _ = benchmark(npu, "-ct", status=1, mpirun_ip="node1:1,node2:1")
-    finally:
-        npu.on("node1", "cd /home/ops/.ssh/trainops && mv kept known_hosts")
+    done, _ = benchmark(npu, "-ct", status=1, mpirun_ip="node1:1,node2:1")
+    npu.on("node1", "cd /home/ops/.ssh/trainops && mv kept known_hosts")
 
     run = done["results"][0]["run"]
     assert run["reason_code"] == "launch_failed"

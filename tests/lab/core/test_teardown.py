@@ -1,6 +1,8 @@
+import json
 from pathlib import Path
 
-from tests.lab.conftest import machine_state
+from tests.lab import states
+from tests.lab.lab import machine_state
 from trainops.lab import layout, sandbox
 
 
@@ -14,7 +16,8 @@ def members_of(namespace):
     return [p for p in Path("/proc").glob("[0-9]*") if namespace_of(p) == namespace]
 
 
-def test_down_leaves_nothing_and_the_inventory_then_refuses_to_load(lab, before):
+def test_down_leaves_nothing_and_the_inventory_then_refuses_to_load(lab):
+    before = json.loads(states.MACHINE_BEFORE.read_text())
     namespace = Path(f"/proc/{sandbox.first_process()}/ns/net").readlink()
     assert members_of(namespace)
     lab("lab.down")

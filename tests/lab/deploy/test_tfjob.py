@@ -8,7 +8,7 @@ import pytest
 
 from tests.conftest import wait_for
 from tests.integration.jobs import script_job
-from tests.lab.conftest import KUBECONFIG
+from tests.lab.lab import KUBECONFIG
 from tests.lab.runs import active_pods, deploy
 from tests.tfjob_controller import StandInController
 

@@ -9,39 +9,39 @@ EVERYTHING = (
 )
 
 
-def test_the_hosts_are_bare_and_have_no_way_out(lab):
-    assert lab.on("node1", "command -v containerd docker kubeadm || true") == ""
+def test_the_hosts_are_bare_and_have_no_way_out(bare):
+    assert bare.on("node1", "command -v containerd docker kubeadm || true") == ""
     routes = subprocess.check_output(sandbox.inside("ip", "route"), text=True)
     assert [line.split()[0] for line in routes.splitlines()] == [layout.SUBNET]
     for inner in ("10.214.1.1", "10.215.0.1"):  # Asking for a route sends nothing.
-        assert "No route to host" in lab.shell(f"ip route get {inner}", status=2)
+        assert "No route to host" in bare.shell(f"ip route get {inner}", status=2)
 
 
-def test_node3_is_reached_only_through_node1(lab):
+def test_node3_is_reached_only_through_node1(bare):
     ssh = f"ssh -F {hosts.SSH_CONFIG} -o BatchMode=yes"
-    assert lab.shell(f"{ssh} node3 hostname") == "node3\n"
-    assert "Permission denied" in lab.shell(f"{ssh} -o ProxyJump=none node3 true", status=255)
+    assert bare.shell(f"{ssh} node3 hostname") == "node3\n"
+    assert "Permission denied" in bare.shell(f"{ssh} -o ProxyJump=none node3 true", status=255)
 
 
-def test_up_mends_a_half_built_lab(lab):
+def test_up_fixes_a_half_built_lab(bare):
     sandbox.stop_daemon("registry")
     services.docker("rm", "--force", "--volumes", "node2")
-    lab("lab.up")
+    bare("lab.up")
     assert services.is_listening(layout.GATEWAY, layout.REGISTRY_PORT)
     sandbox.stop()
-    assert "No route to host" in lab.shell("ip route get 10.213.0.11", status=2)
-    assert "invoke lab.up" in lab("bootstrap", "--env", "lab", status=2).stderr
-    lab("lab.up")
-    assert lab.on("node2", "hostname") == "node2"
+    assert "No route to host" in bare.shell("ip route get 10.213.0.11", status=2)
+    assert "invoke lab.up" in bare("bootstrap", "--env", "lab", status=2).stderr
+    bare("lab.up")
+    assert bare.on("node2", "hostname") == "node2"
 
 
-def test_check_mode_on_bare_hosts_shows_the_work_and_does_none(lab):
-    lab.follow("operate/runbook.md", "bundle")
-    state = lab.on("node1", EVERYTHING)
-    said = lab.shell("ansible-playbook -i inventory/lab playbooks/site.yml --check --diff")
+def test_check_mode_on_bare_hosts_shows_the_work_and_does_none(bare):
+    bare.follow("operate/runbook.md", "bundle")
+    state = bare.on("node1", EVERYTHING)
+    said = bare.shell("ansible-playbook -i inventory/lab playbooks/site.yml --check --diff")
     assert "install " in said
     assert "+ExecStart=/usr/bin/kubelet" in said
-    assert lab.on("node1", EVERYTHING) == state
+    assert bare.on("node1", EVERYTHING) == state
 
 
 @pytest.mark.parametrize(
@@ -58,6 +58,7 @@ def test_check_mode_on_bare_hosts_shows_the_work_and_does_none(lab):
         ),
     ],
 )
-def test_a_host_that_cannot_be_worked_on_is_named(lab, groups, variables, status, said):
-    assert said in lab("bootstrap", "--env", lab.variant(groups, **variables), status=status).stderr
-    assert lab.on("node1", "command -v containerd || true") == ""
+def test_a_host_that_cannot_be_worked_on_is_named(bare, groups, variables, status, said):
+    env = bare.variant(groups, **variables)
+    assert said in bare("bootstrap", "--env", env, status=status).stderr
+    assert bare.on("node1", "command -v containerd || true") == ""

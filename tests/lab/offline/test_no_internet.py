@@ -13,7 +13,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.conftest import ROOT, wait_for
-from tests.lab.conftest import KUBECONFIG, Lab, commands_of
+from tests.lab import states
+from tests.lab.lab import KUBECONFIG, Lab, commands_of
 from tests.lab.runs import NAS, active_pods
 from trainops import paths
 from trainops.lab import hosts, layout, sandbox
@@ -60,7 +61,11 @@ class Site:
 
 
 @pytest.fixture(scope="module")
-def deployed(before, tmp_path_factory):
+def deployed(tmp_path_factory):
+    """In a new lab: an image left in the registry would not be built from the bundle."""
+    states.start_lab()
+    states.use_lab()
+    states.forget()
     lab = Lab(tmp_path_factory.mktemp("site"))
     assert lab.on("node1", "command -v containerd docker kubeadm || true") == ""
     theirs = """echo '{"labels": ["team=search"]}' >/etc/docker/daemon.json"""

@@ -1,21 +1,10 @@
 import hashlib
 import json
-import re
+
+import pytest
 
 from tests.conftest import wait_for
 from trainops.lab import credentials, services
-
-
-def test_verify_passes(cluster):
-    pods = ("get", "pods", "--namespace=trainops", "-oname")
-    earlier = set(cluster.kubectl(*pods).split())
-    assert "checks of inventory/lab passed" in cluster.follow("operate/runbook.md", "verify")
-    assert set(cluster.kubectl(*pods).split()) <= earlier
-
-
-def test_a_second_run_changes_nothing_in_check_mode_or_for_real(cluster):
-    said = cluster.follow("operate/runbook.md", "bootstrap")
-    assert re.findall(r"node\d +: ok=\d+ +changed=(\d+)", said) == ["0"] * 6
 
 
 def test_a_restarted_host_returns_unaided(cluster):
@@ -30,7 +19,7 @@ def test_a_restarted_host_returns_unaided(cluster):
     assert cluster.on("node1", started) != earlier
 
 
-def test_verify_names_what_is_broken_and_bootstrap_mends_it(cluster):
+def test_verify_names_what_is_broken_and_bootstrap_fixes_it(cluster):
     cluster.on("node2", "ip route flush proto 117; umount /mnt/trainops")
     cluster.on("node3", "systemctl disable kubelet")
     said = str(cluster.json("verify", "--env", "lab", status=1)["findings"])
@@ -73,12 +62,13 @@ def test_a_manifest_is_applied_once_and_only_with_its_checksum(cluster):
         "--env",
         cluster.variant(trainops_addon_manifests=[pinned]),
     )
+    cluster.undo.callback(cluster.kubectl, "delete", "configmap", "plugin", "--ignore-not-found")
     assert [len(cluster.json(*words)["changes"]) for _ in range(2)] == [1, 0]
-    cluster.kubectl("delete", "configmap", "plugin")
     file.write_text("changed")
     assert "has the checksum" in cluster(*words, status=2).stderr
 
 
+@pytest.mark.changes_hosts
 def test_a_host_can_be_the_registry(cluster):
     own = cluster.variant(
         {"control_plane": ["node1"], "workers": ["node2", "node3"], "registry": ["node2"]},
@@ -93,4 +83,3 @@ def test_a_host_can_be_the_registry(cluster):
     ours, theirs = "10.213.0.1:5000/lab/busybox:stable", "10.213.0.12:5443/team/busybox:stable"
     cluster.on("node1", f"docker pull {ours}; docker tag {ours} {theirs}; docker push {theirs}")
     assert "Downloaded newer image" in cluster.on("node3", f"docker pull {theirs}")
-    cluster.on("node2", "systemctl disable --now docker-registry")
