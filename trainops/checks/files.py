@@ -26,10 +26,21 @@ def check_job(job: Job) -> Iterator[Finding]:
     yield from missing or check_lock(job)
     if job.spec.dockerfile and not (job.folder / job.spec.dockerfile).is_file():
         yield from _in_code(job, code, "dockerfile", job.spec.dockerfile)
+    yield from _check_default_chief(job)
     for name, path in job.local_inputs.items():
         if not path.exists():
             problem = f"inputs.{name}: {shown(path)} does not exist"
             yield Finding(job.where("inputs", name), problem, "Paths start from job.yml's folder.")
+
+
+def _check_default_chief(job: Job) -> Iterator[Finding]:
+    """Warn when `--set replicas.ROLE=N` has replaced the one chief that the job had by default."""
+    given = job.spec.replicas.model_fields_set
+    is_set_by_role = any(("replicas", role) in job.document.places for role in given)
+    if job.where("replicas") == "--set" and is_set_by_role and "chief" not in given:
+        problem = "the job has no `replicas`, so these replace its default chief, and none will run"
+        remedy = "Add --set replicas.chief=1 to keep it, or replicas.chief=0 if that is meant."
+        yield Finding("--set", problem, remedy, "warning")
 
 
 def check_pairing(job: Job, environment: Environment) -> Iterator[Finding]:

@@ -156,7 +156,7 @@ def prune(
     from trainops.runners import open_runner
 
     try:
-        seconds = 0 if older_than == "0" else duration(older_than)
+        seconds = duration(older_than, may_be_zero=True)
     except Mistake as mistake:
         raise InputError.at("--older-than", mistake.problem, mistake.remedy) from mistake
     with open_runner(open_environment(env)) as runner:

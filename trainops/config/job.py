@@ -164,7 +164,7 @@ def load_job(
         )
     document.expect_mapping(("args",))
     for key, text in overrides.pairs("--set", sets):
-        overrides.apply(document, key, text)
+        overrides.apply(document, key, text, JobFile.model_fields)
     for name, value in overrides.pairs("--param", params):
         _pass_param(document, name, value)
     values = {k: v for k, v in _mapping(document, "params").items() if isinstance(v, str)}

@@ -1,6 +1,6 @@
 """`--set KEY=VALUE` and `--param KEY=VALUE`."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 from trainops.config.document import Document, Keys, parse_yaml
@@ -8,7 +8,7 @@ from trainops.config.yaml_nodes import TooBig
 from trainops.errors import Finding, InputError, raise_on_errors
 
 # Their keys are the user's own, and may hold dots: args.train_config.num_steps.
-FREE_FORM = ("args", "params", "inputs", "expect")
+FREE_FORM = ("args", "params", "inputs", "expect", "min_rows")
 
 
 def pairs(flag: str, assignments: Iterable[str]) -> list[tuple[str, str]]:
@@ -22,7 +22,7 @@ def pairs(flag: str, assignments: Iterable[str]) -> list[tuple[str, str]]:
 
 
 def parse_value(text: str) -> Any:
-    """Text, unless it is a YAML list or mapping. Nothing at all unsets the key."""
+    """A YAML list or mapping as data, any other text as it is, and an empty text as None."""
     if not text.startswith(("[", "{")):
         return text or None
     try:
@@ -33,15 +33,38 @@ def parse_value(text: str) -> Any:
         return text
 
 
-def apply(document: Document, key: str, text: str) -> None:
+def apply(document: Document, key: str, text: str, known: Container[str]) -> None:
+    """Apply one `--set KEY=TEXT` to a job. An empty text removes the key.
+
+    `known` are the top-level keys. Any other is kept, so that validation reports it.
+    """
     first, _, rest = key.partition(".")
-    if first.lower() in FREE_FORM and rest:
+    is_free_form = first.lower() in FREE_FORM and rest
+    sections = [inner for name, inner in document.data.items() if name.lower() == first.lower()]
+    section = next(iter(sections), None)
+    if rest and not text and section is None and first.lower() in known:
+        return  # There is nothing to remove, and an empty section would replace the default.
+    if is_free_form and not text and isinstance(section, dict):
+        _remove(section, rest.lstrip("-"))
+        document.places[first, rest] = "--set"
+    elif is_free_form:
         assign(document, (first, rest), text, "--set")
     else:
         assign(document, tuple(key.split(".")), parse_value(text), "--set")
 
 
+def _remove(mapping: dict[str, Any], dotted: str) -> None:
+    """Remove `a.b` and all below it, whether it is written as one key or as `a: {b: ...}`."""
+    for key, value in list(mapping.items()):
+        name = key.lstrip("-")
+        if f"{name}.".startswith(f"{dotted}."):
+            del mapping[key]
+        elif isinstance(value, dict) and dotted.startswith(f"{name}."):
+            _remove(value, dotted.removeprefix(f"{name}."))
+
+
 def assign(document: Document, keys: tuple[str, ...], value: object, flag: str) -> None:
+    """Set a nested key, and note that later mistakes in it are the flag's."""
     node = document.data
     path: Keys = ()
     for depth, wanted in enumerate(keys):

@@ -55,14 +55,16 @@ def cores(value: object) -> float:
     return float(match[1]) / (1000 if match[2] else 1)
 
 
-def duration(value: object) -> float:
-    """Seconds."""
+def duration(value: object, *, may_be_zero: bool = False) -> float:
+    """The seconds in a text such as 90s or 1h30m."""
     text = _text(value).lower()
     if re.fullmatch(NUMBER, text):
         text += "s"
     seconds = sum(float(amount) * SECONDS[unit[0]] for amount, unit in TIME_PART.findall(text))
-    if not seconds or TIME_PART.sub("", text):
+    if not text or TIME_PART.sub("", text):
         raise Mistake(f'is not a duration ("{value}")', "Write it like 90s, 45m or 1h30m.")
+    if not (seconds or may_be_zero):
+        raise Mistake(f"is zero ({value})", "Give a longer time, such as 90s, or leave it out.")
     if seconds > limits.DAYS * SECONDS["d"]:
         raise Mistake(f"is too long ({value})", f"The limit is {limits.DAYS} days.")
     return seconds
