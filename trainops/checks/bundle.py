@@ -1,5 +1,7 @@
-"""Whether a bundle that carries jobs carries this one."""
+"""Checks of the offline bundle."""
 
+from trainops.config.bundle import Bundle
+from trainops.config.bundle_index import INDEX
 from trainops.config.cluster import Cluster
 from trainops.config.environment import Environment
 from trainops.config.job import Job
@@ -8,11 +10,21 @@ from trainops.images import recipe
 from trainops.images.bundle_source import BundleSource
 from trainops.images.lock import this_platform
 from trainops.images.python_env import lock_for
+from trainops.paths import shown
 
 
 def check_carried(job: Job, environment: Environment, in_image: bool) -> list[Finding]:
-    """Check for the job's image, or else for running it on this machine."""
+    """Check that the bundle exists and, if it carries jobs, that it carries this one.
+
+    The job is checked for its image if `in_image`, or else for this machine.
+    """
     cluster, platform = Cluster(environment), environment.settings.trainops_platform
+    bundle = Bundle.of(cluster, is_thorough=False)
+    if bundle and not (bundle.folder / INDEX).exists():
+        where = environment.where("trainops_bundle")
+        problem = f"{shown(bundle.folder)} holds no bundle, so hosts cannot be set up"
+        remedy = "Make it with `invoke bundle`. If the hosts have mirrors, remove trainops_bundle."
+        return [Finding(where, problem, remedy, "warning")]  # Hosts that are set up need none.
     try:
         if job.spec.dockerfile or not (source := BundleSource.of(environment)):
             return []

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from trainops.cli.task import findings_json, print_json, task
+from trainops.errors import counted
 
 if TYPE_CHECKING:
     from trainops.progress import Progress
@@ -88,6 +89,9 @@ def check(
         print(warning, file=sys.stderr)
     if json:
         print_json(findings_json(warnings))
+    elif warnings:
+        count = counted(len(warnings), "warning")
+        print(f"Job {target.job.name} has no errors for {target.environment.name}, but {count}.")
     else:
         print(f"Job {target.job.name} is ready for {target.environment.name}.")
 

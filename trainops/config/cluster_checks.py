@@ -14,9 +14,11 @@ GROUPS = ("control_plane", "workers", "header", "registry", "npu", "trainers", "
 
 
 def check_cluster(cluster: Cluster, is_needed: bool = False) -> list[Finding]:
-    """`is_needed` makes it a mistake to have no cluster."""
+    """Check the inventory's cluster. With `is_needed`, having none is a mistake."""
     findings = list(_shape(cluster, is_needed))
-    return findings + [f for check in (_hosts, _ranges, _registry, _files) for f in check(cluster)]
+    for check in (_hosts, _ranges, _registry, _files, _storage):
+        findings += check(cluster)
+    return findings
 
 
 def check_names(environment: Environment) -> Iterator[Finding]:
@@ -118,3 +120,18 @@ def _files(cluster: Cluster) -> Iterator[Finding]:
     if ca and not environment.path(ca).is_file():
         remedy = "Paths start from the inventory's folder."
         yield Finding(environment.where("trainops_registry_ca"), f"{ca} does not exist", remedy)
+
+
+def _storage(cluster: Cluster) -> Iterator[Finding]:
+    source = cluster.settings.trainops_storage_source
+    if not source or re.fullmatch(r"[^\s/\\]+:/.*", source):
+        return
+    for host in cluster.nodes:
+        variables = cluster.environment.inventory.resolve(host, ["base_storage_type"]).data
+        if str(variables.get("base_storage_type", "nfs")).startswith("nfs"):
+            yield Finding(
+                cluster.environment.where("trainops_storage_source"),
+                f"trainops_storage_source ({source}) is not an NFS export",
+                "Write it like HOST:/export. For another file system, set base_storage_type.",
+            )
+            return

@@ -1,5 +1,6 @@
 """An environment: an Ansible inventory, and the settings in its group variables."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -75,7 +76,8 @@ def environment_of(inventory: Inventory) -> Environment:
     for keys, text in texts(document.data):
         # A real password may hold angle brackets.
         find = PLACEHOLDER.fullmatch if keys[0] in SECRETS else PLACEHOLDER.search
-        if found := find(text):
+        is_all_placeholder = keys[0] not in SECRETS and re.fullmatch(r"<[^<>]+>", text)
+        if found := is_all_placeholder or find(text):
             report_placeholder(document, keys, found[0])
     document.findings += _unfilled_hosts(inventory)
     settings = validate(Settings, document)
