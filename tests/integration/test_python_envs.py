@@ -44,3 +44,19 @@ def test_requirements_that_cannot_be_met_or_trusted_are_named(cli):
     assert [finding["where"][-5:] for finding in findings] == ["txt:1", "txt:2"]
     (job / "requirements.txt").write_text("six==0.0.404\n")
     assert "six==0.0.404" in cli("lock", "--job", job, status=2).stderr
+
+
+def test_a_lock_that_only_lists_fewer_hashes_shares_the_environment_that_is_built(cli):
+    cli.env["TRAINOPS_CACHE"] = str(cli.folder / "empty cache")
+    first, second = (script_job(cli, SCRIPT, name, requirements="wanted.txt") for name in "ab")
+    for job in (first, second):
+        (job / "wanted.txt").write_text("six==1.16.0\n")
+    cli("lock", "--job", first)
+    lock = json.loads((first / "job.lock").read_text())
+    lock["platforms"]["linux-64"]["packages"][0]["sha256"].append("f" * 64)  # Another index's.
+    (first / "job.lock").write_text(json.dumps(lock))
+    runs = [cli.json("deploy", "--job", job) for job in (first, second)]
+    assert runs[0]["image"] == runs[1]["image"]
+    (second / "wanted.txt").write_text("six==1.17.0\n")
+    cli("lock", "--job", second)
+    assert "six==1.17.0" in (second / "job.lock").read_text()

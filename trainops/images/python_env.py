@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -19,6 +20,7 @@ from trainops.images.lock import (
     this_platform,
     wanted_by,
 )
+from trainops_supervisor import folder
 
 READY = ".trainops-ready"
 
@@ -31,6 +33,9 @@ def python_for(pins: Pins, source: BundleSource | None = None) -> Path:
         with FileLock(prefix.with_suffix(".lock")):
             if not is_built(pins):  # Another deploy may have built it while we waited.
                 _build(pins, prefix, source)
+    if not prefix.with_suffix(".json").exists():  # For `as_built`.
+        with suppress(OSError):  # The cache may be read-only.
+            folder.write(str(prefix.with_suffix(".json")), pins.model_dump())
     return prefix / "bin" / "python"
 
 
@@ -47,7 +52,24 @@ def make_lock(wanted: Wanted, platforms: Iterable[str]) -> Lock:
         name: Pins(conda=conda.solve(spec, name), packages=packages.resolve(wanted, name, bare))
         for name in platforms
     }
-    return Lock(wanted=wanted, platforms=pins)
+    return Lock(wanted=wanted, platforms={name: as_built(each) for name, each in pins.items()})
+
+
+def as_built(pins: Pins) -> Pins:
+    """The pins of a built environment that differs only by more hashes, or else these pins.
+
+    An index does not always list the same files for a version, and that needs no second build.
+    """
+    for path in sorted(prefix_for(pins).parent.glob("*.json")):
+        with suppress(OSError, ValueError):
+            built = Pins.model_validate_json(path.read_bytes())
+            is_same = built.conda == pins.conda and all(
+                old.requirement == new.requirement and set(old.sha256) >= set(new.sha256)
+                for old, new in zip(built.packages, pins.packages, strict=True)
+            )
+            if is_same and is_built(built) and not is_built(pins):
+                return built
+    return pins
 
 
 def cached_lock(wanted: Wanted, platform: str) -> Lock:
@@ -152,6 +174,6 @@ def _install(
         conda.install(pins.conda, prefix, used_at)
         packages.install(pins, python, *options)
         return
-    with source.unpacked(pins) as folder:
-        conda.install(pins.conda, prefix, used_at, folder / "conda")
-        packages.install_from(folder, pins, python, *options)
+    with source.unpacked(pins) as unpacked:
+        conda.install(pins.conda, prefix, used_at, unpacked / "conda")
+        packages.install_from(unpacked, pins, python, *options)
