@@ -48,11 +48,14 @@ def apply(
 
 
 def _told(outcome: "Outcome") -> list[str]:
-    from trainops.errors import listing
+    from trainops.errors import counted, listing
     from trainops.operations.apply import REMEDIES
 
     subject = f"TFJob {outcome.name}"
     delete = f"kubectl delete tfjob {outcome.name} --namespace {outcome.namespace}"
+    if outcome.state == "checked" and outcome.warnings:
+        count = counted(len(outcome.warnings), "warning")
+        return [f"{subject} would be accepted, but see the {count} above. Nothing was applied."]
     if outcome.state == "checked":
         return [f"{subject} passed every check. Nothing was applied."]
     if outcome.state == "applied":

@@ -271,6 +271,9 @@ class Settings(Section):
     """The pods' `schedulerName`. `volcano` schedules all replicas as one gang."""
     trainops_autoscaled: bool = False
     """Whether a run waits when the cluster has no room for it. Otherwise it fails."""
+    trainops_limit_cpu: bool = False
+    """Whether a job's `cpu` is also its limit, which a quota on `limits.cpu` requires. A job with
+    no `cpu` then gets one core."""
     trainops_npu_resource: Text = "huawei.com/Ascend910"
     """The resource that a job's `npu` asks for. `gpu` always asks for `nvidia.com/gpu`."""
     trainops_start_timeout: Duration = 3600

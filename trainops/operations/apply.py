@@ -32,7 +32,7 @@ POLL_SECONDS = 1
 
 # Those in runs/reasons.py speak of job.yml and `resume`, and a TFJob has neither.
 REMEDIES = {
-    "replica_failed": "Mend what its last lines say.",
+    "replica_failed": "Fix the error in the last lines.",
     "out_of_memory": "Raise resources.limits.memory in its template.",
     "evicted": "Look at its node. With `restartPolicy: ExitCode`, a killed pod is replaced.",
     "image_pull": "Check the image's name, and imagePullSecrets. Ours is trainops-registry.",
@@ -58,6 +58,7 @@ class Outcome:
     failed_in: str | None = None
     last_lines: list[str] = field(default_factory=list)
     left_running: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 class Application(ExitStack):
@@ -100,7 +101,7 @@ class Application(ExitStack):
         except TrainopsError as error:
             raise InputError(*findings, *error.findings) from error
         for warning in raise_on_errors(findings):
-            self.progress.warn(warning)
+            self._warn(warning)
         return kubectl
 
     def _check_tables(self) -> list[Finding]:
@@ -165,4 +166,5 @@ class Application(ExitStack):
     def _warn(self, finding: Finding) -> None:
         if finding not in self._warned:
             self._warned.add(finding)
+            self.outcome.warnings.append(f"{finding.where}: {finding.problem}")
             self.progress.warn(replace(finding, severity="warning"))

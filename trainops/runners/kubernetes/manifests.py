@@ -163,15 +163,17 @@ def pod(cluster: Cluster, image: str, command: list[str], labels: Object, **more
 
 
 def requirements(cluster: Cluster, asked: Resources) -> Object:
-    """Return requests and limits. CPU has no limit, since throttling only wastes idle cores."""
+    """Return requests and limits. By default CPU has no limit: throttling wastes idle cores."""
     limits = {
         "memory": asked.memory and quantity(asked.memory),
         "nvidia.com/gpu": asked.gpu,
         cluster.settings.trainops_npu_resource: asked.npu,
     }
     limits = {name: str(amount) for name, amount in limits.items() if amount}
-    cpu = {"cpu": f"{round(asked.cpu * 1000)}m"} if asked.cpu else {}
-    return {"requests": cpu | limits, "limits": limits}
+    cpu = {"cpu": f"{round((asked.cpu or 1) * 1000)}m"}
+    if cluster.settings.trainops_limit_cpu:
+        limits |= cpu
+    return {"requests": (cpu if asked.cpu else {}) | limits, "limits": limits}
 
 
 def quantity(size: int) -> str:

@@ -9,7 +9,8 @@ from trainops.errors import Finding
 from trainops.remote.kubectl import Kubectl
 from trainops.runners.kubernetes.status import endings
 from trainops.runners.kubernetes.tfjob.file import API_VERSION, NAME, TFJobFile
-from trainops.runners.kubernetes.tfjob.rules import check_name
+from trainops.runners.kubernetes.tfjob.needs import check_needs
+from trainops.runners.kubernetes.tfjob.rules import check_name, check_namespaces
 
 RESOURCE = "tfjobs.kubeflow.org"
 FIELD = r"[a-z]\w*(?:\.[\w-]+|\[\d+\])*"
@@ -23,8 +24,10 @@ def check_in_cluster(file: TFJobFile, kubectl: Kubectl) -> Iterator[Finding]:
         )
         yield file.finding(("kind",), "TFJob is not installed in this cluster", remedy)
         return
-    if list(check_name(file)):
-        return
+    namespace = kubectl.cluster.settings.trainops_namespace
+    if [*check_name(file), *check_namespaces(file, namespace)]:
+        return  # These are reported already, and kubectl would only repeat them.
+    yield from check_needs(file, kubectl)
     if earlier := kubectl.get(RESOURCE, file.name):
         yield _name_is_taken(file, earlier)
     tried = kubectl.attempt(
@@ -43,7 +46,7 @@ def refusals(file: TFJobFile, stderr: str) -> Iterator[Finding]:
     fields += re.findall(rf"(?m)(?:^\* |is invalid: )({FIELD}): (?:.+ in body )?(.+)", said)
     if not fields or (file.companions and "TFJob" not in said):
         problem = f"the cluster refuses it: {said.splitlines()[-1] if said else 'no reason given'}"
-        yield Finding(file.document.name, problem, "Mend that and run the command again.")
+        yield Finding(file.document.name, problem, "Fix that and run the command again.")
         return
     for path, problem in fields:
         keys = tuple(int(key) if key.isdigit() else key for key in re.findall(r"[^.\[\]]+", path))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from trainops.config.document import Document, Keys, dotted
+from trainops.config.document import Keys, dotted
 from trainops.config.schema import PLACEHOLDER, texts
 from trainops.errors import Finding, did_you_mean, listing
 from trainops.runners.kubernetes.tfjob.file import API_VERSION, NAME, REPLICAS, TFJobFile
@@ -24,7 +24,7 @@ def check_file(file: TFJobFile, namespace: str) -> Iterator[Finding]:
             if keys[-1] in MAPPINGS:
                 document.expect_mapping(keys)
         yield from document.findings
-        yield from _check_namespace(document, namespace)
+    yield from check_namespaces(file, namespace)
     for key, wanted in (("apiVersion", API_VERSION), ("kind", "TFJob")):
         if file.at((key,)) != wanted:
             yield file.finding((key,), f"is not {wanted}", f"Write `{key}: {wanted}`.")
@@ -37,15 +37,16 @@ def check_file(file: TFJobFile, namespace: str) -> Iterator[Finding]:
     yield from _check_placeholders(file)
 
 
-def _check_namespace(document: Document, namespace: str) -> Iterator[Finding]:
-    metadata = document.data.get("metadata")
-    own = metadata.get("namespace") if isinstance(metadata, dict) else None
-    if own and own != namespace:
-        yield Finding(
-            document.where(("metadata", "namespace")),
-            f"the namespace is {own}, and the environment's is {namespace}",
-            "Remove the line, or change trainops_namespace.",
-        )
+def check_namespaces(file: TFJobFile, namespace: str) -> Iterator[Finding]:
+    for document in (file.document, *file.companions):
+        metadata = document.data.get("metadata")
+        own = metadata.get("namespace") if isinstance(metadata, dict) else None
+        if own and own != namespace:
+            yield Finding(
+                document.where(("metadata", "namespace")),
+                f"the namespace is {own}, and the environment's is {namespace}",
+                "Remove the line, or change trainops_namespace.",
+            )
 
 
 def check_name(file: TFJobFile) -> Iterator[Finding]:
