@@ -75,7 +75,7 @@ def runs(records: Sequence[Record], env: str) -> None:
     if not records:
         print(f"No runs yet. Start one: {command('deploy', env)}")
         return
-    columns = {
+    columns: dict[str, Sequence[str]] = {
         "RUN": [record.id for record in records],
         "NAME": [_own_name(record) for record in records],
         "JOB": [record.job for record in records],

@@ -10,6 +10,10 @@ from trainops.config import lookalikes
 from trainops.errors import InputError
 
 BRACKETS = {"[": "]", "{": "}"}
+CLOSERS: dict[type, type] = {
+    tokens.FlowSequenceStartToken: tokens.FlowSequenceEndToken,
+    tokens.FlowMappingStartToken: tokens.FlowMappingEndToken,
+}
 NO_COLON = 'the line has no ": " after its key'
 
 
@@ -50,17 +54,16 @@ def _earlier_mistake(error: MarkedYAMLError, text: str) -> tuple[int, str, str] 
     if "quoted scalar" in context:
         return _unclosed(error.context_mark.line, text[error.context_mark.index])
     for opener in reversed(_open_brackets(before)):
-        if text.count(opener.id, opener.start_mark.index) > text.count(
-            BRACKETS[opener.id], opener.start_mark.index
-        ):
-            return _unclosed(opener.start_mark.line, BRACKETS[opener.id])
+        rest = text[opener.start_mark.index :]
+        if rest.count(rest[0]) > rest.count(BRACKETS[rest[0]]):
+            return _unclosed(opener.start_mark.line, BRACKETS[rest[0]])
     add_colon = "Write `key: value`, with a space after the colon. A comment starts with #."
     if "simple key" in context:
         return error.context_mark.line, NO_COLON, add_colon
     if not scalars or scalars[-1].start_mark.line == stop.line:
         return None
     last = scalars[-1]
-    is_followed = any(token.id == ":" for token in before[before.index(last) :])
+    is_followed = any(isinstance(each, tokens.ValueToken) for each in before[before.index(last) :])
     if _open_brackets(before) and before[-1] is last:
         return last.start_mark.line, "a comma is missing after this line's value", "Add one."
     # A key without its colon is read as a text, which runs on into the lines below.
@@ -96,8 +99,8 @@ def _swallows_a_key(scalar: tokens.ScalarToken, text: str) -> bool:
 def _open_brackets(before: list[tokens.Token]) -> list[tokens.Token]:
     opened: list[tokens.Token] = []
     for token in before:
-        if token.id in BRACKETS:
+        if type(token) in CLOSERS:
             opened.append(token)
-        elif opened and token.id == BRACKETS[opened[-1].id]:
+        elif opened and type(token) is CLOSERS[type(opened[-1])]:
             opened.pop()
     return opened
