@@ -44,24 +44,28 @@ def test_a_released_record_on_a_host_is_listed_and_shown_whole(cli):
     assert "supervisor | succeeded" in cli("logs", "nightly", *env).stdout
 
 
-@pytest.mark.parametrize(("number", "workers"), [(1, 1), (2, 42)])
+@pytest.mark.parametrize(("number", "workers"), [(1, 1), (2, 56)])
 def test_the_supervisors_run_a_released_plan(tmp_path, number, workers):
     text = (SAMPLES / f"plans/format-{number}.json").read_text()
     stored = json.loads(text)
-    # These are paths in a pod.
-    text = text.replace(f'"{stored["work_dir"]}"', f'"{SAMPLES}/plans"')
-    text = text.replace(str(Path(stored["output_dir"]).parents[2]), str(tmp_path))
+    run = tmp_path / "runs/nightly"
+    mounts = {
+        '"/data"': f'"{SAMPLES}/plans"',
+        '"/data/': f'"{run}/',
+        '"/trainops/': f'"{tmp_path}/',
+    }
+    for in_pod, here in mounts.items():
+        text = text.replace(in_pod, here)
     (tmp_path / "plan.json").write_text(text)
-    output = Path(json.loads(text)["output_dir"])
+    (output := run / "output").mkdir(parents=True)
     command = [sys.executable, "-m", "trainops_supervisor", f"--plan={tmp_path}/plan.json"]
 
     supervisors = [
-        subprocess.Popen([*command, output.parent, "1", replica["name"]])
-        for replica in stored["replicas"]
+        subprocess.Popen([*command, run, "1", replica["name"]]) for replica in stored["replicas"]
     ]
 
     assert [supervisor.wait() for supervisor in supervisors] == [0] * (workers + 1)
-    verdict = json.loads((output.parent / "launches/1/verdict.json").read_text())
+    verdict = json.loads((run / "launches/1/verdict.json").read_text())
     assert (stored["format"], verdict["state"]) == (number, "succeeded")
     assert verdict["metrics"] == {"auc": 0.93}
     assert (tmp_path / "latest/ranker").resolve() == output
