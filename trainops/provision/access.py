@@ -13,7 +13,7 @@ from trainops.provision.platforms import Platform
 from trainops.remote.ssh import Ssh
 
 PARALLEL = 25
-SAY_VERSION = "import sys; print('%d.%d' % sys.version_info[:2])"
+PRINT_VERSION = "import sys; print('%d.%d' % sys.version_info[:2])"
 
 # Locks a folder, which needs no rights and leaves no file. It lets go when its input ends or falls
 # silent, so neither a killed playbook nor a dead control machine leaves a stale lock.
@@ -36,7 +36,7 @@ def probe(cluster: Cluster, hosts: Sequence[str], oldest_python: str) -> None:
     def look(ssh: Ssh, words: list[str]) -> list[Finding]:
         python = shlex.join(words)
         try:
-            done = ssh.attempt("env", *words, "-c", SAY_VERSION)
+            done = ssh.attempt("env", *words, "-c", PRINT_VERSION)
         except InputError as error:
             return list(error.findings)
         version = done.stdout.decode().strip().split("\n")[-1]

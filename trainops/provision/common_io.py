@@ -14,9 +14,12 @@ from trainops.config.cluster import Cluster
 from trainops.errors import InputError, raise_on_errors
 from trainops.images import wheels
 from trainops.provision import pinned
+from trainops.provision.access import PRINT_VERSION
 from trainops.provision.common_io_wheels import VERSION, Python, Wheel, choose
 from trainops.provision.platforms import Platform
 from trainops.remote.ssh import Ssh
+
+VERSIONED_NAME = re.compile(r"python(\d\.\d+)m?")
 
 
 def wheel_for(cluster: Cluster, python_version: str, architecture: str) -> Path:
@@ -35,11 +38,15 @@ def interpreters_of(cluster: Cluster, host: str) -> list[str]:
     return listed
 
 
-def needs(cluster: Cluster, platforms: Mapping[str, Platform]) -> list[Need]:
-    """What the bundle must hold for the interpreters of these hosts."""
+def needs(
+    cluster: Cluster,
+    platforms: Mapping[str, Platform],
+    pythons: Mapping[str, Mapping[str, str]] | None = None,
+) -> list[Need]:
+    """List what the bundle must hold for these hosts. `pythons` is as in the bundle's facts."""
     found: list[Need] = []
     for host, platform in platforms.items():
-        for version in _versions_on(cluster, host):
+        for version in _versions_on(cluster, host, (pythons or {}).get(host, {})):
             python = Python.usual(version, platform.architecture)
             wheel = choose(cluster, python, f"python{version} on {host}")
             if not isinstance(wheel.source, Path):
@@ -80,8 +87,8 @@ def _fetch_packages(cluster: Cluster, wheel: Wheel, python: Python, target: Path
     wheels.fetch(requirements, python.version, python.abi, python.machine, target)
 
 
-def _versions_on(cluster: Cluster, host: str) -> list[str]:
-    """The host is asked only for what neither the inventory nor an interpreter's name says."""
+def _versions_on(cluster: Cluster, host: str, known: Mapping[str, str]) -> list[str]:
+    """Return the interpreters' versions. The host is asked only if nothing else gives them."""
     interpreters = interpreters_of(cluster, host)
     stated = _listed(cluster, host, "common_io_python_versions") if interpreters else None
     for version in stated or ():
@@ -89,14 +96,14 @@ def _versions_on(cluster: Cluster, host: str) -> list[str]:
             problem = f"common_io_python_versions has {version}, which common_io does not run on"
             remedy = 'Write each in quotes, like "3.10": unquoted, YAML reads it as 3.1.'
             raise InputError.at(host, problem, remedy)
-    return stated or [_version_of(cluster, host, name) for name in interpreters]
+    return stated or [known.get(name) or version_of(cluster, host, name) for name in interpreters]
 
 
-def _version_of(cluster: Cluster, host: str, interpreter: str) -> str:
-    if named := re.fullmatch(r"python(\d\.\d+)m?", Path(interpreter).name):
+def version_of(cluster: Cluster, host: str, interpreter: str) -> str:
+    if named := VERSIONED_NAME.fullmatch(Path(interpreter).name):
         return named[1]
-    ask = "import sys; print('%d.%d' % sys.version_info[:2])"
-    return Ssh.to(cluster.environment, host).run(*command_for(interpreter), "-c", ask).split()[-1]
+    ssh = Ssh.to(cluster.environment, host)
+    return ssh.run(*command_for(interpreter), "-c", PRINT_VERSION).split()[-1]
 
 
 def command_for(interpreter: str) -> list[str]:

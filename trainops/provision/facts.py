@@ -5,15 +5,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from trainops import paths
 from trainops.config.cluster import Cluster
 from trainops.errors import Finding, InputError, listing, raise_on_errors
 from trainops.provision.access import platforms_of
-from trainops.provision.common_io import command_for, interpreters_of
+from trainops.provision.common_io import VERSIONED_NAME, interpreters_of, version_of
 from trainops.provision.platforms import ARCHITECTURES, Platform
 from trainops.remote.ssh import Ssh
 from trainops_supervisor import folder as files
@@ -41,7 +41,7 @@ class FactsFile(BaseModel):
     format: Literal[1] = 1
     control: list[str]
     hosts: dict[str, Platform]
-    pythons: dict[str, dict[str, str]] = {}
+    pythons: dict[str, dict[str, Annotated[str, Field(pattern=r"^\d\.\d+$")]]] = {}
 
 
 def saved_at(cluster: Cluster) -> Path:
@@ -112,7 +112,7 @@ def _unversioned(cluster: Cluster, host: str) -> set[str]:
     if cluster.environment.inventory.raw(host).get("common_io_python_versions"):
         return set()
     names = interpreters_of(cluster, host)
-    return {name for name in names if not re.fullmatch(r"python\d\.\d+m?", Path(name).name)}
+    return {name for name in names if not VERSIONED_NAME.fullmatch(Path(name).name)}
 
 
 def _ask_header(cluster: Cluster, host: str) -> Platform:
@@ -121,11 +121,7 @@ def _ask_header(cluster: Cluster, host: str) -> Platform:
 
 
 def _ask_pythons(cluster: Cluster, host: str) -> dict[str, str]:
-    def version(name: str) -> str:
-        script = "import sys; print('%d.%d' % sys.version_info[:2])"
-        return Ssh.to(cluster.environment, host).run(*command_for(name), "-c", script).split()[-1]
-
-    return {name: version(name) for name in sorted(_unversioned(cluster, host))}
+    return {name: version_of(cluster, host, name) for name in sorted(_unversioned(cluster, host))}
 
 
 def _architecture(where: str, machine: str) -> str:

@@ -7,7 +7,6 @@ from itertools import product
 
 from trainops.config.bundle import Need
 from trainops.config.cluster import Cluster, Image
-from trainops.config.inventory import Inventory
 from trainops.errors import InputError
 from trainops.provision import common_io, image_archives, pinned, programs, repositories
 from trainops.provision.facts import Facts, with_packages
@@ -52,8 +51,12 @@ def of_environment(cluster: Cluster, facts: Facts) -> list[Need]:
     if settings.trainops_common_io == "vendor":
         files += settings.trainops_common_io_wheels.values()
     needs += [pinned.need(cluster, file) for file in files if file]
-    needs += [need for layout in facts.layouts for need in supplies.needs(cluster, layout)]
-    return unique([*needs, *_common_io(cluster, facts)])
+    for layout in facts.layouts:
+        needs += [
+            *supplies.needs(cluster, layout),
+            *common_io.needs(cluster, layout, facts.pythons),
+        ]
+    return unique(needs)
 
 
 def of_hosts(cluster: Cluster, *layouts: Mapping[str, Platform]) -> list[Need]:
@@ -118,24 +121,6 @@ def _repositories(
             partial(repositories.make, cluster, platform, sorted(packages)),
             partial(repositories.origin, cluster, platform),
         )
-
-
-def _common_io(cluster: Cluster, facts: Facts) -> Iterator[Need]:
-    for layout in facts.layouts:
-        for host, platform in layout.items():
-            told = _with_versions(cluster, host, facts.pythons.get(host, {}))
-            yield from common_io.needs(told, {host: platform})
-
-
-def _with_versions(cluster: Cluster, host: str, versions: Mapping[str, str]) -> Cluster:
-    """Interpreters named by their versions, so that common_io need not ask the host."""
-    if not versions:
-        return cluster
-    listed = common_io.interpreters_of(cluster, host)
-    names = [f"python{versions[name]}" if name in versions else name for name in listed]
-    own = cluster.environment.inventory
-    inventory = Inventory(own.source, own.extra | {"common_io_interpreters": names})
-    return Cluster(replace(cluster.environment, inventory=inventory))
 
 
 def unique(needs: list[Need]) -> list[Need]:
