@@ -3,6 +3,7 @@
 from typing import Any
 
 from trainops.provision import pinned
+from trainops.provision.common_io import obtain_packages
 from trainops.provision.npu import python_packages
 from trainops.provision.npu.action import NpuAction
 from trainops.provision.plugin import changed
@@ -13,7 +14,7 @@ class ActionModule(NpuAction):
         plan, settings = self.look(), self.settings
         if not self.is_check_mode:
             need = python_packages.need(settings, plan.state.machine)
-            files = [python_packages.obtain(self.cluster, need)]
+            files = [obtain_packages(self.cluster, need)]
             files += [pinned.obtain(self.cluster, adapter.file) for adapter in plan.adapters]
             self.module(
                 "trainops_npu_python",

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from trainops import paths
-from trainops.config.bundle import Bundle, Need
+from trainops.config.bundle import Bundle, Need, drafting
 from trainops.config.cluster import Cluster
 from trainops.errors import InputError, raise_on_errors
 from trainops.images import wheels
@@ -56,18 +56,23 @@ def needs(
 
 
 def packages_for(cluster: Cluster, wheel: Wheel, python: Python) -> Path:
-    """A zip of all that the wheel requires: the bundle's, or else fetched once into the cache."""
+    """Return a zip of all the packages that the wheel requires."""
     need = _packages_need(cluster, wheel, python)
+    digest = hashlib.sha256(repr(need.about).encode()).hexdigest()
+    return obtain_packages(cluster, need, digest[:24])
+
+
+def obtain_packages(cluster: Cluster, need: Need, cache_key: str = "") -> Path:
+    """Return the bundle's zip of wheels. With no bundle, fetch it once into the cache."""
     if bundle := Bundle.of(cluster):
         raise_on_errors(bundle.lacks([need]))
         return bundle.folder / need.path
-    digest = hashlib.sha256(repr(need.about).encode()).hexdigest()
-    path = paths.cache() / "wheels" / digest[:24] / need.path
+    path = paths.cache() / "wheels" / cache_key / need.path
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):  # Ansible works on each host in a process.
         if not path.exists():
-            need.make(path.with_suffix(".draft"))
-            path.with_suffix(".draft").replace(path)
+            with drafting(path, path.parent) as draft:
+                need.make(draft)
     return path
 
 

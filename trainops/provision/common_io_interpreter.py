@@ -8,7 +8,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
 from trainops.errors import Finding, InputError, raise_on_errors
-from trainops.provision.common_io_wheels import MACHINES, Python, Wheel
+from trainops.provision.common_io_wheels import Python, Wheel
+from trainops.provision.platforms import MACHINES
 
 DISTRIBUTIONS = ("common-io", "trainops-common-io")
 

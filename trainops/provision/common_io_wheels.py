@@ -16,11 +16,10 @@ from trainops.config.settings import PinnedFile
 from trainops.errors import Finding, InputError, raise_on_errors
 from trainops.images import wheels
 from trainops.provision import pinned
-from trainops.provision.platforms import ARCHITECTURES
+from trainops.provision.platforms import ARCHITECTURES, MACHINES
 
 SETTING = "trainops_common_io_wheels"
 VERSION = re.compile(r"2\.7|3\.([6-9]|[1-9]\d)")
-MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 USUAL_ABI_FLAGS = {"2.7": "mu", "3.6": "m", "3.7": "m"}
 
 

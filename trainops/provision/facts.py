@@ -14,7 +14,7 @@ from trainops.config.cluster import Cluster
 from trainops.errors import Finding, InputError, listing, raise_on_errors
 from trainops.provision.access import platforms_of
 from trainops.provision.common_io import VERSIONED_NAME, interpreters_of, version_of
-from trainops.provision.platforms import ARCHITECTURES, Platform
+from trainops.provision.platforms import ARCHITECTURES, Platform, architecture_of
 from trainops.remote.ssh import Ssh
 from trainops_supervisor import folder as files
 
@@ -79,8 +79,8 @@ def read(cluster: Cluster, file: Path) -> Facts:
         if host in with_packages(cluster):
             hosts[host] = _platform(where, said.key, said.kernel)
         else:
-            hosts[host] = Platform("", "", _architecture(where, said.architecture))
-    control = {_architecture(str(file), machine) for machine in saved.control}
+            hosts[host] = Platform("", "", architecture_of(where, said.architecture))
+    control = {architecture_of(str(file), machine) for machine in saved.control}
     return Facts([hosts], control, saved.pythons)
 
 
@@ -117,17 +117,11 @@ def _unversioned(cluster: Cluster, host: str) -> set[str]:
 
 def _ask_header(cluster: Cluster, host: str) -> Platform:
     machine = Ssh.to(cluster.environment, host).run("uname", "-m").split()[-1]
-    return Platform("", "", _architecture(host, machine))
+    return Platform("", "", architecture_of(host, machine))
 
 
 def _ask_pythons(cluster: Cluster, host: str) -> dict[str, str]:
     return {name: version_of(cluster, host, name) for name in sorted(_unversioned(cluster, host))}
-
-
-def _architecture(where: str, machine: str) -> str:
-    if machine not in ARCHITECTURES:
-        raise InputError.at(where, f"{machine} is not supported", "Use amd64 or arm64.")
-    return ARCHITECTURES[machine]
 
 
 def _platform(where: str, key: str, kernel: str) -> Platform:

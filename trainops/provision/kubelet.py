@@ -7,6 +7,7 @@ import yaml
 
 from trainops.errors import StageError
 from trainops.provision.diffs import Difference, differences
+from trainops.provision.merging import merge
 
 # kubeadm works these out for each node.
 PER_NODE = ("resolvConf", "containerRuntimeEndpoint")
@@ -30,17 +31,9 @@ def compare(
         raise StageError.at(where, "is not a YAML mapping", "Fix the file. It was not changed.")
     shared = yaml.safe_load(cluster_text) or node
     base = {key: value for key, value in shared.items() if key not in PER_NODE}
-    wanted = _overlay(base | {key: node[key] for key in PER_NODE if key in node}, settings)
+    wanted = merge(base | {key: node[key] for key in PER_NODE if key in node}, settings)
     found = [d for d in differences(node, wanted) if _seconds(d.old) != _seconds(d.new)]
     return yaml.safe_dump(wanted), found
-
-
-def _overlay(base: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in settings.items():
-        is_section = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _overlay(base[key], value) if is_section else value
-    return merged
 
 
 def _seconds(value: Any) -> Any:

@@ -45,18 +45,19 @@ def merge_into(path: str, text: str, ours: Settings, unless_set: Settings) -> Me
     if "version" in ours and str(old.get("version", ours["version"])) != str(ours["version"]):
         problem = f"is in version {old['version']} of its format, and we write {ours['version']}"
         raise StageError.at(path, problem, "Convert it, or move it away.")
-    new = _merge(unless_set | old, ours)
+    new = merge(unless_set | old, ours, extend_lists=True)
     changes = list(differences(old, new))
     return Merged(write(new) if changes else text, changes)
 
 
-def _merge(old: Settings, ours: Settings) -> Settings:
+def merge(old: Settings, ours: Settings, extend_lists: bool = False) -> Settings:
+    """Return `old` with `ours` set in it, section by section."""
     new = dict(old)
     for key, value in ours.items():
-        there = old.get(key)
+        there, extends = old.get(key), extend_lists and key not in REPLACED_LISTS
         if isinstance(value, dict) and isinstance(there, dict):
-            new[key] = _merge(there, value)
-        elif isinstance(value, list) and isinstance(there, list) and key not in REPLACED_LISTS:
+            new[key] = merge(there, value, extend_lists)
+        elif extends and isinstance(value, list) and isinstance(there, list):
             new[key] = there + [item for item in value if item not in there]
         else:
             new[key] = value

@@ -11,6 +11,13 @@ from trainops.config.values import is_on
 from trainops.errors import InputError, listing
 
 ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
+MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
+
+
+def architecture_of(where: str, machine: str) -> str:
+    if machine not in ARCHITECTURES:
+        raise InputError.at(where, f"{machine} is not supported", "Use amd64 or arm64.")
+    return ARCHITECTURES[machine]
 
 
 @cache
@@ -36,9 +43,7 @@ class Platform:
         if distribution.lower() not in known:
             remedy = f"Supported: {listing(known)}."
             raise InputError.at(where, f"{distribution} is not a supported distribution", remedy)
-        if machine not in ARCHITECTURES:
-            raise InputError.at(where, f"{machine} is not supported", "Use amd64 or arm64.")
-        return cls(distribution.lower(), release, ARCHITECTURES[machine], kernel)
+        return cls(distribution.lower(), release, architecture_of(where, machine), kernel)
 
     @property
     def key(self) -> str:

@@ -1,5 +1,6 @@
 """Programs: conda-forge's, or for Kubernetes the user's own."""
 
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -8,7 +9,6 @@ from trainops import paths
 from trainops.config.cluster import Cluster
 from trainops.config.settings import PinnedFile
 from trainops.errors import InputError, StageError
-from trainops.images.lock import CondaPackage
 from trainops.provision import pinned
 
 PACKAGES = {
@@ -40,17 +40,11 @@ def make(cluster: Cluster, name: str, architecture: str, target: Path) -> None:
             problem = f"is not {name} {version} for linux/{architecture}"
             raise InputError.at(own.source, problem, "Get the one of trainops_kubernetes_version.")
         target.write_bytes(program)
-    else:
-        _from_conda_forge(name, version, architecture, target)
-    target.chmod(0o755)
-
-
-def _from_conda_forge(name: str, version: str, architecture: str, target: Path) -> None:
-    from trainops.images import conda
-
-    package = PACKAGES[name]
+        target.chmod(0o755)
+        return
     try:
-        solved = conda.solve([f"{package} =={version}"], CONDA_PLATFORMS[architecture])
+        spec = f"{PACKAGES[name]} =={version}"
+        copy_from_conda_forge(spec, name, CONDA_PLATFORMS[architecture], target)
     except InputError as error:
         remedy = (
             "Choose another version, or list Kubernetes' own download in trainops_bundle_extra, "
@@ -58,24 +52,19 @@ def _from_conda_forge(name: str, version: str, architecture: str, target: Path) 
         )
         problem = f"has no {name} {version} for {architecture}"
         raise InputError.at("conda-forge", problem, remedy) from error
-    _take([p for p in solved if p.file.startswith("kubernetes-")], name, target)
 
 
 def copy_from_conda_forge(spec: str, name: str, platform: str, target: Path) -> None:
-    """A program that needs none of its package's other files."""
+    """Copy one self-contained program out of a conda-forge package."""
     from trainops.images import conda
 
-    solved, package = conda.solve([spec], platform), spec.split()[0]
-    _take([p for p in solved if p.file.rsplit("-", 2)[0] == package], name, target)
-    target.chmod(0o755)
-
-
-def _take(packages: list[CondaPackage], name: str, target: Path) -> None:
-    from trainops.images import conda
-
+    # A project may spread its programs over several packages, such as kubernetes-*.
+    project = re.split("[- ]", spec)[0]
+    packages = [p for p in conda.solve([spec], platform) if p.file.startswith(f"{project}-")]
     # Beside conda's cache, where installing is only linking.
     with tempfile.TemporaryDirectory(dir=paths.cache()) as prefix:
         conda.install(packages, Path(prefix))
         if not Path(prefix, "bin", name).exists():
             raise StageError.at(packages[-1].file, f"has no {name}", "Choose another version.")
         shutil.copyfile(Path(prefix, "bin", name), target)
+    target.chmod(0o755)

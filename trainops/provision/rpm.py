@@ -10,9 +10,8 @@ from pathlib import Path
 from trainops import tools
 from trainops.errors import InputError, StageError
 from trainops.images.mirrors import without_logins
-from trainops.provision.platforms import Platform
+from trainops.provision.platforms import MACHINES, Platform
 
-MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 TRUSTED = "[trusted=yes]"
 
 

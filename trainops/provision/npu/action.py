@@ -6,12 +6,12 @@ from typing import Any
 from trainops.ascend.versions import VersionFile
 from trainops.config.values import is_on
 from trainops.provision import pinned
-from trainops.provision.common_io_wheels import MACHINES
 from trainops.provision.npu.catalog import Installer
 from trainops.provision.npu.plan import NpuPlan, make_plan
 from trainops.provision.npu.run_file import driver_version_file
 from trainops.provision.npu.settings import NpuSettings, settings_of
 from trainops.provision.npu.state import State, files_to_read
+from trainops.provision.platforms import MACHINES
 from trainops.provision.plugin import Action, changed, fact
 
 

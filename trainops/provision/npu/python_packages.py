@@ -3,15 +3,11 @@
 import hashlib
 from collections.abc import Iterable
 from functools import partial
-from pathlib import Path
 
-from filelock import FileLock
 from packaging.requirements import InvalidRequirement, Requirement
 
-from trainops import paths
-from trainops.config.bundle import Bundle, Need, drafting
-from trainops.config.cluster import Cluster
-from trainops.errors import InputError, raise_on_errors
+from trainops.config.bundle import Need
+from trainops.errors import InputError
 from trainops.images import wheels
 from trainops.provision.common_io_wheels import Python
 from trainops.provision.npu.catalog import Installer
@@ -37,17 +33,3 @@ def receipt(settings: NpuSettings, architecture: str, adapters: Iterable[Install
     """What a host keeps, to show that it has these."""
     parts = (settings.interpreter, need(settings, architecture).path)
     return "\n".join([*parts, *(adapter.file.sha256 for adapter in adapters)])
-
-
-def obtain(cluster: Cluster, wanted: Need) -> Path:
-    """The bundle's zip, or else one that is fetched once into the cache."""
-    if bundle := Bundle.of(cluster):
-        raise_on_errors(bundle.lacks([wanted]))
-        return bundle.folder / wanted.path
-    path = paths.cache() / "wheels" / wanted.path
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):  # Ansible works on each host in a process.
-        if not path.exists():
-            with drafting(path, path.parent) as draft:
-                wanted.make(draft)
-    return path

@@ -9,10 +9,10 @@ from trainops.config.cluster import Cluster
 from trainops.config.settings import PinnedFile
 from trainops.errors import Finding, InputError, raise_on_errors
 from trainops.provision import pinned
-from trainops.provision.common_io_wheels import MACHINES
+from trainops.provision.common_io import obtain_packages
 from trainops.provision.npu import catalog, python_packages
 from trainops.provision.npu.settings import NpuSettings, settings_of
-from trainops.provision.platforms import Platform
+from trainops.provision.platforms import MACHINES, Platform
 
 
 def needs(cluster: Cluster, platforms: Mapping[str, Platform]) -> Iterator[Need]:
@@ -41,7 +41,7 @@ def refuse_mistakes(cluster: Cluster, architectures: Mapping[str, str]) -> None:
     raise_on_errors(findings)
     for host, architecture in architectures.items():
         if settings[host].npu_python_version:
-            python_packages.obtain(cluster, python_packages.need(settings[host], architecture))
+            obtain_packages(cluster, python_packages.need(settings[host], architecture))
 
 
 def _files(cluster: Cluster, settings: NpuSettings, architecture: str) -> list[PinnedFile]:
