@@ -1,7 +1,10 @@
 """The checks of a job and its inputs that every runner makes before anything is built."""
 
+import os
+import sys
+from collections.abc import Iterator
+
 from trainops.checks.files import check_job, check_pairing
-from trainops.checks.machine import check_machine
 from trainops.config.environment import Environment
 from trainops.config.job import Job
 from trainops.errors import Finding, InputError
@@ -14,7 +17,7 @@ def preflight(job: Job, environment: Environment, offline: bool, is_here: bool) 
     if offline:
         return findings
     if is_here:
-        findings += check_machine(job)
+        findings += _check_machine(job)
     if job.reads_tables and not settings.trainops_maxcompute_cluster_only:
         findings += _check_tables(job, environment)
     if environment.store and (job.store_inputs or settings.trainops_store):
@@ -35,3 +38,18 @@ def _check_tables(job: Job, environment: Environment) -> list[Finding]:
             return check_tables(job, served.maxcompute)
     except InputError as error:
         return list(error.findings)
+
+
+def _check_machine(job: Job) -> Iterator[Finding]:
+    if sys.platform != "linux":
+        yield Finding("this machine", "jobs run only on Linux", "Choose another --env.")
+    wanted = sum(job.resources(role).memory or 0 for role, _ in job.slots())
+    present = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if wanted > present:
+        yield Finding(
+            job.where("resources", "memory"),
+            f"the replicas ask for {wanted / 2**30:.1f} GiB, and this machine has "
+            f"{present / 2**30:.1f} GiB",
+            "Use fewer replicas here, as in --set replicas.worker=0.",
+            "warning",
+        )

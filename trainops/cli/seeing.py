@@ -64,7 +64,7 @@ def report(
     Example: invoke report last --compare baseline --out report.html
     """
     from trainops.config.environment import open_environment
-    from trainops.operations.report.writing import write_report
+    from trainops.operations.report.page import write_report
     from trainops.paths import shown
 
     path, ids = write_report(open_environment(env), [run, *compare], out, _notes())

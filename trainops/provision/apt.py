@@ -1,10 +1,12 @@
 """Debian packages, fetched with apt in a state folder of our own. It needs no root."""
 
+import hashlib
 import re
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from email import message_from_string
 from pathlib import Path
 from platform import freedesktop_os_release
 
@@ -12,8 +14,9 @@ from trainops import paths, tools
 from trainops.config.checksums import sha256
 from trainops.errors import StageError
 from trainops.images.mirrors import trust, without_logins
-from trainops.provision import apt_sources
 from trainops.provision.platforms import Platform
+
+KEPT_OPTIONS = ("signed-by", "trusted", "check-valid-until")
 
 
 def make_repository(
@@ -49,7 +52,7 @@ def machine_sources(suite: str) -> list[str]:
     listed = _apt("indextargets", "--no-release-info", "--format", columns, "Target-Of: deb")
     targets = {tuple(line.split("\t")) for line in listed.splitlines()}
     suites = (suite, f"{suite}-updates", f"{suite}-security")
-    return sorted({apt_sources.line_for(*t) for t in targets if len(t) == 4 and t[2] in suites})
+    return sorted({_source_line(*t) for t in targets if len(t) == 4 and t[2] in suites})
 
 
 def network_settings() -> str:
@@ -72,7 +75,8 @@ def download(
     dependencies: bool = True,
 ) -> list[Path]:
     """The .deb files, with all that a host with nothing installed would need beside them."""
-    with tempfile.TemporaryDirectory(dir=_scratch()) as scratch:
+    paths.cache().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=paths.cache()) as scratch:
         state = Path(scratch)
         for folder in ("lists/partial", "archives/partial", "none"):
             (state / folder).mkdir(parents=True)
@@ -124,11 +128,6 @@ def _stanza(deb: Path) -> str:
     return f"{control}Filename: ./{deb.name}\nSize: {deb.stat().st_size}\nSHA256: {sha256(deb)}\n"
 
 
-def _scratch() -> Path:
-    paths.cache().mkdir(parents=True, exist_ok=True)
-    return paths.cache()
-
-
 def _apt(*words: str, cwd: Path | None = None) -> str:
     tools.require("apt-get")
     done = subprocess.run(["apt-get", "-q", *words], cwd=cwd, capture_output=True, text=True)
@@ -139,3 +138,42 @@ def _apt(*words: str, cwd: Path | None = None) -> str:
         problem = without_logins(" ".join(causes[:4]) or done.stderr.strip())
         raise StageError.at("apt", problem, "Check the package names, the sources and the network.")
     return done.stdout
+
+
+def _source_line(entry: str, address: str, suite: str, component: str) -> str:
+    """Return a source as one line, with the login, key and trust that apt does not print.
+
+    `entry` is FILE:NUMBER, which counts the lines of a .list and the stanzas of a .sources.
+    """
+    file, _, number = entry.rpartition(":")
+    text = Path(file).read_text(errors="replace")
+    read = _read_stanza if file.endswith(".sources") else _read_line
+    addresses, options = read(text, int(number) - 1)
+    same = (own for own in addresses if without_logins(own).rstrip("/") == address.rstrip("/"))
+    with_login = next((own for own in same if own != without_logins(own)), address)
+    kept = " ".join(f"{name}={options[name]}" for name in KEPT_OPTIONS if options.get(name))
+    start = f"deb [{kept}]" if kept else "deb"
+    return f"{start} {with_login} {suite} {component}"
+
+
+def _read_line(text: str, index: int) -> tuple[list[str], dict[str, str]]:
+    line = text.split("\n")[index]
+    return line.split(), dict(re.findall(r"([\w-]+)=([^\s\]]+)", line.partition("]")[0]))
+
+
+def _read_stanza(text: str, index: int) -> tuple[list[str], dict[str, str]]:
+    stanzas = re.split(r"\n\s*\n", re.sub(r"(?m)^#.*\n?", "", text).strip())
+    fields = {name.lower(): value for name, value in message_from_string(stanzas[index]).items()}
+    if "BEGIN PGP" in (key := fields.get("signed-by", "")):
+        fields["signed-by"] = str(_key_file(key))
+    options = {name: ",".join(value.split()) for name, value in fields.items()}
+    return fields.get("uris", "").split(), options
+
+
+def _key_file(inline: str) -> Path:
+    """Save an inline key in a file, since a one-line source cannot hold it."""
+    key = re.sub(r"(?m)^[ \t]+(\.$)?", "", inline).strip() + "\n"
+    file = paths.cache() / "trust" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.asc"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(key)
+    return file

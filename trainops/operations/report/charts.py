@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from trainops.operations.report.formatting import number
+from trainops.operations.report.tables import number
 from trainops.runs.curves import Curve, Curves, Point
 
 LARGEST = 1e150

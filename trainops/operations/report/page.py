@@ -1,4 +1,4 @@
-"""Render the HTML. Every value is escaped, and its secrets are masked."""
+"""`invoke report`: write the page. Every value is escaped, and its secrets are masked."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,10 +8,14 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from trainops.config.environment import Environment
+from trainops.errors import InputError
+from trainops.operations.lookup import open_run
 from trainops.operations.report import tables
 from trainops.operations.report.charts import FRAME, charts
-from trainops.operations.report.collect import ReportedRun
+from trainops.operations.report.collect import ReportedRun, collect
 from trainops.operations.report.settings import HIDDEN, secrets_in
+from trainops.progress import Progress
 from trainops.runs.reasons import remedy_for
 from trainops.runs.record import now
 
@@ -20,6 +24,26 @@ OPEN_CHARTS = 6
 SHORTEST_GUESS = 6
 """A shorter value is hidden only in its own row: `token: 1` must not take every 1 with it."""
 TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
+
+
+def write_report(
+    environment: Environment, references: Sequence[str], out: str | None, progress: Progress
+) -> tuple[Path, list[str]]:
+    """Write the report. Return its path and its runs' ids, without repeats."""
+    chosen = Path(out).expanduser().absolute() if out else None
+    if chosen and chosen.is_dir():
+        raise InputError.at("--out", f"{out} is a folder", "Name a file, such as report.html.")
+    subjects: dict[str, ReportedRun] = {}
+    for reference in references:
+        with open_run(environment, reference) as (runner, record):
+            if record.id not in subjects:
+                subjects[record.id] = collect(runner, record, progress)
+    shown = list(subjects.values())
+    path = chosen or shown[0].folder / "report.html"
+    page = render(shown, environment.secrets)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(page, encoding="utf-8", errors="replace")
+    return path, list(subjects)
 
 
 def render(subjects: Sequence[ReportedRun], secrets: Iterable[str]) -> str:

@@ -1,10 +1,10 @@
 """The page's tables: a row for each fact, a column for each run."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from trainops.operations.report.formatting import duration, number
 from trainops.operations.report.settings import HIDDEN, is_secret
 from trainops.runs.record import Record
 
@@ -59,6 +59,21 @@ def origin(records: Sequence[Record]) -> list[Row]:
         for r in records
     ]
     return _rows(made_of, is_compared=True) + _rows(own)
+
+
+def number(value: float | None) -> str:
+    if value is None or math.isnan(value):
+        return "NaN"
+    if math.isfinite(value) and abs(value) < 1e12 and (value % 1 == 0 or abs(value) >= 1000):
+        return f"{value:,.0f}"
+    return f"{value:.4g}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{seconds:.1f} s"
 
 
 def moment(time: datetime | None) -> str | None:

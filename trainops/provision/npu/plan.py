@@ -8,11 +8,20 @@ from trainops.errors import Finding, StageError, listing, raise_on_errors
 from trainops.provision.npu import catalog, python_packages
 from trainops.provision.npu.catalog import Installer
 from trainops.provision.npu.compatibility import LookInto, conflicts
-from trainops.provision.npu.labels import node_labels
 from trainops.provision.npu.ports import Addressing, addressing
 from trainops.provision.npu.settings import NpuSettings
 from trainops.provision.npu.state import LEAVE_OUT, State
 from trainops.provision.npu.steps import NpuStep, hardware_steps, software_steps
+
+ACCELERATORS = {"910": "huawei-Ascend910", "910b": "huawei-Ascend910", "310p": "huawei-Ascend310P"}
+FORMS = {
+    ("910", 8): "module",
+    ("910", 4): "half",
+    ("910", 2): "card",
+    ("910b", 16): "module-910b-16",
+    ("910b", 8): "module-910b-8",
+    ("910b", 2): "card-910b-2",
+}
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ class NpuPlan:
 
     def for_roles(self) -> dict[str, Any]:
         state = self.state
-        labels = node_labels(state.chip, len(state.devices), state.machine)
+        labels = _node_labels(state.chip, len(state.devices), state.machine)
         return {
             "chip": state.chip,
             "has_account": state.said["has_account"],
@@ -107,3 +116,15 @@ def _objections(plan: NpuPlan) -> Iterator[Finding]:
     if (plan.is_disruptive or will_reboot) and state.occupation:
         problem = f"cannot be changed while its cards are in use: {state.occupation}"
         yield Finding(state.host, problem, f"Wait for those, or stop them. {LEAVE_OUT}")
+
+
+def _node_labels(chip: str, cards: int, machine: str) -> dict[str, str]:
+    """Return the labels by which the vendor's device plugin and scheduler know the host."""
+    form = FORMS.get((chip, cards))
+    return {
+        "node-role.kubernetes.io/worker": "worker",
+        "workerselector": "dls-worker-node",
+        "host-arch": "huawei-arm" if machine == "aarch64" else "huawei-x86",
+        "accelerator": ACCELERATORS[chip],
+        **({"accelerator-type": form} if form else {}),
+    }
