@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -77,10 +77,13 @@ class Program:
         groups = {k: " ".join(map(str, v)) for k, v in values.items() if isinstance(v, tuple)}
         text = yaml.safe_dump({SECTION: values | groups}, sort_keys=False)
         (run_dir / "benchmark.yaml").write_text(text)
-        if self.vendor and (utilities := self._utilities()):
+        if not self.vendor:
+            return
+        packages = (folder / "utils/benchmark_log" for folder in self.vendor.parents)
+        if utilities := next(filter(Path.is_dir, packages), None):
             shutil.copytree(utilities, run_dir / "utils" / utilities.name)
         constants = run_dir / "code/ssd_constants.py"
-        if self.vendor and constants.exists():
+        if constants.exists():
             steps = f"EVAL_STEPS = ({benchmark.values.max_steps},)".encode()
             constants.chmod(0o644)
             constants.write_bytes(VENDOR_STEPS.sub(steps, constants.read_bytes()))
@@ -96,40 +99,31 @@ class Program:
 
     def misreadings(self, benchmark: Benchmark, cards: Sequence[int]) -> Iterator[Finding]:
         """Warn where the vendor's program would not do what the file says. `cards` is by rank."""
-        if self.vendor:
-            for key, (problem, remedy) in self._misread(benchmark, cards).items():
-                problem = f"{self.vendor.name} {problem}"
-                yield Finding(benchmark.where(key), problem, remedy, "warning")
+        vendor, values, size = self.vendor, benchmark.values, len(cards)
+        if not vendor or values.runmode == "eval":
+            return
 
-    def _misread(self, benchmark: Benchmark, cards: Sequence[int]) -> Mapping[str, tuple[str, str]]:
-        assert self.vendor is not None
-        values, found, size = benchmark.values, {}, len(cards)
-        if values.runmode != "eval" and sorted(cards) != list(range(size)):
-            unread = size - len(set(cards) & set(range(size)))
-            key = "mpirun_ip" if len(set(cards)) < size else f"device_group_{size}p"
-            found[key] = (
+        def warning(key: str, problem: str, remedy: str) -> Finding:
+            return Finding(benchmark.where(key), f"{vendor.name} {problem}", remedy, "warning")
+
+        if unread := len(set(range(size)) - set(cards)):
+            yield warning(
+                "mpirun_ip" if len(set(cards)) < size else f"device_group_{size}p",
                 f"shards by device id, not by rank: {unread} of {size} shards would not be read",
                 "Have its dataloader.py read RANK_ID, or leave out --program.",
             )
-        if values.runmode != "eval" and values.train_batch_size != VENDOR_BATCH:
-            found["train_batch_size"] = (
+        if values.train_batch_size != VENDOR_BATCH:
+            yield warning(
+                "train_batch_size",
                 f"logs FPS as if the batch size were {VENDOR_BATCH}",
                 "The summary corrects it. The logs are left as they are.",
             )
-        constants = self.vendor.with_name("ssd_constants.py")
+        constants = vendor.with_name("ssd_constants.py")
         if values.runmode == "train":
-            found["max_steps"] = ("ignores max_steps in runmode train", "num_epochs decides.")
-        elif values.runmode == "train_and_eval" and not (
-            constants.is_file() and VENDOR_STEPS.search(constants.read_bytes())
-        ):
-            found["max_steps"] = (
+            yield warning("max_steps", "ignores max_steps in runmode train", "num_epochs decides.")
+        elif not (constants.is_file() and VENDOR_STEPS.search(constants.read_bytes())):
+            yield warning(
+                "max_steps",
                 "cannot be given max_steps: there is no EVAL_STEPS in ssd_constants.py",
                 "Set the number of steps in the program.",
             )
-        return found
-
-    def _utilities(self) -> Path | None:
-        """Find the package benchmark_log in the vendor's tree."""
-        assert self.vendor is not None
-        places = (folder / "utils/benchmark_log" for folder in self.vendor.parents)
-        return next((place for place in places if place.is_dir()), None)

@@ -143,10 +143,7 @@ def _with_registry(target: Target, flags: OldFlags) -> Target:
 
 def _on_tensorflow(job: Job, flags: OldFlags, platform: str, copy: Path) -> Job:
     python, requirements = tensorflow_versions.choose(flags.ai_arch_v or "", flags.python_version)
-    options = flags.options
-    apart = {f"pack.{n}": p for n, p in enumerate((options.data, options.output, options.out)) if p}
-    inputs = job.spec.inputs | {name: str(path.resolve()) for name, path in apart.items()}
-    code.copy_code(trial.changed(job, inputs=inputs), copy)
+    code.copy_code(flags.options.without_test_files(job), copy)
     if job.spec.requirements:
         others = lock.wanted_by(job).requirements
         requirements += [

@@ -11,7 +11,7 @@ from filelock import FileLock
 from trainops import paths
 from trainops.checks.files import check_job, check_pairing
 from trainops.config.job import Job
-from trainops.errors import Finding, raise_on_errors
+from trainops.errors import Finding
 from trainops.images import container, recipe
 from trainops.images.builder import Builder
 from trainops.images.bundle_source import BundleSource
@@ -43,6 +43,12 @@ class PackOptions:
     tested: Job | None = None
     """The job as pack's own test runs it, if that differs."""
 
+    def without_test_files(self, job: Job) -> Job:
+        """Keep the test's files out of the job's code, by counting them as inputs."""
+        files = {"pack.data": self.data, "pack.output": self.output, "pack.out": self.out}
+        inputs = {name: str(path.resolve()) for name, path in files.items() if path}
+        return trial.changed(job, inputs=job.spec.inputs | inputs)
+
 
 @dataclass(frozen=True)
 class Packed:
@@ -59,12 +65,11 @@ def pack(target: Target, progress: Progress, options: PackOptions) -> Packed:
     settings = target.environment.settings
     work = paths.home() / target.environment.name / "pack" / name
     with progress.stage("check", "files and the registry"):
-        for warning in raise_on_errors(_findings(target, name, options)):
-            progress.warn(warning)
-        cpu, gpu = (builder_for(_for_image(target, options, gpus)) for gpus in (0, 1))
+        progress.report(_findings(target, name, options))
+        jobs = (options.without_test_files(commands.alone(target.job, gpus)) for gpus in (0, 1))
+        cpu, gpu = (builder_for(replace(target, job=job)) for job in jobs)
         cpu.registry.check_login()
-        for warning in _cpu_only(target):
-            progress.warn(warning)
+        progress.report(_cpu_only(target))
     work.mkdir(parents=True, exist_ok=True)
     cpu_image = f"{settings.trainops_registry}/{name}-cpu:{options.tag}"
     gpu_image = f"{settings.trainops_registry}/{name}:{options.tag}"
@@ -124,13 +129,6 @@ def _check_paths(options: PackOptions) -> Iterator[Finding]:
         yield Finding(str(options.output), "is not a folder", "Name a folder for the output.")
     if options.out.is_dir() or not os.access(options.out.parent, os.W_OK):
         yield Finding(str(options.out), "cannot be written", "Name a file in a folder of yours.")
-
-
-def _for_image(target: Target, options: PackOptions, gpus: int) -> Target:
-    """The target to build. The test's folders count as inputs, to keep them out of the image."""
-    others = {"pack.data": options.data, "pack.output": options.output, "pack.out": options.out}
-    inputs = target.job.spec.inputs | {n: str(p.resolve()) for n, p in others.items() if p}
-    return replace(target, job=trial.changed(commands.alone(target.job, gpus), inputs=inputs))
 
 
 def _cpu_only(target: Target) -> Iterator[Finding]:
