@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from trainops.lab import layout
+from trainops.remote.ssh import write_private
 
 FOLDER = layout.STATE / "secrets"
 PASSWORDS = ("sudo", "registry", "maxcompute", "s3")
@@ -26,12 +27,12 @@ def make() -> None:
     draft = FOLDER.with_suffix(".draft")
     draft.mkdir(mode=0o700, exist_ok=True)
     for name in PASSWORDS:
-        _write(draft / name, f"{name}-{secrets.token_hex(12)}".encode())
+        write_private(draft / name, f"{name}-{secrets.token_hex(12)}".encode())
     for name in ("ssh", *layout.HOSTS):
         key = ec.generate_private_key(ec.SECP256R1())
-        _write(draft / f"{name}.key", _private(key))
+        write_private(draft / f"{name}.key", _private(key))
         as_ssh = (serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)
-        _write(draft / f"{name}.pub", key.public_key().public_bytes(*as_ssh) + b"\n")
+        write_private(draft / f"{name}.pub", key.public_key().public_bytes(*as_ssh) + b"\n")
     _make_certificates(draft)
     draft.rename(FOLDER)
 
@@ -60,15 +61,12 @@ def _make_certificates(folder: Path) -> None:
             x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key()),
         ):
             builder = builder.add_extension(identifier, critical=False)
-        _write(folder / f"{name}.crt", builder.sign(ca_key, hashes.SHA256()).public_bytes(PEM))
-    _write(folder / "server.key", _private(key))
+        write_private(
+            folder / f"{name}.crt", builder.sign(ca_key, hashes.SHA256()).public_bytes(PEM)
+        )
+    write_private(folder / "server.key", _private(key))
 
 
 def _private(key: ec.EllipticCurvePrivateKey) -> bytes:
     form = serialization.PrivateFormat.TraditionalOpenSSL
     return key.private_bytes(PEM, form, serialization.NoEncryption())
-
-
-def _write(path: Path, content: bytes) -> None:
-    path.touch(mode=0o600)
-    path.write_bytes(content)

@@ -6,8 +6,6 @@ import subprocess
 import time
 from pathlib import Path
 
-from filelock import FileLock
-
 from trainops.config.bundle import Bundle, service_program_path
 from trainops.images.lock import this_platform
 from trainops.lab import layout
@@ -25,9 +23,7 @@ def program(bundle: Path | None = None) -> Path:
     if not path.exists():
         from trainops.lab import parts
 
-        layout.cache().mkdir(parents=True, exist_ok=True)
-        with FileLock(layout.cache() / "minio.lock"):
-            parts.conda_programs("minio", "minio-server")
+        parts.conda_programs("minio", "minio-server")
     return path
 
 
