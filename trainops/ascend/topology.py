@@ -90,10 +90,6 @@ def choose(host: NpuHost, count: int, taken: Collection[int]) -> list[int] | Non
     return None if best is None else list(best)
 
 
-def is_reserved(address: str) -> bool:
-    return IPv4Address(address) in RESERVED
-
-
 def plan_addresses(
     chip: str,
     subnets: Sequence[str],

@@ -39,10 +39,14 @@ def open_target(
         findings += error.findings
     try:
         if job:
-            job_sets = [item for item in sets if not item.startswith(PREFIX)]
-            loaded = load_job(locate(job, "jobs", "job", "--job"), job_sets, params, job_home)
+            loaded = load_job(locate(job, "jobs", "job", "--job"), job_sets(sets), params, job_home)
     except InputError as error:
         findings += error.findings
     if findings:
         raise InputError(*findings)
     return Target(environment, loaded, sets, params)
+
+
+def job_sets(sets: Sequence[str]) -> list[str]:
+    """Return the `--set` items that change the job. The others change the environment."""
+    return [item for item in sets if not item.startswith(PREFIX)]

@@ -132,13 +132,11 @@ def _node(cluster: Cluster, host: str, platform: Platform, state: dict[str, Any]
     programs, images = [], []
     if bundle := Bundle.of(cluster):
         stale = [name for name, said in state["programs"].items() if version not in said.split()]
-        programs = [needs.program_path(name, platform.architecture) for name in stale]
-        archives = (
-            needs.image_path(name, platform.architecture) for name in cluster.images_on(host)
-        )
-        images = [a for a in archives if bundle.about(a)["reference"] not in state["images"]]
-    return {
-        "is_member": state["is_member"],
-        "missing_programs": [str(bundle.folder / path) for path in programs] if bundle else [],
-        "missing_images": [str(bundle.folder / path) for path in images] if bundle else [],
-    }
+        programs = [
+            str(bundle.folder / needs.program_path(n, platform.architecture)) for n in stale
+        ]
+        for name in cluster.images_on(host):
+            archive = needs.image_path(name, platform.architecture)
+            if bundle.about(archive)["reference"] not in state["images"]:
+                images.append(str(bundle.folder / archive))
+    return {"is_member": state["is_member"], "missing_programs": programs, "missing_images": images}

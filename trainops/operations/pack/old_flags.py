@@ -14,7 +14,6 @@ from trainops.config.environment import open_environment
 from trainops.config.job import FILE_NAMES, Job, load_job
 from trainops.config.jobfile import JobFile
 from trainops.config.schema import validate
-from trainops.config.settings import PREFIX
 from trainops.errors import Finding, InputError, raise_on_errors
 from trainops.frameworks import framework_of
 from trainops.images import code, lock, tensorflow_versions
@@ -22,6 +21,7 @@ from trainops.images.python_env import cached_lock
 from trainops.images.recipe import LOCK_PLATFORMS
 from trainops.operations import trial
 from trainops.operations.pack.packing import NAME, PackOptions
+from trainops.operations.target import job_sets
 from trainops.target import Target
 
 PASSWORD_VARIABLE = "REGISTRY_PASSWORD"
@@ -67,7 +67,7 @@ def _job(flags: OldFlags) -> Job:
     folder = flags.code_path.expanduser().resolve()
     has_job = any((folder / name).is_file() for name in FILE_NAMES)
     raise_on_errors(_mistakes(flags, folder, has_job))
-    job = load_job(folder, _job_sets(flags)) if has_job else _bare_job(folder)
+    job = load_job(folder, job_sets(flags.set)) if has_job else _bare_job(folder)
     places = job.document.places
     script = os.path.normpath(flags.mainfile_path)
     entry = [script] if framework_of(job).entry_is_file else ["python", script]
@@ -96,13 +96,9 @@ def _mistakes(flags: OldFlags, folder: Path, has_job: bool) -> Iterator[Finding]
     if flags.python_version and not flags.ai_arch_v:
         remedy = "Give both, or set `python` in job.yml."
         yield Finding("--python_version", "goes with --ai_arch_v", remedy)
-    if _job_sets(flags) and not has_job:
+    if job_sets(flags.set) and not has_job:
         remedy = "Put a job.yml beside the code. Without one, only trainops_ settings can be set."
         yield Finding("--set", "there is no job.yml to change", remedy)
-
-
-def _job_sets(flags: OldFlags) -> list[str]:
-    return [item for item in flags.set if not item.startswith(PREFIX)]
 
 
 def _bare_job(folder: Path) -> Job:

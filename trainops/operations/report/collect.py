@@ -8,6 +8,7 @@ from trainops.errors import TrainopsError
 from trainops.operations.follow import with_logs
 from trainops.operations.report import settings
 from trainops.operations.summaries import Summaries, warning
+from trainops.operations.target import job_sets
 from trainops.progress import Progress
 from trainops.runners.api import Runner
 from trainops.runs import curves
@@ -64,5 +65,5 @@ def _job(runner: Runner, subject: ReportedRun, _: Progress) -> None:
     if not record.is_benchmark:
         request = record.request
         file = (code if code.is_dir() else runner.download_code(record)) / request.job_file
-        job = load_job(file, settings.job_sets(request), request.params, Path(request.job_home))
+        job = load_job(file, job_sets(request.sets), request.params, Path(request.job_home))
         subject.settings = settings.of_job(job, request)

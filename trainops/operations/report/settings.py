@@ -13,10 +13,6 @@ SECRET_NAME = r"(?:password|passwd|secret|token|credentials?|(?:api|access|priva
 SECRET_VALUE = re.compile(rf"(?i){SECRET_NAME}[= ](?!-)(\S+)|://[^/\s:@]*:([^/\s@]+)@")
 
 
-def job_sets(request: Request) -> list[str]:
-    return [item for item in request.sets if not item.startswith(PREFIX)]
-
-
 def of_job(job: Job, request: Request) -> dict[str, str]:
     """The job file's keys as they were written, with the overrides applied."""
     written = (pair for key, v in job.document.data.items() for pair in _flat(key.lower(), v))
