@@ -16,8 +16,8 @@ class ActionModule(Action):
     def act(self) -> dict[str, Any]:
         cluster, name = self.cluster, self.args["interpreter"]
         common = {"interpreter": name, "proof": PROOFS[cluster.settings.trainops_common_io]}
-        said = self.module("trainops_common_io", **common)
-        interpreter = Interpreter.of(f"{name} on {self.args['host']}", said)
+        result = self.module("trainops_common_io", **common)
+        interpreter = Interpreter.of(f"{name} on {self.args['host']}", result)
         wheel = choose(cluster, interpreter.python, interpreter.where)
         if interpreter.has(wheel):
             return {}

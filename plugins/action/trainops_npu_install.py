@@ -10,7 +10,8 @@ from trainops.provision.npu.steps import NpuStep
 
 class ActionModule(NpuAction):
     def act(self) -> dict[str, Any]:
-        plan = self.look()  # A job may have taken the cards while other hosts had their turn.
+        # A job may have taken the cards while other hosts had their turn.
+        plan = self.current_plan()
         changes = []
         for step in plan.hardware if self.args["part"] == "hardware" else plan.software:
             changes.append(str(step))

@@ -11,7 +11,7 @@ from trainops.provision.plugin import changed
 
 class ActionModule(NpuAction):
     def act(self) -> dict[str, Any]:
-        plan, settings = self.look(), self.settings
+        plan, settings = self.current_plan(), self.settings
         if not self.is_check_mode:
             need = python_packages.need(settings, plan.state.machine)
             files = [obtain_packages(self.cluster, need)]

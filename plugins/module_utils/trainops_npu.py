@@ -22,7 +22,7 @@ def boot_id() -> str:
 
 
 @contextmanager
-def alone() -> Iterator[None]:
+def npu_lock() -> Iterator[None]:
     """An installer that a killed playbook started may still be going."""
     with Path("/run/trainops-npu.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

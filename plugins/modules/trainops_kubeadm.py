@@ -51,9 +51,9 @@ def kubeadm(module: Any, *words: str) -> str:
     # It inherits the lock, which is then held for as long as it runs, whatever happens to us.
     status, stdout, stderr = module.run_command(["kubeadm", *words], close_fds=False)
     if status != 0:
-        said = [line for line in stderr.splitlines() if re.search(r"(?i)error|failed", line)]
+        errors = [line for line in stderr.splitlines() if re.search(r"(?i)error|failed", line)]
         module.fail_json(
-            msg=f"kubeadm {words[0]} failed: {' '.join(said[:5]) or stderr[-500:]}",
+            msg=f"kubeadm {words[0]} failed: {' '.join(errors[:5]) or stderr[-500:]}",
             remedy="`journalctl -u kubelet` on that host says more. Running again is safe.",
         )
     return str(stdout)

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.trainops_npu import NOTES, alone, boot_id, run
+from ansible.module_utils.trainops_npu import NOTES, boot_id, npu_lock, run
 
 DOCUMENTATION = """
 module: trainops_npu_install
@@ -32,7 +32,7 @@ def main() -> None:
     file = Path(params["path"])
     if module.sha256(str(file)) != params["sha256"]:
         module.fail_json(msg=f"{file.name} arrived damaged", remedy="Run the playbook again.")
-    with alone():
+    with npu_lock():
         # With no input of its own, a question would wait for ever.
         options = {"data": params["stdin"] or "\n", "cwd": str(file.parent), "umask": 0o022}
         done = run(module, "bash", str(file), *params["flags"], **options)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.trainops_npu import alone, hccn_tool
+from ansible.module_utils.trainops_npu import hccn_tool, npu_lock
 
 DOCUMENTATION = """
 module: trainops_npu_ports
@@ -19,13 +19,13 @@ options:
 def main() -> None:
     calls = {"type": "list", "elements": "list", "required": True}
     module = AnsibleModule(argument_spec={"calls": calls})
-    with alone():
+    with npu_lock():
         for words in module.params["calls"]:
             done = hccn_tool(module, *words)
             if done["status"] != 0:
-                said = " ".join((done["stdout"] + done["stderr"]).split())
+                detail = " ".join((done["stdout"] + done["stderr"]).split())
                 module.fail_json(
-                    msg=f"hccn_tool {' '.join(words)} failed: {said}",
+                    msg=f"hccn_tool {' '.join(words)} failed: {detail}",
                     remedy="Check npu_subnets and that card, then run the playbook again.",
                 )
     module.exit_json(changed=True)

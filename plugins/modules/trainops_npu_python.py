@@ -36,8 +36,8 @@ def main() -> None:
     module = AnsibleModule({"python": text, "version": text, "receipt": text, "archives": archives})
     python, wanted = module.params["python"], module.params["version"]
     program = module.get_bin_path(python, opt_dirs=["/usr/local/bin"])
-    said = module.run_command([program, "-c", ASK], check_rc=True)[1] if program else "missing ."
-    version, site = said.strip().split(" ", 1)
+    found = module.run_command([program, "-c", ASK], check_rc=True)[1] if program else "missing ."
+    version, site = found.strip().split(" ", 1)
     if version != wanted:
         module.fail_json(
             msg=f"npu_python_version is {wanted}, and {python} is {version}",

@@ -13,9 +13,9 @@ from ansible.module_utils.trainops_npu import (
     HCCN_TOOL,
     NOTES,
     PYTHON_PACKAGES,
-    alone,
     boot_id,
     hccn_tool,
+    npu_lock,
     run,
 )
 
@@ -82,7 +82,7 @@ def ports(module: Any, cards: list[int]) -> dict[str, Any]:
     }
 
 
-def look(module: Any) -> dict[str, Any]:
+def read_state(module: Any) -> dict[str, Any]:
     smi = module.get_bin_path("npu-smi", opt_dirs=FOLDERS)
     nodes = (CARD.fullmatch(str(path)) for path in Path("/dev").iterdir())
     cards = sorted(int(node[1]) for node in nodes if node)
@@ -102,8 +102,8 @@ def look(module: Any) -> dict[str, Any]:
 
 def main() -> None:
     module = AnsibleModule(argument_spec=DOCUMENTATION["options"], supports_check_mode=True)
-    with alone():
-        state = look(module)
+    with npu_lock():
+        state = read_state(module)
     with suppress(KeyError):
         state["has_account"] = bool(pwd.getpwnam("HwHiAiUser"))
     module.exit_json(state=state)

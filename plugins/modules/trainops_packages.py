@@ -68,9 +68,9 @@ def install(module: Any, repository: Path | None) -> None:
             command, environ_update={"DEBIAN_FRONTEND": "noninteractive"}
         )
         if status != 0 and command is commands[-1]:
-            said = " ".join((stderr or stdout).strip().splitlines()[-4:])
+            detail = " ".join((stderr or stdout).strip().splitlines()[-4:])
             module.fail_json(
-                msg=f"cannot install {', '.join(names)}: {said}", stdout=stdout[-3000:]
+                msg=f"cannot install {', '.join(names)}: {detail}", stdout=stdout[-3000:]
             )
 
 

@@ -279,7 +279,7 @@ def test_an_address_that_the_file_has_lost_is_saved_again_without_leave(plan):
     ],
 )
 def test_a_lost_or_sick_card_is_a_trouble(table, said):
-    assert [one.problem for one in host(installed=INSTALLED, smi=table).troubles] == said
+    assert [one.problem for one in host(installed=INSTALLED, smi=table).health_findings] == said
 
 
 def test_a_python_version_that_yaml_may_have_changed_is_refused(plan):

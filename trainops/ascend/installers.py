@@ -38,10 +38,10 @@ def outcome(output: str, status: int, where: str) -> InstallResult:
     says_success = re.search(r"(install|upgrade)\w* success", text)
     if not (status in (0, REBOOT_NEEDED) and says_success) and (status or errors):
         cause = next((line for line in errors if "ERR_" in line), errors[0] if errors else output)
-        said = re.sub(r"^(\[[^\]]*\] *)+", "", last_line(cause))
+        detail = re.sub(r"^(\[[^\]]*\] *)+", "", last_line(cause))
         signs = f"{' '.join(errors)} {last_line(output)}".lower()
         remedy = next((remedy for sign, remedy in REMEDIES.items() if sign in signs), SEE_LOG)
-        raise StageError.at(where, f"the installer failed with exit {status}: {said}", remedy)
+        raise StageError.at(where, f"the installer failed with exit {status}: {detail}", remedy)
     chips = re.search(r"firmware of \[(\d+)\] chips", text)
     return InstallResult(
         needs_reboot=status == REBOOT_NEEDED or bool(re.search(r"reboot (needed|now)", text)),

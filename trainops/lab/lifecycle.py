@@ -20,7 +20,7 @@ from trainops.progress import Progress
 
 
 def up(progress: Progress) -> None:
-    with _alone():
+    with _locked():
         with progress.stage("system") as stage:
             if missing := parts.missing_system_packages():
                 progress.note(f"The lab needs these system packages: {listing(missing)}.")
@@ -48,7 +48,7 @@ def up(progress: Progress) -> None:
 
 
 def down() -> None:
-    with _alone():
+    with _locked():
         hosts.close_connections()
         sandbox.stop()
         hosts.unmount_nas()
@@ -59,7 +59,7 @@ def down() -> None:
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
+def _locked() -> Iterator[None]:
     if sys.platform != "linux" or os.geteuid() != 0:
         raise InputError.at("lab", "needs root on Linux", "Run it with sudo.")
     with FileLock(f"/run/lock/{layout.NAME}"):

@@ -19,8 +19,8 @@ def run(*command: object, stdin: str = "", env: Mapping[str, str] | None = None)
     words = [str(word) for word in command]
     done = subprocess.run(words, input=stdin, env=env, capture_output=True, text=True)
     if done.returncode != 0:
-        said = without_logins(" ".join(done.stderr.strip().split("\n")[-3:]))
-        raise StageError.at("lab", f"{Path(words[0]).name} failed: {said}", REMEDY)
+        detail = without_logins(" ".join(done.stderr.strip().split("\n")[-3:]))
+        raise StageError.at("lab", f"{Path(words[0]).name} failed: {detail}", REMEDY)
     return done.stdout
 
 

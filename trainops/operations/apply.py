@@ -116,7 +116,7 @@ class Application(ExitStack):
         began = last_reply = time.monotonic()
         while self.outcome.state == "applied":
             try:
-                self._look(kubectl, logs, time.monotonic() - began)
+                self._poll(kubectl, logs, time.monotonic() - began)
                 last_reply = time.monotonic()
             except KubectlError as error:
                 if time.monotonic() > last_reply + RETRY_SECONDS:
@@ -130,7 +130,7 @@ class Application(ExitStack):
             self.progress.log(lines)
         self.outcome.last_lines = list(logs.tails[self.outcome.failed_in or ""])
 
-    def _look(self, kubectl: Kubectl, logs: PodLogs, age: float) -> None:
+    def _poll(self, kubectl: Kubectl, logs: PodLogs, age: float) -> None:
         name = self.file.name
         tfjob = kubectl.get(RESOURCE, name)
         if tfjob is None or tfjob["metadata"].get("deletionTimestamp"):
@@ -142,17 +142,17 @@ class Application(ExitStack):
             for pod in pods
             if diagnosis.is_active(pod) and not pod["metadata"].get("deletionTimestamp")
         ]
-        # Kept, since a pod that the operator replaces takes its story with it.
+        # Kept, since a pod that the operator replaces takes its status with it.
         failures = list(failures_of(pods))
         self._failure = failures[0] if failures else self._failure
         if "Failed" in endings(tfjob):  # It may be marked Succeeded as well.
             return self._end("failed", why_failed(tfjob, self._failure))
         if "Succeeded" in endings(tfjob):
             return self._end("succeeded")
-        held = waiting_problems(kubectl, tfjob, pods, age)
-        if lasting := next((problem for problem in held if problem.is_fatal), None):
-            return self._end("stuck", lasting)
-        for problem in (*held, *failures):
+        waiting = waiting_problems(kubectl, tfjob, pods, age)
+        if fatal := next((problem for problem in waiting if problem.is_fatal), None):
+            return self._end("stuck", fatal)
+        for problem in (*waiting, *failures):
             self._warn(Finding(name, problem.reason, REMEDIES[problem.code]))
         return None
 

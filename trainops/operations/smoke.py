@@ -41,7 +41,7 @@ def try_here(target: Target, progress: Progress, options: Options, seconds: floa
         trials.mkdir(parents=True, exist_ok=True)
         store = RunStore(Path(tempfile.mkdtemp(dir=trials, prefix="trial-")))
         try:
-            record = _run(_shrunk(target, seconds), _Within(stage, progress), store)
+            record = _run(_shrunk(target, seconds), _NestedProgress(stage, progress), store)
         except BaseException:
             shutil.rmtree(store.root, ignore_errors=True)
             raise
@@ -111,7 +111,7 @@ class _CpuLauncher(LocalLauncher):
         return replace(plan, env=plan.env | {"CUDA_VISIBLE_DEVICES": ""})
 
 
-class _Within(Progress):
+class _NestedProgress(Progress):
     """Shows the trial's stages as the details of one."""
 
     def __init__(self, stage: Stage, outer: Progress) -> None:

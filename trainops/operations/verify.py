@@ -35,10 +35,10 @@ class _Session:
         name = report.head_line.removeprefix("test_").replace("_", " ")
         if report.failed:
             message = getattr(report.longrepr, "reprcrash", None)
-            said = self.cluster.environment.hide(
+            detail = self.cluster.environment.hide(
                 message.message if message else str(report.longrepr)
             )
-            problem = said.split("\nassert ")[0].split(": ", 1)[-1]
+            problem = detail.split("\nassert ")[0].split(": ", 1)[-1]
             remedy = NPU_REMEDY if report.fspath in NPU_CHECKS else REMEDY
             self.findings.append(Finding(name, " ".join(problem.split()), remedy))
         elif report.skipped and report.fspath in NPU_CHECKS and "--npu" in report.longrepr[2]:

@@ -27,13 +27,13 @@ print("locked", flush=True)
 while select.select([0], [], [], 60)[0] and os.read(0, 4096):
     pass
 """
-BEAT = 'pid=$1; shift; while kill -0 "$pid" && echo; do sleep 0.2; done | "$@"'
+HEARTBEAT = 'pid=$1; shift; while kill -0 "$pid" && echo; do sleep 0.2; done | "$@"'
 
 
 def probe(cluster: Cluster, hosts: Sequence[str], oldest_python: str) -> None:
     """Raise a finding for each host that is out of reach or has no fit Python."""
 
-    def look(ssh: Ssh, words: list[str]) -> list[Finding]:
+    def check(ssh: Ssh, words: list[str]) -> list[Finding]:
         python = shlex.join(words)
         try:
             done = ssh.attempt("env", *words, "-c", PRINT_VERSION)
@@ -51,13 +51,13 @@ def probe(cluster: Cluster, hosts: Sequence[str], oldest_python: str) -> None:
     links = [Ssh.to(cluster.environment, host) for host in hosts]
     pythons = [_python(cluster, host) for host in hosts]
     with ThreadPoolExecutor(PARALLEL) as pool:
-        raise_on_errors(finding for found in pool.map(look, links, pythons) for finding in found)
+        raise_on_errors(finding for found in pool.map(check, links, pythons) for finding in found)
 
 
 def platforms_of(cluster: Cluster, hosts: Sequence[str]) -> dict[str, Platform]:
     def ask(ssh: Ssh) -> Platform:
-        said = ssh.run("sh", "-c", '. /etc/os-release; echo "$ID" "${VERSION_ID:-0}" $(uname -mr)')
-        distribution, release, kernel, machine = said.split()[-4:]
+        script = '. /etc/os-release; echo "$ID" "${VERSION_ID:-0}" $(uname -mr)'
+        distribution, release, kernel, machine = ssh.run("sh", "-c", script).split()[-4:]
         return Platform.of(ssh.host, distribution, release, machine, kernel)
 
     links = [Ssh.to(cluster.environment, host) for host in hosts]
@@ -91,7 +91,7 @@ def lock_until_exit(cluster: Cluster, pid: int, rebooted: str | None = None) -> 
             ssh = Ssh.to(cluster.environment, host)
             command, env = ssh.command(*_python(cluster, host), "-c", HOLD, "/var/lib"), ssh.env
         holder = subprocess.Popen(
-            ["sh", "-c", BEAT, "sh", str(pid), *command],
+            ["sh", "-c", HEARTBEAT, "sh", str(pid), *command],
             env=env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -25,12 +25,14 @@ class Interpreter:
     imports: bool
 
     @classmethod
-    def of(cls, where: str, said: dict[str, Any]) -> Self:
+    def of(cls, where: str, result: dict[str, Any]) -> Self:
         """From the answer of the module trainops_common_io."""
-        if said["machine"] not in MACHINES.values():
-            raise InputError.at(where, f"{said['machine']} is not supported", "Use amd64 or arm64.")
-        python = Python(said["version"], said["abi"], said["machine"])
-        return cls(where, python, said["packages"], said["installed"], said["imports"])
+        if result["machine"] not in MACHINES.values():
+            raise InputError.at(
+                where, f"{result['machine']} is not supported", "Use amd64 or arm64."
+            )
+        python = Python(result["version"], result["abi"], result["machine"])
+        return cls(where, python, result["packages"], result["installed"], result["imports"])
 
     def has(self, wheel: Wheel) -> bool:
         # A package of ours must make way once the host has one of its own.
@@ -38,7 +40,7 @@ class Interpreter:
         return self.imports and self.installed.get("sha256") == wheel.sha256 and not is_in_the_way
 
     def refuse_conflicts(self, requirements: list[Requirement]) -> None:
-        rivals = [
+        foreign = [
             Finding(
                 self.where,
                 f"has {name} {self.packages[name]}, which trainops did not install",
@@ -48,7 +50,7 @@ class Interpreter:
             for name in DISTRIBUTIONS
             if name in self.packages
         ]
-        misfits = [
+        wrong_versions = [
             Finding(
                 self.where,
                 f"has {wanted.name} {found}, and common_io needs {wanted.specifier}",
@@ -56,11 +58,11 @@ class Interpreter:
             )
             for wanted in requirements
             if (found := self.packages.get(canonicalize_name(wanted.name)))
-            and self._misfits(wanted, found)
+            and self._conflicts(wanted, found)
         ]
-        raise_on_errors(rivals + misfits)
+        raise_on_errors(foreign + wrong_versions)
 
-    def _misfits(self, wanted: Requirement, found: str) -> bool:
+    def _conflicts(self, wanted: Requirement, found: str) -> bool:
         version = self.python.version
         host = {"python_version": version, "python_full_version": f"{version}.0", "extra": ""}
         host |= {"sys_platform": "linux", "platform_machine": self.python.machine}

@@ -75,11 +75,11 @@ def read(cluster: Cluster, file: Path) -> Facts:
         if host not in saved.hosts or unasked:
             subject = f"{listing(sorted(unasked))} on {host}" if unasked else host
             raise InputError.at(file, f"says nothing of {subject}", ASK_AGAIN)
-        where, said = f"{file}: {host}", saved.hosts[host]
+        where, entry = f"{file}: {host}", saved.hosts[host]
         if host in with_packages(cluster):
-            hosts[host] = _platform(where, said.key, said.kernel)
+            hosts[host] = _platform(where, entry.key, entry.kernel)
         else:
-            hosts[host] = Platform("", "", architecture_of(where, said.architecture))
+            hosts[host] = Platform("", "", architecture_of(where, entry.architecture))
     control = {architecture_of(str(file), machine) for machine in saved.control}
     return Facts([hosts], control, saved.pythons)
 

@@ -61,5 +61,5 @@ def _run(*command: str) -> None:
     if "No such command: download" in done.stderr:
         remedy = tools.how_to_install("dnf")
         raise InputError.at("this machine", "has no download plugin for dnf", remedy)
-    said = without_logins(" ".join(done.stderr.strip().splitlines()[-6:]))
-    raise StageError.at(command[0], said, "Check the package names, the sources and the network.")
+    detail = without_logins(" ".join(done.stderr.strip().splitlines()[-6:]))
+    raise StageError.at(command[0], detail, "Check the package names, the sources and the network.")

@@ -131,7 +131,7 @@ def _node(cluster: Cluster, host: str, platform: Platform, state: dict[str, Any]
     )
     programs, images = [], []
     if bundle := Bundle.of(cluster):
-        stale = [name for name, said in state["programs"].items() if version not in said.split()]
+        stale = [name for name, text in state["programs"].items() if version not in text.split()]
         programs = [
             str(bundle.folder / needs.program_path(n, platform.architecture)) for n in stale
         ]

@@ -40,9 +40,9 @@ def pull(cluster: Cluster, reference: Reference, architecture: str, folder: Path
         env = os.environ | trust.variables()
         done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     if done.returncode != 0:
-        said = done.stderr.strip().split("\n")[-1].split("msg=", 1)[-1].strip('"')
-        remedy = next((remedy for sign, remedy in REMEDIES.items() if sign in said), REMEDY)
-        problem = f"cannot be pulled: {cluster.environment.hide(without_logins(said))}"
+        detail = done.stderr.strip().split("\n")[-1].split("msg=", 1)[-1].strip('"')
+        remedy = next((remedy for sign, remedy in REMEDIES.items() if sign in detail), REMEDY)
+        problem = f"cannot be pulled: {cluster.environment.hide(without_logins(detail))}"
         raise StageError.at(reference.to_pull, problem, remedy)
     return archive
 

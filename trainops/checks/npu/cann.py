@@ -14,7 +14,7 @@ TRAINING_MODULES = ("te", "tbe", "acl", "hccl")
 INFERENCE_MODULES = ("acl",)
 
 # set_env.sh is sourced from inside the job's Python, as that may be in a container.
-SOURCE_AND_LOOK = """\
+SOURCE_AND_RUN = """\
 import os, sys
 source = (
     'probe=("$0" -c "$1" "$2") scripts=("${@:3}"); set --; '
@@ -22,7 +22,7 @@ source = (
 )
 os.execvp("bash", ["bash", "-c", source, sys.executable] + sys.argv[1:])
 """
-LOOK = """\
+FIND_MODULES = """\
 import importlib.util, json, sys
 found = {name: importlib.util.find_spec(name) for name in sys.argv[1].split()}
 print("\\n" + json.dumps([name for name in found if not (found[name] and found[name].origin)]))
@@ -34,7 +34,7 @@ def check_cann(
 ) -> list[Finding]:
     """Looks for CANN's modules without importing them, which takes many seconds."""
     modules = INFERENCE_MODULES if is_inference(host.chip) else TRAINING_MODULES
-    words = (*python, "-c", SOURCE_AND_LOOK, LOOK, " ".join(modules), *host.env_scripts)
+    words = (*python, "-c", SOURCE_AND_RUN, FIND_MODULES, " ".join(modules), *host.env_scripts)
     try:
         done = Ssh.to(environment, host.name).attempt(*words, sudo=sudo)
         missing = json.loads(last_line(done.stdout.decode(errors="replace")))
@@ -56,6 +56,6 @@ def check_cann(
     return [Finding(host.name, f"{problem} after {listing(host.env_scripts)}", remedy)]
 
 
-def _no_python(host: NpuHost, said: str) -> Finding:
+def _no_python(host: NpuHost, cause: str) -> Finding:
     remedy = "Check that it, or its image, is on that host, and that bash is there too."
-    return Finding(host.name, f"the job's Python did not start: {said}", remedy)
+    return Finding(host.name, f"the job's Python did not start: {cause}", remedy)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from trainops.ascend import topology
 from trainops.ascend.host import MANAGEMENT_NODES, NpuHost
 from trainops.checks.npu import network
-from trainops.checks.npu.chosen import Chosen, misfits
+from trainops.checks.npu.chosen import Chosen, check_chosen
 from trainops.config.environment import Environment
 from trainops.errors import Finding, listing
 from trainops.remote.npu import LOAD
@@ -14,7 +14,7 @@ from trainops.remote.npu import LOAD
 def check_cards(environment: Environment, chosen: Chosen) -> list[Finding]:
     """From the survey alone, but for one call to each host of a cluster, to ping."""
     chosen = [(host, ids) for host, ids in chosen if ids]
-    if findings := list(misfits(chosen)):
+    if findings := list(check_chosen(chosen)):
         return findings
     for host, ids in chosen:
         findings += [*host.warnings, *_state(host, ids), *_nodes(host, ids)]
@@ -27,7 +27,7 @@ def check_cards(environment: Environment, chosen: Chosen) -> list[Finding]:
 
 def check_layout(chosen: Chosen) -> list[Finding]:
     """What a rank table rests on: one kind of chip, the ring rules and sound addresses."""
-    findings = list(misfits(chosen))
+    findings = list(check_chosen(chosen))
     if findings or not chosen:
         return findings
     findings += topology.job_findings(chosen[0][0].chip, [(host.name, ids) for host, ids in chosen])

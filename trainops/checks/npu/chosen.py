@@ -16,7 +16,7 @@ def named(ids: Sequence[int]) -> str:
     return f"card{'s' * (len(ids) > 1)} {listing(map(str, ids))}"
 
 
-def misfits(chosen: Chosen) -> Iterator[Finding]:
+def check_chosen(chosen: Chosen) -> Iterator[Finding]:
     """What makes every other check pointless."""
     for host, ids in chosen:
         if absent := [card for card in ids if card not in host.cards]:

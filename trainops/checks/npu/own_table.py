@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trainops.ascend import ranktable
-from trainops.checks.npu.chosen import Chosen, cards_of, misfits
+from trainops.checks.npu.chosen import Chosen, cards_of, check_chosen
 from trainops.config.text import read_text
 from trainops.errors import Finding, InputError, counted
 from trainops.paths import shown
@@ -13,7 +13,7 @@ from trainops.paths import shown
 def check_ranktable(path: Path | str, chosen: Chosen) -> list[Finding]:
     """Whether a user's table is this job's. Ranks follow the order of `chosen`."""
     where = shown(path)
-    if findings := list(misfits(chosen)):
+    if findings := list(check_chosen(chosen)):
         return findings
     try:
         table = ranktable.parse(read_text(Path(path)), where)

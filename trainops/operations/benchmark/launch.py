@@ -62,7 +62,7 @@ class BenchmarkLauncher(SshLauncher):
 
     def check(self) -> list[Finding]:
         cards = [assigned.cards[0] for assigned in self.assignments]
-        findings = list(self.program.misreadings(self.benchmark, cards))
+        findings = list(self.program.check(self.benchmark, cards))
         if not (self.program.vendor or self.setup.python):
             findings += check_job(self.job)
         if self.in_docker and not self.benchmark.values.docker_image:

@@ -97,7 +97,7 @@ class Program:
     def true_speed(self, logged: float, benchmark: Benchmark) -> float:
         return logged * benchmark.values.train_batch_size / VENDOR_BATCH if self.vendor else logged
 
-    def misreadings(self, benchmark: Benchmark, cards: Sequence[int]) -> Iterator[Finding]:
+    def check(self, benchmark: Benchmark, cards: Sequence[int]) -> Iterator[Finding]:
         """Warn where the vendor's program would not do what the file says. `cards` is by rank."""
         vendor, values, size = self.vendor, benchmark.values, len(cards)
         if not vendor or values.runmode == "eval":

@@ -20,7 +20,7 @@ MARKER = "run-id"
 def open_folder(top: Path, record: Record, logs: Path, names: Mapping[str, str]) -> Path:
     """Make the result folder, with links to the growing logs. `names` is by replica."""
     moment = record.created.astimezone()
-    while _is_anothers(folder := top / f"training_job_{moment:%Y%m%d%H%M%S}", record):
+    while _is_taken(folder := top / f"training_job_{moment:%Y%m%d%H%M%S}", record):
         moment += timedelta(seconds=1)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / MARKER).write_text(f"{record.id}\n")
@@ -50,7 +50,7 @@ def logged_speed(folder: Path) -> float | None:
     return statistics.mean(figures[1:] or figures) if figures else None
 
 
-def _is_anothers(folder: Path, record: Record) -> bool:
+def _is_taken(folder: Path, record: Record) -> bool:
     marker = folder / MARKER
     return folder.exists() and not (marker.exists() and marker.read_text().strip() == record.id)
 

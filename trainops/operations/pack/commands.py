@@ -19,13 +19,13 @@ FILE_NAME = "uaitrain_cmd.txt"
 DEPLOY, CPU, GPU = "CMD Used for deploying", "CMD for CPU local test", "CMD for GPU local test"
 
 
-def alone(job: Job, gpus: int = 0) -> Job:
+def one_replica(job: Job, gpus: int = 0) -> Job:
     """Reduce the job to one replica of its first role, as a packed image runs it."""
     return trial.scaled_down(job, list(job.replicas)[:1], gpus)
 
 
 def plan_for(job: Job, gpus: int = 0) -> Plan:
-    job = _in_image(alone(job, gpus))
+    job = _in_image(one_replica(job, gpus))
     return make_plan(job, _layout(job))
 
 

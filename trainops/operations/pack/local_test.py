@@ -45,11 +45,11 @@ def run(
 
     supervise = ["python", "-m", "trainops_supervisor", RUN_DIR, "1", plan.replicas[0].name]
     mounts = {**data, OUTPUT_DIR: output, RUN_DIR: Path(launch.run_dir)}
-    said = container.run(engine, commands.container_for(job, image, supervise, mounts), show)
+    last_lines = container.run(engine, commands.container_for(job, image, supervise, mounts), show)
     show(is_complete=True)
     verdict = folder.read(launch.verdict)
     if verdict is None:
-        fault = trial.with_last_lines("its container ended without a verdict", said)
+        fault = trial.with_last_lines("its container ended without a verdict", last_lines)
     elif failure := verdict["failure"]:
         fault = trial.with_last_lines(failure["reason"], failure["last_lines"])
     elif not (fault := trial.not_finite(verdict["metrics"]) or ""):

@@ -66,7 +66,9 @@ def pack(target: Target, progress: Progress, options: PackOptions) -> Packed:
     work = paths.home() / target.environment.name / "pack" / name
     with progress.stage("check", "files and the registry"):
         progress.report(_findings(target, name, options))
-        jobs = (options.without_test_files(commands.alone(target.job, gpus)) for gpus in (0, 1))
+        jobs = (
+            options.without_test_files(commands.one_replica(target.job, gpus)) for gpus in (0, 1)
+        )
         cpu, gpu = (builder_for(replace(target, job=job)) for job in jobs)
         cpu.registry.check_login()
         progress.report(_cpu_only(target))

@@ -135,7 +135,7 @@ def _pieces(curve: Curve) -> list[list[Point]]:
 
 
 def _steps(steps: list[float]) -> Scale:
-    low, high = _apart(min(steps), max(steps), 1)
+    low, high = _widened(min(steps), max(steps), 1)
     low = 0 if 0 < low < high / 5 else low
     gap = max(1, _round_gap(high - low))
     marks = [gap * n for n in range(math.ceil(low / gap), math.floor(high / gap) + 1)]
@@ -148,13 +148,13 @@ def _values(values: list[float]) -> Scale:
         first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))
         marks = [10.0**n for n in range(first, last + 1, math.ceil((last - first) / 6))]
         return Scale(first, last, FRAME.bottom, FRAME.top, marks, is_log=True)
-    low, high = _apart(low, high, abs(high) / 10 if abs(high) > 1 / LARGEST else 1)
+    low, high = _widened(low, high, abs(high) / 10 if abs(high) > 1 / LARGEST else 1)
     gap = _round_gap(high - low)
     marks = [gap * n for n in range(math.floor(low / gap), math.ceil(high / gap) + 1)]
     return Scale(marks[0], marks[-1], FRAME.bottom, FRAME.top, marks)
 
 
-def _apart(low: float, high: float, margin: float) -> tuple[float, float]:
+def _widened(low: float, high: float, margin: float) -> tuple[float, float]:
     """Widen a range until a tick's six digits can tell its ends apart."""
     if high - low > max(abs(high) * 1e-4, 1 / LARGEST):
         return low, high

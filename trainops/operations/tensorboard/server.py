@@ -35,8 +35,8 @@ class TensorBoardProcess:
 
     def failure(self, what: str) -> StageError:
         self.log.seek(max(0, os.fstat(self.log.fileno()).st_size - 1000))
-        said = self.log.read().decode(errors="replace").strip().splitlines()[-1:]
-        return StageError.at("TensorBoard", ": ".join([what, *said]), "Run the command again.")
+        last = self.log.read().decode(errors="replace").strip().splitlines()[-1:]
+        return StageError.at("TensorBoard", ": ".join([what, *last]), "Run the command again.")
 
 
 def check_port(port: int) -> None:

@@ -24,19 +24,19 @@ class NpuAction(Action):
     def settings(self) -> NpuSettings:
         return settings_of(self.cluster, self.host)
 
-    def look(self) -> NpuPlan:
+    def current_plan(self) -> NpuPlan:
         settings, machine = self.settings, MACHINES[self.host_facts["platform"]["architecture"]]
         ports = ["ip"] if settings.npu_subnets else []
         ports += ["gateway", "netdetect"] if settings.npu_gateways else []
-        said = self.module("trainops_npu_state", files=files_to_read(machine), port_settings=ports)
-        state = State(self.host, machine, said["state"])
-        return make_plan(settings, state, self._engine(), self._look_into)
+        raw = self.module("trainops_npu_state", files=files_to_read(machine), port_settings=ports)
+        state = State(self.host, machine, raw["state"])
+        return make_plan(settings, state, self._engine(), self._read_driver)
 
     def done(self, changes: list[str]) -> dict[str, Any]:
         """Report the changes, and bring the fact `trainops_npu_plan` up to date."""
         if self.is_check_mode:
             return changed(changes)
-        return changed(changes) | fact("trainops_npu_plan", self.look().for_roles())
+        return changed(changes) | fact("trainops_npu_plan", self.current_plan().for_roles())
 
     def _engine(self) -> str | None:
         variables = self.cluster.environment.inventory.resolve(self.host, ["docker_enabled"]).data
@@ -44,5 +44,5 @@ class NpuAction(Action):
             return "docker"
         return "containerd" if self.host_facts.get("is_member") else None
 
-    def _look_into(self, installer: Installer) -> VersionFile | None:
+    def _read_driver(self, installer: Installer) -> VersionFile | None:
         return driver_version_file(pinned.obtain(self.cluster, installer.file))

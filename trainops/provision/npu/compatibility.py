@@ -9,16 +9,16 @@ from trainops.provision.npu.catalog import WHEELS, Installer
 from trainops.provision.npu.state import State
 from trainops.provision.npu.steps import cann_for, cann_versions
 
-LookInto = Callable[[Installer], VersionFile | None]
+DriverReader = Callable[[Installer], VersionFile | None]
 """Finds the version file in a driver's installer."""
 ONE_RELEASE = "Take them from one release."
 
 
 def conflicts(
-    chosen: Mapping[str, Installer], state: State, python: str, look_into: LookInto
+    chosen: Mapping[str, Installer], state: State, python: str, read_driver: DriverReader
 ) -> Iterator[Finding]:
     host = state.host
-    if driver := _driver(chosen, state, look_into):
+    if driver := _driver(chosen, state, read_driver):
         yield from _with_driver(driver, chosen, state)
     else:
         yield Finding(host, "has no driver", "List one in npu_installers.")
@@ -38,12 +38,12 @@ def conflicts(
 
 
 def _driver(
-    chosen: Mapping[str, Installer], state: State, look_into: LookInto
+    chosen: Mapping[str, Installer], state: State, read_driver: DriverReader
 ) -> VersionFile | None:
     there, wanted = next(iter(state.version_files("driver")), None), chosen.get("driver")
     if not wanted or (there and versions.is_same(there.version, wanted.version)):
         return there
-    inside = look_into(wanted)
+    inside = read_driver(wanted)
     return VersionFile(wanted.version, inside.values if inside else {})
 
 

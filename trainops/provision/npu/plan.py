@@ -7,7 +7,7 @@ from typing import Any
 from trainops.errors import Finding, StageError, listing, raise_on_errors
 from trainops.provision.npu import catalog, python_packages
 from trainops.provision.npu.catalog import Installer
-from trainops.provision.npu.compatibility import LookInto, conflicts
+from trainops.provision.npu.compatibility import DriverReader, conflicts
 from trainops.provision.npu.ports import Addressing, addressing
 from trainops.provision.npu.settings import NpuSettings
 from trainops.provision.npu.state import LEAVE_OUT, State
@@ -63,26 +63,26 @@ class NpuPlan:
         labels = _node_labels(state.chip, len(state.devices), state.machine)
         return {
             "chip": state.chip,
-            "has_account": state.said["has_account"],
+            "has_account": state.raw["has_account"],
             # Firmware is written through the driver, so that has to be running.
             "hardware": [] if "driver" in state.awaiting_reboot else list(map(str, self.hardware)),
             "awaiting_reboot": state.awaiting_reboot,
             "software": list(map(str, self.software)),
             "lacks_addresses": bool(self.addressing.calls),
-            "lacks_python": self.python_receipt not in ("", state.said["python_receipt"]),
+            "lacks_python": self.python_receipt not in ("", state.raw["python_receipt"]),
             "is_disruptive": self.is_disruptive,
-            "is_well": not state.troubles,
+            "is_well": not state.health_findings,
             "has_runtime": bool(state.versions("docker-runtime")),
             "labels": labels | self.settings.npu_node_labels,
         }
 
 
 def make_plan(
-    settings: NpuSettings, state: State, engine: str | None, look_into: LookInto
+    settings: NpuSettings, state: State, engine: str | None, read_driver: DriverReader
 ) -> NpuPlan:
     listed = catalog.recognise(settings.npu_installers, state.host)
     chosen = catalog.choose(listed, state.chip, state.machine, state.host)
-    warnings = raise_on_errors(conflicts(chosen, state, settings.npu_python_version, look_into))
+    warnings = raise_on_errors(conflicts(chosen, state, settings.npu_python_version, read_driver))
     plan = NpuPlan(
         settings,
         state,
@@ -92,11 +92,11 @@ def make_plan(
         [chosen[kind] for kind in catalog.WHEELS if kind in chosen],
         warnings,
     )
-    raise_on_errors(_objections(plan))
+    raise_on_errors(_check_allowed(plan))
     return plan
 
 
-def _objections(plan: NpuPlan) -> Iterator[Finding]:
+def _check_allowed(plan: NpuPlan) -> Iterator[Finding]:
     settings, state, replaced = plan.settings, plan.state, plan.addressing.replaced
     if plan.upgrades and not settings.npu_allow_upgrade:
         yield Finding(
@@ -113,8 +113,8 @@ def _objections(plan: NpuPlan) -> Iterator[Finding]:
             "only moved in the inventory, give it its old place as npu_host_number.",
         )
     will_reboot = state.awaiting_reboot and settings.npu_allow_reboot
-    if (plan.is_disruptive or will_reboot) and state.occupation:
-        problem = f"cannot be changed while its cards are in use: {state.occupation}"
+    if (plan.is_disruptive or will_reboot) and state.busy_cards:
+        problem = f"cannot be changed while its cards are in use: {state.busy_cards}"
         yield Finding(state.host, problem, f"Wait for those, or stop them. {LEAVE_OUT}")
 
 

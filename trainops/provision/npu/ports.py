@@ -32,13 +32,13 @@ def planned(settings: NpuSettings, chip: str, cards: Iterable[int], host: str) -
 
 def addressing(settings: NpuSettings, state: State) -> Addressing:
     """Until the driver runs, the cards are known only by their number and by hccn.conf."""
-    cards = state.said["cards"] or range(len(state.devices))
+    cards = state.raw["cards"] or range(len(state.devices))
     wanted = planned(settings, state.chip, cards, state.host)
     result = Addressing()
     if not wanted:
         return result
     saved = state.saved_ports
-    live = saved if state.troubles else state.ports
+    live = saved if state.health_findings else state.ports
     for card, port in wanted.items():
         now, kept = live.get(card, Port()), saved.get(card, Port())
         stale = set()

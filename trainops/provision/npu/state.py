@@ -41,18 +41,18 @@ def files_to_read(machine: str) -> list[str]:
 class State:
     host: str
     machine: str
-    said: Mapping[str, Any]
+    raw: Mapping[str, Any]
 
     @cached_property
     def devices(self) -> list[pci.Device]:
-        return pci.parse_listing(self.said["pci"], f"{self.host}: lspci")
+        return pci.parse_listing(self.raw["pci"], f"{self.host}: lspci")
 
     @property
     def chip(self) -> str:
         return pci.chip_of(self.devices, self.host)
 
     def version_files(self, kind: str) -> list[VersionFile]:
-        texts = ((p, self.said["files"].get(p)) for p in version_files(kind, self.machine))
+        texts = ((p, self.raw["files"].get(p)) for p in version_files(kind, self.machine))
         return [parse_version_file(text, f"{self.host}:{path}") for path, text in texts if text]
 
     def versions(self, kind: str) -> list[str]:
@@ -60,13 +60,13 @@ class State:
         if found := self.version_files(kind):
             return [file.version for file in found]
         if kind in NOTED and self._outcome(kind):
-            label = label_of(self.said["notes"][kind]["file"])
+            label = label_of(self.raw["notes"][kind]["file"])
             return [label.version] if label else []
         return []
 
     def has_failed(self, kind: str) -> bool:
         """An installer may write its version file and fail later."""
-        return kind in self.said["notes"] and not self._outcome(kind)
+        return kind in self.raw["notes"] and not self._outcome(kind)
 
     @property
     def awaiting_reboot(self) -> list[str]:
@@ -75,21 +75,21 @@ class State:
             for kind in HARDWARE
             if (outcome := self._outcome(kind))
             and outcome.needs_reboot
-            and self.said["notes"][kind]["boot"] == self.said["boot"]
+            and self.raw["notes"][kind]["boot"] == self.raw["boot"]
         ]
 
     @cached_property
     def chips(self) -> tuple[smi.Chip, ...] | Finding:
         """Or why npu-smi does not list them."""
-        if self.said["smi"] is None:
+        if self.raw["smi"] is None:
             return Finding(self.host, "has no npu-smi", "Add its driver to npu_installers.")
         try:
-            return smi.parse_info(_text(self.said["smi"]), self.host).chips
+            return smi.parse_info(_text(self.raw["smi"]), self.host).chips
         except InputError as error:
             return error.findings[0]
 
     @property
-    def troubles(self) -> list[Finding]:
+    def health_findings(self) -> list[Finding]:
         if isinstance(self.chips, Finding):
             return [self.chips]
         remedy = f"See dmesg and `npu-smi info -t health` there. {LEAVE_OUT}"
@@ -103,9 +103,9 @@ class State:
         return [Finding(self.host, problem, remedy) for problem in problems]
 
     @property
-    def occupation(self) -> str:
+    def busy_cards(self) -> str:
         """Which cards are held and by whom, or nothing."""
-        held = {(card, pid) for card, pid in self.said["holders"]}
+        held = {(card, pid) for card, pid in self.raw["holders"]}
         if not isinstance(self.chips, Finding):
             held |= {(chip.id, pid) for chip in self.chips for pid in chip.pids}
         names = [f"card {card} by process {pid}" for card, pid in sorted(held)]
@@ -114,12 +114,12 @@ class State:
     @property
     def ports(self) -> dict[int, hccn.Port]:
         ports = {}
-        for card, said in self.said["ports"].items():
+        for card, raw in self.raw["ports"].items():
             where = f"{self.host}, card {card}"
-            port = hccn.parse_ip(_text(said["ip"]), where)
-            if port.address and "gateway" in said:
-                gateway = hccn.parse_gateway(_text(said["gateway"]), where)
-                detect = said["netdetect"]["status"] == 0 and _text(said["netdetect"])
+            port = hccn.parse_ip(_text(raw["ip"]), where)
+            if port.address and "gateway" in raw:
+                gateway = hccn.parse_gateway(_text(raw["gateway"]), where)
+                detect = raw["netdetect"]["status"] == 0 and _text(raw["netdetect"])
                 netdetect = hccn.parse_netdetect(detect, where) if detect else None
                 port = replace(port, gateway=gateway, netdetect=netdetect)
             ports[int(card)] = port
@@ -127,11 +127,11 @@ class State:
 
     @property
     def saved_ports(self) -> dict[int, hccn.Port]:
-        return hccn.parse_conf(self.said["files"].get(HCCN_CONF, ""), f"{self.host}:{HCCN_CONF}")
+        return hccn.parse_conf(self.raw["files"].get(HCCN_CONF, ""), f"{self.host}:{HCCN_CONF}")
 
     def _outcome(self, kind: str) -> installers.InstallResult | None:
         try:
-            note = self.said["notes"][kind]
+            note = self.raw["notes"][kind]
             return installers.outcome(note["output"], note["status"], self.host)
         except (KeyError, StageError):
             return None

@@ -81,5 +81,5 @@ def _is_due(installer: Installer, state: State) -> bool:
     """The installers skip no version, not even an equal one."""
     kind = installer.kind
     is_there = any(is_same(version, installer.version) for version in state.versions(kind))
-    has_failed = state.has_failed(kind) and state.said["notes"][kind]["file"] == installer.name
+    has_failed = state.has_failed(kind) and state.raw["notes"][kind]["file"] == installer.name
     return not is_there or has_failed
