@@ -23,7 +23,7 @@ def boot_id() -> str:
 
 @contextmanager
 def npu_lock() -> Iterator[None]:
-    """An installer that a killed playbook started may still be going."""
+    """Hold the host's NPU lock. An installer that a killed playbook started may still have it."""
     with Path("/run/trainops-npu.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield

@@ -26,7 +26,7 @@ TIMEOUT_SECONDS = 600
 
 
 def containers(module: Any) -> dict[str, str | None] | None:
-    """By pod and name, the id of each that is ready. None while the API server is away."""
+    """Return the ready containers' ids, by pod and name. None if the API server is down."""
     command = ["kubectl", "--kubeconfig=/etc/kubernetes/admin.conf", "--namespace=kube-system"]
     command += ["get", "pods", f"--field-selector=spec.nodeName={module.params['node']}"]
     status, stdout, _ = module.run_command([*command, "--request-timeout=10s", "--output=json"])

@@ -50,7 +50,7 @@ def read(path: Path) -> str:
 
 
 def pci_listing(module: Any) -> str:
-    """As `lspci -n` prints it. A bare host has no lspci."""
+    """List the PCI devices as `lspci -n` does, since a bare host has no lspci."""
     if lspci := module.get_bin_path("lspci", opt_dirs=FOLDERS):
         return str(run(module, lspci, "-n")["stdout"])
     lines = []

@@ -78,7 +78,7 @@ def main() -> None:
     module = AnsibleModule(argument_spec=DOCUMENTATION["options"], supports_check_mode=True)
     archive = module.params["archive"]
     if not module.check_mode:
-        # An installation that a killed playbook started may still be going.
+        # An installation that a killed playbook started may still be running.
         with Path("/run/trainops-packages.lock").open("w") as lock:
             with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
                 if archive:

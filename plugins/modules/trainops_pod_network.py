@@ -33,7 +33,7 @@ CNI = Path("/etc/cni/net.d/10-trainops.conflist")
 PROTOCOL = 117
 """Marks our routes, so that no others are ever removed."""
 FILES = {"sh": SCRIPT, "service": UNIT, "conflist": CNI}
-"""By the ending of each one's template."""
+"""The files that it installs, by the ending of each one's template."""
 
 
 def report_state(module: Any) -> None:

@@ -80,7 +80,7 @@ def kubernetes(module: Any) -> dict[str, Any]:
 
 
 def checksum(path: Path) -> str | None:
-    """None unless the file is there, and anybody may read it."""
+    """Return the file's checksum, or None unless it exists and anybody may read it."""
     with suppress(OSError):
         if (S_IMODE(path.parent.stat().st_mode), S_IMODE(path.stat().st_mode)) == (0o755, 0o644):
             return hashlib.sha256(path.read_bytes()).hexdigest()

@@ -29,7 +29,7 @@ def saved_values(path: Path) -> dict[str, str]:
 
 
 def live_values(names: list[str]) -> dict[str, str]:
-    """A key is missing until the kernel module that has it is loaded."""
+    """Read the kernel's values. A key is missing until the module that has it is loaded."""
     values = {}
     for name in names:
         # In a dotted name, a slash stands for a dot, as in net.ipv4.conf.eth0/100.forwarding.

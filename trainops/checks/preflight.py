@@ -12,7 +12,7 @@ from trainops.runs import serving
 
 
 def preflight(job: Job, environment: Environment, offline: bool, is_here: bool) -> list[Finding]:
-    """`is_here` says that the job will run on this machine."""
+    """Check the job and its inputs. `is_here` says that it will run on this machine."""
     findings, settings = [*check_job(job), *check_pairing(job, environment)], environment.settings
     if offline:
         return findings

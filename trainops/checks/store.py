@@ -11,7 +11,7 @@ from trainops_store.errors import StoreError, Unreachable
 
 
 def check_store(job: Job, environment: Environment, is_here: bool) -> Iterator[Finding]:
-    """Where the job runs elsewhere, the store may be one that only those hosts can reach."""
+    """Check the store. No answer is only a warning if other hosts run the job: they may get one."""
     places = {job.where("inputs", name): place for name, place in job.store_inputs.items()}
     needed = set(places.values())
     if outputs := environment.settings.trainops_store:

@@ -1,4 +1,4 @@
-"""A row is read from every input table, the way the job will read it."""
+"""Check each input table by reading a row from it, the way the job will."""
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor

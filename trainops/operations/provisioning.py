@@ -21,7 +21,7 @@ from trainops.runners import open_runner
 
 
 def open_cluster(env: str, sets: Sequence[str] = ()) -> Cluster:
-    """No job is at hand here, so `sets` are settings and the roles' variables."""
+    """Load and check an environment. With no job, `sets` are settings and role variables."""
     cluster = Cluster(load_environment(locate(env, "inventory", "environment", "--env"), sets))
     findings = check_cluster(cluster) + open_runner(cluster.environment).check_inventory()
     for warning in raise_on_errors(findings):

@@ -59,7 +59,7 @@ def try_here(target: Target, progress: Progress, options: Options, seconds: floa
             remedy = "It did not crash. To see it train, give a longer --smoke-time."
             progress.warn(Finding("--smoke", problem, remedy, "warning"))
         shutil.rmtree(store.root, ignore_errors=True)
-        stage.detail = f"still going after {seconds:g} s" if is_cut_short else "ran to its end"
+        stage.detail = f"still running after {seconds:g} s" if is_cut_short else "ran to its end"
 
 
 def _findings(target: Target, options: Options) -> list[Finding]:

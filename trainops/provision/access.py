@@ -1,4 +1,4 @@
-"""Getting at an environment's hosts: can we, and is anybody else at work on them?"""
+"""Check that an environment's hosts can be reached, and lock them against other playbooks."""
 
 import shlex
 import subprocess
@@ -31,7 +31,7 @@ HEARTBEAT = 'pid=$1; shift; while kill -0 "$pid" && echo; do sleep 0.2; done | "
 
 
 def probe(cluster: Cluster, hosts: Sequence[str], oldest_python: str) -> None:
-    """Raise a finding for each host that is out of reach or has no fit Python."""
+    """Raise a finding for each host that is out of reach or has no suitable Python."""
 
     def check(ssh: Ssh, words: list[str]) -> list[Finding]:
         python = shlex.join(words)
@@ -81,7 +81,7 @@ def lock_until_exit(cluster: Cluster, pid: int, rebooted: str | None = None) -> 
     """
     home = paths.home() / cluster.environment.name
     home.mkdir(parents=True, exist_ok=True)
-    # In the same order for everybody, so that one of two rivals gets them all.
+    # In the same order for everybody, so that one of two commands gets them all.
     for host in sorted(cluster.control_plane or cluster.hosts[:1]) or [""]:
         if rebooted not in (None, host):
             continue
@@ -109,7 +109,7 @@ def lock_until_exit(cluster: Cluster, pid: int, rebooted: str | None = None) -> 
 
 
 def _python(cluster: Cluster, host: str) -> list[str]:
-    """Ansible also takes a command, and `auto` or `auto_silent`, which have it search."""
+    """Return the host's Python command. Ansible's `auto` and `auto_silent` become python3."""
     name = "ansible_python_interpreter"
     named = str(cluster.environment.inventory.resolve(host, [name]).data.get(name) or "")
     if named.startswith("auto"):

@@ -17,7 +17,7 @@ Object = dict[str, Any]
 
 
 def ensure_addons(cluster: Cluster, parts: Sequence[str], is_dry: bool) -> list[str]:
-    """What was changed, or would be."""
+    """Apply these parts of the add-ons. Return the changes, which a dry run does not make."""
     config = cluster.kubeconfig
     if is_dry and not cluster.is_existing and not (config and config.exists()):
         return [f"create {part}" for part in parts]
@@ -38,7 +38,7 @@ def ensure_addons(cluster: Cluster, parts: Sequence[str], is_dry: bool) -> list[
 
 
 def ensure_manifests(cluster: Cluster, files: Sequence[PinnedFile], is_dry: bool) -> list[str]:
-    """What was changed, or would be, in a cluster that is running."""
+    """Apply manifests to a running cluster, and return the changes."""
     with Kubectl(cluster) as kubectl:
         addons = _Addons(kubectl, is_dry)
         for file in files:
@@ -98,7 +98,7 @@ def _object(kind: str, name: str, **rest: Any) -> Object:
 
 
 def _storage(cluster: Cluster) -> Iterator[Object]:
-    """With no storage class, our own cluster's claim is bound to the nodes' shared folder."""
+    """Yield the claim. In our own cluster with no storage class, also a hostPath volume for it."""
     settings = cluster.settings
     name, size = settings.trainops_storage_claim, {"storage": str(settings.trainops_storage_size)}
     shared = {"accessModes": ["ReadWriteMany"], "storageClassName": settings.trainops_storage_class}

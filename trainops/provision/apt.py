@@ -74,7 +74,7 @@ def download(
     target: Path,
     dependencies: bool = True,
 ) -> list[Path]:
-    """The .deb files, with all that a host with nothing installed would need beside them."""
+    """Download .deb files, by default with every dependency that a bare host would need."""
     paths.cache().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=paths.cache()) as scratch:
         state = Path(scratch)
@@ -111,7 +111,7 @@ def download(
 
 
 def _ca_setting() -> dict[str, object]:
-    """apt reads none of the usual variables. A CA file in its own settings comes first."""
+    """Pass our CA file to apt, which ignores the usual variables, unless it has its own."""
     if _apt_config("shell", "own", "Acquire::https::CAInfo") or not (file := trust.ca_file()):
         return {}
     return {"Acquire::https::CAInfo": file}

@@ -112,7 +112,7 @@ def version_of(cluster: Cluster, host: str, interpreter: str) -> str:
 
 
 def command_for(interpreter: str) -> list[str]:
-    """What starts it over SSH, where our quoting would keep the shell from expanding ~/."""
+    """Return the command that starts it over SSH, where quoting would keep ~/ from expanding."""
     if interpreter.startswith("~/"):
         return ["sh", "-c", 'exec "$HOME/$0" "$@"', interpreter.removeprefix("~/")]
     return [interpreter]

@@ -26,7 +26,7 @@ class Interpreter:
 
     @classmethod
     def of(cls, where: str, result: dict[str, Any]) -> Self:
-        """From the answer of the module trainops_common_io."""
+        """Read the result of the module trainops_common_io."""
         if result["machine"] not in MACHINES.values():
             raise InputError.at(
                 where, f"{result['machine']} is not supported", "Use amd64 or arm64."

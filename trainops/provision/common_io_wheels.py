@@ -31,7 +31,7 @@ class Python:
 
     @classmethod
     def usual(cls, version: str, architecture: str) -> Self:
-        """As distributions and conda-forge build it."""
+        """Return this version with the ABI that distributions and conda-forge build it with."""
         version = ".".join(version.split(".")[:2])
         abi = f"cp{version.replace('.', '')}{USUAL_ABI_FLAGS.get(version, '')}"
         return cls(version, abi, MACHINES[ARCHITECTURES[architecture]])
@@ -62,14 +62,14 @@ class Wheel:
     name: str
     sha256: str
     source: PinnedFile | Path
-    """The vendor's is not fetched until it is needed."""
+    """Our wheel's path, or the vendor's file, which is fetched only when it is needed."""
 
     def obtain(self, cluster: Cluster) -> Path:
         return self.source if isinstance(self.source, Path) else pinned.obtain(cluster, self.source)
 
 
 def choose(cluster: Cluster, python: Python, where: str) -> Wheel:
-    """`where` names the interpreter in errors."""
+    """Choose the wheel for this Python. `where` names the interpreter in errors."""
     if cluster.settings.trainops_common_io == "vendor":
         return _vendors(cluster, python, where)
     if python.numbers < (3, 6):

@@ -49,7 +49,7 @@ def saved_at(cluster: Cluster) -> Path:
 
 
 def ask(cluster: Cluster) -> Facts:
-    """They are also saved, to be carried to a machine that has internet."""
+    """Ask the hosts for their facts, and save them to be carried to a machine with internet."""
     try:
         hosts = platforms_of(cluster, with_packages(cluster))
         hosts |= {host: _ask_header(cluster, host) for host in _served(cluster) - hosts.keys()}
@@ -85,7 +85,7 @@ def read(cluster: Cluster, file: Path) -> Facts:
 
 
 def stated(cluster: Cluster, keys: Sequence[str], kernels: Sequence[str]) -> Facts:
-    """Any host may turn out to have any of these platforms and kernels."""
+    """Make facts from --platform and --kernel. Any host may have any of those."""
     platforms = [_platform("--platform", key, kernel) for key in keys for kernel in kernels or [""]]
     hosts = sorted(_served(cluster))
     remedy = 'Say it in the inventory, as common_io_python_versions: ["3.11"], or use --facts.'
@@ -99,7 +99,7 @@ def stated(cluster: Cluster, keys: Sequence[str], kernels: Sequence[str]) -> Fac
 
 
 def with_packages(cluster: Cluster) -> list[str]:
-    """A host that is only a header gets none, so it may run any distribution."""
+    """List the hosts that get system packages. A header alone may run any distribution."""
     return list(dict.fromkeys(cluster.nodes + cluster.registry + cluster.trainers))
 
 
@@ -132,6 +132,6 @@ def _platform(where: str, key: str, kernel: str) -> Platform:
 
 
 def _control() -> list[str]:
-    """Empty where none of the bundle's programs would run, as on macOS."""
+    """Return this machine's architecture, or none if it cannot run the bundle, as on macOS."""
     architecture = ARCHITECTURES.get(this_machine.machine())
     return [architecture] if architecture and this_machine.system() == "Linux" else []

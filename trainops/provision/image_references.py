@@ -34,7 +34,7 @@ class Reference:
 
     @property
     def on_hosts(self) -> str:
-        """An archive cannot keep a registry's digest, so hosts know an image by its tag."""
+        """The name on hosts. It has the tag, since an archive cannot keep a registry's digest."""
         if self.digest and not self.tag:
             raise InputError.at(self.to_pull, "has no tag", "Write it as NAME:TAG@sha256:DIGEST.")
         return f"{self.registry}/{self.path}:{self.tag or 'latest'}"

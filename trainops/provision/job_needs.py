@@ -20,7 +20,7 @@ from trainops.provision.image_references import Reference
 
 
 def control_platforms(facts: Facts) -> set[str]:
-    """Those that the machine which runs trainops at the site may have."""
+    """Return the platforms that the control machine at the site may have."""
     hosts = {platform.architecture for layout in facts.layouts for platform in layout.values()}
     return {programs.CONDA_PLATFORMS[each] for each in facts.control or hosts or {"amd64"}}
 
@@ -68,7 +68,7 @@ def locked(lock: Lock, platform: str, name: str) -> Need:
 
 
 def _training_platforms(cluster: Cluster, facts: Facts, in_images: bool) -> set[str]:
-    """Empty if jobs run on the control machine."""
+    """Return the platforms that jobs run on, or none if they run on the control machine."""
     stated = {recipe.LOCK_PLATFORMS[cluster.settings.trainops_platform]}
     pool = Pool(cluster.environment)
     if in_images:

@@ -22,7 +22,7 @@ def packages_path(platform: Platform) -> str:
 
 
 def trainer_packages_path(platform: Platform) -> str:
-    """Apart from the nodes', so that site.yml neither sends nor demands them."""
+    """Trainers have an archive of their own, so that site.yml neither sends nor needs it."""
     return f"packages/{platform.key}-trainers.tar"
 
 
@@ -103,7 +103,7 @@ def _repositories(
     names_on: Callable[[Cluster, str, Platform], list[str]],
     path_for: Callable[[Platform], str],
 ) -> Iterator[Need]:
-    """One for all the hosts of a platform, whatever their kernels."""
+    """Yield one package repository for each platform, whatever its hosts' kernels."""
     wanted: dict[Platform, set[str]] = {}
     for host, platform in hosts:
         if host not in with_packages(cluster):

@@ -37,7 +37,7 @@ def obtain(cluster: Cluster, pinned: PinnedFile) -> Path:
 
 
 def need(cluster: Cluster, pinned: PinnedFile) -> Need:
-    """Under its checksum, since two vendors may both call theirs install.sh."""
+    """Put the file in the bundle under its checksum, since two files may share a name."""
     path = f"files/{pinned.sha256[:12]}/{name_of(pinned)}"
     return Need(path, {"sha256": pinned.sha256}, partial(_copy, cluster, pinned))
 
@@ -85,7 +85,7 @@ def _check(pinned: PinnedFile, file: Path) -> None:
 
 
 def _shown(pinned: PinnedFile) -> str:
-    """A signed address has its secret in the query."""
+    """Return the source without login or query, where a signed address has its secret."""
     if not _is_address(pinned):
         return pinned.source
     parts = urlsplit(pinned.source)

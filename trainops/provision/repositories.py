@@ -29,7 +29,7 @@ def make(cluster: Cluster, platform: Platform, names: Sequence[str], target: Pat
 
 
 def origin(cluster: Cluster, platform: Platform) -> str:
-    """A digest, since a source may hold a login. Machines' own mirrors all count as one."""
+    """Hash the stated sources, which may hold a login. Machines' own mirrors all count as one."""
     sources = _stated_sources(cluster, platform)
     return hashlib.sha256("\n".join(sources).encode()).hexdigest() if sources else ""
 
@@ -40,7 +40,7 @@ def _stated_sources(cluster: Cluster, platform: Platform) -> list[str]:
 
 
 def _readable(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    """On a host, apt reads as a user of its own, whatever the owner and umask were here."""
+    """Make a member readable by everybody, since apt on a host reads as a user of its own."""
     member.mode = 0o755 if member.isdir() else 0o644
     member.uid = member.gid = 0
     member.uname = member.gname = "root"

@@ -18,7 +18,7 @@ TRUSTED = "[trusted=yes]"
 def make_repository(
     packages: Sequence[str], sources: Sequence[str], platform: Platform, folder: Path
 ) -> None:
-    """The packages, with all that a host with nothing installed would need beside them."""
+    """Make a repository of the packages, with every dependency that a bare host would need."""
     definitions = "\n".join(_definition(number, source) for number, source in enumerate(sources))
     tools.require("dnf", "createrepo_c")
     major = platform.release.partition(".")[0]

@@ -54,7 +54,7 @@ def _write_wheel(target: Path) -> dict[str, str]:
 
 
 def _fingerprint() -> str:
-    """The same for a checkout and for the wheel that was made from it."""
+    """Hash trainops' files. A checkout and the wheel made from it give the same hash."""
     code = sorted((name, sha256(path)) for name, path in _files().items() if "-info/" not in name)
     return hashlib.sha256(repr(code).encode()).hexdigest()
 

@@ -32,7 +32,7 @@ print("\\n" + json.dumps([name for name in found if not (found[name] and found[n
 def check_cann(
     environment: Environment, host: NpuHost, python: Sequence[str], *, sudo: bool = False
 ) -> list[Finding]:
-    """Looks for CANN's modules without importing them, which takes many seconds."""
+    """Check that the Python finds CANN's modules. They are not imported, which is slow."""
     modules = INFERENCE_MODULES if is_inference(host.chip) else TRAINING_MODULES
     words = (*python, "-c", SOURCE_AND_RUN, FIND_MODULES, " ".join(modules), *host.env_scripts)
     try:

@@ -1,4 +1,4 @@
-"""Whether the chosen cards are sound and free, and fit together."""
+"""Whether the chosen cards are healthy and free, and fit together."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,7 +12,7 @@ from trainops.remote.npu import LOAD
 
 
 def check_cards(environment: Environment, chosen: Chosen) -> list[Finding]:
-    """From the survey alone, but for one call to each host of a cluster, to ping."""
+    """Check the cards against the survey. With several hosts, also ping between them."""
     chosen = [(host, ids) for host, ids in chosen if ids]
     if findings := list(check_chosen(chosen)):
         return findings
@@ -26,7 +26,7 @@ def check_cards(environment: Environment, chosen: Chosen) -> list[Finding]:
 
 
 def check_layout(chosen: Chosen) -> list[Finding]:
-    """What a rank table rests on: one kind of chip, the ring rules and sound addresses."""
+    """Check what a rank table needs: one kind of chip, the ring rules and valid addresses."""
     findings = list(check_chosen(chosen))
     if findings or not chosen:
         return findings

@@ -17,7 +17,7 @@ def named(ids: Sequence[int]) -> str:
 
 
 def check_chosen(chosen: Chosen) -> Iterator[Finding]:
-    """What makes every other check pointless."""
+    """Check that the cards exist and are of one kind. Every other check depends on that."""
     for host, ids in chosen:
         if absent := [card for card in ids if card not in host.cards]:
             remedy = f"It has {named(list(host.cards))}. See `invoke npu.status`."

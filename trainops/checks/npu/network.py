@@ -38,7 +38,7 @@ def check_addresses(host: NpuHost, ids: Sequence[int]) -> Iterator[Finding]:
 
 
 def check_shared_addresses(chosen: Chosen) -> Iterator[Finding]:
-    """A card outside the job answers to its address too."""
+    """Find addresses that several cards use, also cards outside the job."""
     users = defaultdict(list)
     for host in {host.name: host for host, _ in chosen}.values():
         for card in host.cards.values():
@@ -50,7 +50,7 @@ def check_shared_addresses(chosen: Chosen) -> Iterator[Finding]:
 
 
 def check_links(chosen: Chosen) -> Iterator[Finding]:
-    """Cards of one host also reach one another inside it."""
+    """Find links that are down. On one host it only warns: its cards also connect inside it."""
     for host, ids in chosen:
         if down := [card for card in ids if host.cards[card].link_up is False]:
             yield Finding(
@@ -76,7 +76,7 @@ def check_tls(chosen: Chosen) -> Iterator[Finding]:
 
 
 def check_pings(environment: Environment, chosen: Chosen) -> Iterator[Finding]:
-    """A card's peers hold its place on the other hosts, as those are the ones that HCCL pairs."""
+    """Ping from each card to those in the same position on other hosts, as HCCL pairs them."""
     routes: dict[str, dict[str, tuple[Card, NpuHost, Card]]] = defaultdict(dict)
     for n, (host, ids) in enumerate(chosen):
         for other, theirs in [*chosen[n + 1 :], *chosen[:n]][:PEER_HOSTS]:

@@ -1,4 +1,4 @@
-"""The base of the NPU action plugins. Each looks, acts, and looks again."""
+"""The base of the NPU action plugins. Each reads the host, changes it, and reads it again."""
 
 from functools import cached_property
 from typing import Any

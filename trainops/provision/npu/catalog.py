@@ -75,7 +75,7 @@ def recognise(files: Iterable[PinnedFile], where: str) -> list[Installer]:
 
 
 def choose(listed: list[Installer], chip: str, machine: str, host: str) -> dict[str, Installer]:
-    """By kind. One list may serve hosts of several chips and architectures."""
+    """Choose the host's installer of each kind. The list may also hold other hosts'."""
     if chip not in CHIPS:
         remedy = (
             f"npu.yml prepares {listing(CHIPS)} hosts. Prepare this one with the vendor's tools."

@@ -1,4 +1,4 @@
-"""From what a host has and what the inventory lists, to what is left to do, or a refusal."""
+"""Compare an NPU host with the inventory: plan what is left to do, or refuse."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class NpuPlan:
 
     @property
     def is_disruptive(self) -> bool:
-        """Such a host is changed alone, and only while its cards are idle."""
+        """Whether it interrupts the cards. Such hosts are changed one at a time, when idle."""
         is_flashing = self.hardware and self.state.versions("driver")
         return bool(self.upgrades or self.addressing.replaced or is_flashing)
 

@@ -31,7 +31,7 @@ def planned(settings: NpuSettings, chip: str, cards: Iterable[int], host: str) -
 
 
 def addressing(settings: NpuSettings, state: State) -> Addressing:
-    """Until the driver runs, the cards are known only by their number and by hccn.conf."""
+    """Plan the hccn_tool calls. Until the driver runs, the card count and hccn.conf are used."""
     cards = state.raw["cards"] or range(len(state.devices))
     wanted = planned(settings, state.chip, cards, state.host)
     result = Addressing()

@@ -30,6 +30,6 @@ def need(settings: NpuSettings, architecture: str) -> Need:
 
 
 def receipt(settings: NpuSettings, architecture: str, adapters: Iterable[Installer]) -> str:
-    """What a host keeps, to show that it has these."""
+    """Return the text that a host saves to record that these packages are installed."""
     parts = (settings.interpreter, need(settings, architecture).path)
     return "\n".join([*parts, *(adapter.file.sha256 for adapter in adapters)])

@@ -56,7 +56,7 @@ class State:
         return [parse_version_file(text, f"{self.host}:{path}") for path, text in texts if text]
 
     def versions(self, kind: str) -> list[str]:
-        """Empty if it is not installed. Two CANN releases may stand side by side."""
+        """List the installed versions. Two CANN releases may be installed side by side."""
         if found := self.version_files(kind):
             return [file.version for file in found]
         if kind in NOTED and self._outcome(kind):
@@ -65,7 +65,7 @@ class State:
         return []
 
     def has_failed(self, kind: str) -> bool:
-        """An installer may write its version file and fail later."""
+        """Whether the last installer failed, which it may do after writing its version file."""
         return kind in self.raw["notes"] and not self._outcome(kind)
 
     @property
@@ -80,7 +80,7 @@ class State:
 
     @cached_property
     def chips(self) -> tuple[smi.Chip, ...] | Finding:
-        """Or why npu-smi does not list them."""
+        """The chips that npu-smi lists, or a finding that says why it does not."""
         if self.raw["smi"] is None:
             return Finding(self.host, "has no npu-smi", "Add its driver to npu_installers.")
         try:

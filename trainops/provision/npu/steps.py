@@ -26,7 +26,10 @@ class NpuStep:
 
 
 def hardware_steps(chosen: Mapping[str, Installer], state: State) -> list[NpuStep]:
-    """A first driver comes before the firmware, which is written through it. Later ones follow."""
+    """Order the driver and firmware: the driver first on a bare host, and last in an upgrade.
+
+    Firmware is written through a running driver.
+    """
     steps = []
     for kind in reversed(HARDWARE) if state.versions("driver") else HARDWARE:
         if kind in chosen and _is_due(chosen[kind], state):
@@ -40,7 +43,7 @@ def hardware_steps(chosen: Mapping[str, Installer], state: State) -> list[NpuSte
 def software_steps(
     chosen: Mapping[str, Installer], state: State, engine: str | None
 ) -> list[NpuStep]:
-    """`engine` is docker, containerd, or None on a host that runs no containers."""
+    """List the software to install. `engine` is docker, containerd, or None for no containers."""
     steps: list[NpuStep] = []
     for installer in (chosen[kind] for kind in SOFTWARE if kind in chosen):
         kind = installer.kind
@@ -78,7 +81,7 @@ def cann_for(part: Installer, chosen: Mapping[str, Installer], state: State) -> 
 
 
 def _is_due(installer: Installer, state: State) -> bool:
-    """The installers skip no version, not even an equal one."""
+    """Whether the installer must run. It would not skip an installed version by itself."""
     kind = installer.kind
     is_there = any(is_same(version, installer.version) for version in state.versions(kind))
     has_failed = state.has_failed(kind) and state.raw["notes"][kind]["file"] == installer.name

@@ -16,7 +16,7 @@ from trainops.provision.platforms import MACHINES, Platform
 
 
 def needs(cluster: Cluster, platforms: Mapping[str, Platform]) -> Iterator[Need]:
-    """The chips are not known where the bundle is made, so it carries the files for all."""
+    """Yield the NPU hosts' files. The chips are not known here, so those for all are carried."""
     for host in (host for host in cluster.npu if host in platforms):
         settings, architecture = settings_of(cluster, host), platforms[host].architecture
         for file in _files(cluster, settings, architecture):
@@ -26,7 +26,7 @@ def needs(cluster: Cluster, platforms: Mapping[str, Platform]) -> Iterator[Need]
 
 
 def refuse_mistakes(cluster: Cluster, architectures: Mapping[str, str]) -> None:
-    """Whatever would stop these hosts half way, before any of them is touched."""
+    """Raise whatever would stop these hosts half way, before any of them is changed."""
     settings = {host: settings_of(cluster, host) for host in cluster.npu}
     findings = list(_shared_numbers(settings))
     files = [f for h, a in architectures.items() for f in _files(cluster, settings[h], a)]
