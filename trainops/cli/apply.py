@@ -2,15 +2,21 @@
 
 import sys
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trainops.cli.task import INTERRUPTED, print_json, task
+from trainops.cli.task import (
+    INTERRUPTED,
+    print_json,
+    task,
+)
+from trainops.errors import counted, listing
 from trainops.installation import worded
 
 if TYPE_CHECKING:
     from trainops.operations.apply import Outcome
 
-OPERATORS_WORD = (
+NOT_VERIFIED = (
     "That is only the operator's word: no model or metric was looked at. `invoke deploy` does that."
 )
 
@@ -23,8 +29,6 @@ def apply(
 
     Example: invoke apply tfjob.yaml --env lab
     """
-    from pathlib import Path
-
     from trainops.cli.terminal import Terminal
     from trainops.config.environment import open_environment
     from trainops.operations.apply import Application
@@ -41,14 +45,13 @@ def apply(
         if outcome.state == "unapplied":
             raise
         status = INTERRUPTED
-    print(*_told(outcome), sep="\n", file=sys.stderr if json else sys.stdout)
+    print(*_summary(outcome), sep="\n", file=sys.stderr if json else sys.stdout)
     if json:
         print_json(asdict(outcome))
     return status
 
 
-def _told(outcome: "Outcome") -> list[str]:
-    from trainops.errors import counted, listing
+def _summary(outcome: "Outcome") -> list[str]:
     from trainops.operations.apply import REMEDIES
 
     subject = f"TFJob {outcome.name}"
@@ -62,7 +65,7 @@ def _told(outcome: "Outcome") -> list[str]:
         again = "  Apply it again to follow it."
         return [f"{subject} goes on without you.", again, f"  To stop it: {delete}"]
     if outcome.state == "succeeded":
-        lines = [f"{subject} succeeded.", f"  {worded(OPERATORS_WORD)}"]
+        lines = [f"{subject} succeeded.", f"  {worded(NOT_VERIFIED)}"]
     else:
         verb = "is stuck, and was left in place" if outcome.state == "stuck" else "failed"
         lines = [f"{subject} {verb}: {outcome.reason}"]

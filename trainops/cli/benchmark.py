@@ -3,9 +3,15 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trainops.cli.task import INTERRUPTED, print_json, task
+from trainops.cli.task import (
+    INTERRUPTED,
+    print_json,
+    task,
+)
+from trainops.paths import shown
 
 if TYPE_CHECKING:
     from trainops.operations.benchmark.setup import Setup
@@ -43,8 +49,6 @@ def benchmark(
 
     Example: invoke benchmark --env prod --yaml SSD-Resnet34.yaml --hardware 1p,4p,8p
     """
-    from pathlib import Path
-
     from trainops.config.benchmark import load_benchmark, parse_hardware
     from trainops.config.environment import open_environment
     from trainops.config.settings import PREFIX
@@ -60,8 +64,6 @@ def benchmark(
 
 
 def _run(setup: "Setup", sizes: list[str], out: str, env: str, as_json: bool) -> int:
-    from pathlib import Path
-
     from trainops.cli import show
     from trainops.cli.terminal import Terminal
     from trainops.operations.benchmark.sweep import sweep
@@ -90,7 +92,6 @@ def _run(setup: "Setup", sizes: list[str], out: str, env: str, as_json: bool) ->
 
 def _show(done: "Sweep") -> None:
     from trainops.cli import show
-    from trainops.paths import shown
 
     def cell(value: float | None, form: str) -> str:
         return "-" if value is None else format(value, form)

@@ -1,9 +1,10 @@
 """The offline bundle."""
 
-import sys
 from collections.abc import Sequence
 
-from trainops.cli.task import findings_json, print_json, task
+from trainops.cli.task import findings_json, print_findings, print_json, task
+from trainops.errors import InputError
+from trainops.paths import shown
 
 
 @task(
@@ -32,21 +33,16 @@ def bundle(
     Example: invoke bundle --env prod --job easyrec --platform debian-12-amd64
     """
     from trainops.cli.terminal import Terminal
-    from trainops.errors import InputError
     from trainops.operations.bundling import BundleRequest, build_bundle, check_bundle
     from trainops.operations.provisioning import open_cluster
-    from trainops.paths import shown
 
     cluster = open_cluster(env, set)
-    operation = check_bundle if check else build_bundle
+    request = BundleRequest(out, platform, kernel, facts, job, param)
     with Terminal() as terminal:
-        outcome = operation(
-            cluster, terminal, BundleRequest(out, platform, kernel, facts, job, param)
-        )
+        outcome = (check_bundle if check else build_bundle)(cluster, terminal, request)
     folder, files = outcome.bundle.folder.resolve(), outcome.bundle.index.files
     size = sum(entry.size for entry in files.values())
-    for finding in outcome.findings:
-        print(finding, file=sys.stderr)
+    print_findings(outcome.findings)
     if json:
         about = {"folder": folder, "files": sorted(files), "bytes": size, "made": outcome.made}
         print_json(findings_json(outcome.findings) | about)

@@ -4,7 +4,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from trainops.cli.task import print_json, task
+from trainops.cli.task import (
+    findings_json,
+    print_json,
+    print_result,
+    task,
+)
 
 if TYPE_CHECKING:
     from trainops.provision.playbook import Change
@@ -76,15 +81,12 @@ def verify(
 
     Example: invoke verify --env lab
     """
-    from trainops.cli.task import findings_json
     from trainops.operations.provisioning import open_cluster
     from trainops.operations.verify import verify
 
     passed = verify(open_cluster(env, set), only, npu)
-    if json:
-        print_json(findings_json([]) | {"passed": passed})
-    else:
-        print(f"All {len(passed)} checks of {env} passed.")
+    document = findings_json([]) | {"passed": passed}
+    print_result(json, document, f"All {len(passed)} checks of {env} passed.")
 
 
 def _options(limit: str | None, tags: str | None, dry_run: bool) -> list[str]:

@@ -2,11 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from invoke.context import Context
 
-from trainops.cli.task import print_json, task
+from trainops.cli.task import (
+    print_json,
+    print_result,
+    task,
+)
+from trainops.errors import raise_on_errors
 
 if TYPE_CHECKING:
     from trainops.operations.pack.old_flags import OldFlags
@@ -15,33 +21,21 @@ if TYPE_CHECKING:
 
 
 @task(changes=True)
-def build(
-    env: str = "local",
-    job: str | None = None,
-    set: Sequence[str] = (),
-    param: Sequence[str] = (),
-    json: bool = False,
-) -> None:
+def build(target: "Target", json: bool = False) -> None:
     """Build a job's image, unless the registry or the builder has it.
 
     Example: invoke build --env lab --job easyrec
     """
-    _make(env, job, set, param, json, is_pushed=False)
+    _make(target, json, is_pushed=False)
 
 
 @task(changes=True)
-def push(
-    env: str = "local",
-    job: str | None = None,
-    set: Sequence[str] = (),
-    param: Sequence[str] = (),
-    json: bool = False,
-) -> None:
+def push(target: "Target", json: bool = False) -> None:
     """Build a job's image if need be, push it, and print its digest.
 
     Example: invoke push --env lab --job easyrec
     """
-    _make(env, job, set, param, json, is_pushed=True)
+    _make(target, json, is_pushed=True)
 
 
 @task(
@@ -54,10 +48,7 @@ def push(
     out="Where to write the commands. Default: uaitrain_cmd.txt.",
 )
 def pack(
-    env: str = "local",
-    job: str | None = None,
-    set: Sequence[str] = (),
-    param: Sequence[str] = (),
+    target: "Target",
     name: str | None = None,
     tag: str = "uaitrain",
     data: str | None = None,
@@ -70,16 +61,12 @@ def pack(
 
     Example: invoke pack --env lab --job mnist
     """
-    from pathlib import Path
-
     from trainops.config.job import load_job
     from trainops.config.settings import PREFIX
     from trainops.operations.pack.packing import PackOptions
-    from trainops.operations.target import open_target
 
-    target = open_target(env, job, set, param)
-    job_sets = [item for item in set if not item.startswith(PREFIX)]
-    tested = load_job(target.job.file, [*job_sets, *test_set], param) if test_set else None
+    job_sets = [item for item in target.sets if not item.startswith(PREFIX)]
+    tested = load_job(target.job.file, [*job_sets, *test_set], target.params) if test_set else None
     data_dir, output_dir = (Path(path).expanduser() if path else None for path in (data, output))
     _pack(
         target, PackOptions(name, tag, data_dir, output_dir, Path(out).expanduser(), tested), json
@@ -100,33 +87,19 @@ def pack_with_old_flags(flags: "OldFlags", as_json: bool) -> None:
 
 @task(out="The folder to write to.", name="The run's name. Default: a fresh id.")
 def render(
-    out: str = "rendered",
-    env: str = "local",
-    job: str | None = None,
-    set: Sequence[str] = (),
-    param: Sequence[str] = (),
-    name: str | None = None,
-    json: bool = False,
+    out: str = "rendered", *, target: "Target", name: str | None = None, json: bool = False
 ) -> None:
     """Write a job's Dockerfiles and manifests, to read or to apply by hand.
 
     Example: invoke render --env lab --out rendered
     """
-    from pathlib import Path
-
     from trainops.checks.files import check_job
-    from trainops.errors import raise_on_errors
     from trainops.operations import imaging
-    from trainops.operations.target import open_target
 
-    target = open_target(env, job, set, param)
     raise_on_errors(check_job(target.job))
     form = "tfjob" if target.environment.settings.trainops_manifests == "tfjob" else "jobs"
     files = imaging.render(target, Path(out), name, form)
-    if json:
-        print_json({"files": files})
-    else:
-        print(*files, sep="\n")
+    print_result(json, {"files": files}, *files)
 
 
 def _pack(target: "Target", options: "PackOptions", json: bool) -> None:
@@ -142,21 +115,10 @@ def _pack(target: "Target", options: "PackOptions", json: bool) -> None:
         print(packed.file.read_text("utf-8"), end="")
 
 
-def _make(
-    env: str,
-    job: str | None,
-    sets: Sequence[str],
-    params: Sequence[str],
-    json: bool,
-    is_pushed: bool,
-) -> None:
+def _make(target: "Target", json: bool, is_pushed: bool) -> None:
     from trainops.cli.terminal import Terminal
     from trainops.operations import imaging
-    from trainops.operations.target import open_target
 
     with Terminal() as terminal:
-        made = imaging.make(open_target(env, job, sets, params), terminal, is_pushed)
-    if json:
-        print_json(made)
-    else:
-        print(made["image"])
+        made = imaging.make(target, terminal, is_pushed)
+    print_result(json, made, made["image"])

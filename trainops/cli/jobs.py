@@ -5,12 +5,20 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from trainops.cli.task import findings_json, print_json, task
+from trainops.cli.task import (
+    findings_json,
+    print_findings,
+    print_json,
+    print_result,
+    task,
+)
 from trainops.errors import counted
+from trainops.paths import shown
 
 if TYPE_CHECKING:
     from trainops.progress import Progress
     from trainops.runs.record import Record
+    from trainops.target import Target
 
 
 @task(
@@ -21,10 +29,8 @@ if TYPE_CHECKING:
     smoke_time="How long that trial may train, such as 90s or 5m. Default: 60s. Implies --smoke.",
 )
 def deploy(
+    target: "Target",
     env: str = "local",
-    job: str | None = None,
-    set: Sequence[str] = (),
-    param: Sequence[str] = (),
     name: str | None = None,
     image: str | None = None,
     smoke: bool = False,
@@ -44,9 +50,8 @@ def deploy(
     from trainops.operations import preview
     from trainops.operations.deploy import Options, deploy
     from trainops.operations.smoke import seconds_in, try_here
-    from trainops.operations.target import open_target
 
-    target, options = open_target(env, job, set, param), Options(name, image, yes, detach)
+    options = Options(name, image, yes, detach)
     trial_seconds = seconds_in(smoke_time) if smoke or smoke_time is not None else None
 
     def operation(progress: "Progress") -> "Record":
@@ -68,32 +73,20 @@ def deploy(
 
 
 @task(offline="Look at files only; contact nothing.")
-def check(
-    env: str = "local",
-    job: str | None = None,
-    set: Sequence[str] = (),
-    param: Sequence[str] = (),
-    offline: bool = False,
-    json: bool = False,
-) -> None:
+def check(target: "Target", offline: bool = False, json: bool = False) -> None:
     """Find what would stop a deploy, without starting one.
 
     Example: invoke check --job easyrec --offline
     """
     from trainops.operations import preview
-    from trainops.operations.target import open_target
 
-    target = open_target(env, job, set, param)
-    warnings = preview.check(target, offline)
-    for warning in warnings:
-        print(warning, file=sys.stderr)
-    if json:
-        print_json(findings_json(warnings))
-    elif warnings:
-        count = counted(len(warnings), "warning")
-        print(f"Job {target.job.name} has no errors for {target.environment.name}, but {count}.")
+    warnings, job, env = preview.check(target, offline), target.job.name, target.environment.name
+    print_findings(warnings)
+    if warnings:
+        verdict = f"Job {job} has no errors for {env}, but {counted(len(warnings), 'warning')}."
     else:
-        print(f"Job {target.job.name} is ready for {target.environment.name}.")
+        verdict = f"Job {job} is ready for {env}."
+    print_result(json, findings_json(warnings), verdict)
 
 
 @task(
@@ -116,7 +109,6 @@ def lock(
     from trainops.images.lock import FILE_NAME
     from trainops.operations.lock import lock_job
     from trainops.operations.target import open_target
-    from trainops.paths import shown
 
     loaded = open_target(env, job, params=param).job
     pinned, is_changed = lock_job(loaded, platform, upgrade)

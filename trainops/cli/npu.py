@@ -1,13 +1,19 @@
 """Tasks on Ascend cards."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trainops.cli.task import findings_json, print_json, task
+from trainops.cli.task import (
+    findings_json,
+    print_findings,
+    print_json,
+    print_result,
+    task,
+)
 from trainops.errors import Finding, InputError, StageError, listing, raise_on_errors
 from trainops.paths import shown
 
@@ -46,7 +52,7 @@ def status(
         print_json({"hosts": [_as_json(host) for host in answered]} | findings_json(findings))
     else:
         _show_hosts(answered)
-    _tell(findings)
+    print_findings(findings)
     return StageError.exit_status if any(f.severity == "error" for f in findings) else 0
 
 
@@ -119,7 +125,7 @@ def _survey(env: str, hosts: str | None) -> "list[NpuHost]":
 
 
 def _write(table: object, warnings: list[Finding], out: str | None, as_json: bool) -> None:
-    _tell(warnings)
+    print_findings(warnings)
     if out is not None:
         path = Path(out).expanduser()
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -131,11 +137,8 @@ def _write(table: object, warnings: list[Finding], out: str | None, as_json: boo
 
 
 def _show_verdict(path: Path, findings: list[Finding], as_json: bool) -> None:
-    _tell(warnings := raise_on_errors(findings))
-    if as_json:
-        print_json(findings_json(warnings))
-    else:
-        print(f"{shown(path)} is a valid rank table.")
+    print_findings(warnings := raise_on_errors(findings))
+    print_result(as_json, findings_json(warnings), f"{shown(path)} is a valid rank table.")
 
 
 def _show_saved(path: Path, as_json: bool) -> None:
@@ -153,7 +156,7 @@ def _show_saved(path: Path, as_json: bool) -> None:
     if not info.lists_processes:
         problem = "does not list the processes of every card, so a busy one may look idle"
         remedy = "Old drivers print none. With a newer one, the file may be cut short."
-        _tell([Finding(shown(path), problem, remedy, "warning")])
+        print_findings([Finding(shown(path), problem, remedy, "warning")])
 
 
 def _show_hosts(hosts: "Sequence[NpuHost]") -> None:
@@ -182,9 +185,3 @@ def _as_json(host: "NpuHost") -> dict[str, object]:
         del chip["port_problem"]
     names = ("name", "address", "chip", "driver", "firmware")
     return {name: getattr(host, name) for name in names} | {"chips": chips}
-
-
-def _tell(findings: Iterable[Finding]) -> None:
-    sys.stdout.flush()
-    for finding in findings:
-        print(finding, file=sys.stderr)

@@ -5,7 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from trainops.cli.task import print_json, task
+from trainops.cli.task import (
+    print_findings,
+    print_result,
+    task,
+)
 from trainops.errors import InputError, StageError, counted
 
 
@@ -33,25 +37,25 @@ def split(
     folder = _path(out or f"{source.name or Path.cwd().name}.parts")
     with _working("Splitting") as progress:
         index, warnings = splitting.split(str(source), part_size, str(folder), overwrite, progress)
-    _warn(folder, warnings)
-    if json:
-        print_json(
-            {
-                "name": index.name,
-                "kind": "folder" if index.is_folder else "file",
-                "size": index.size,
-                "sha256": index.sha256,
-                "parts": [part._asdict() for part in index.parts],
-                "out": folder.absolute(),
-                "index": folder.absolute() / INDEX_NAME,
-                "script": folder.absolute() / SCRIPT_NAME,
-                "warnings": warnings,
-            }
-        )
-        return
-    print(f"Split {source} into {counted(len(index.parts), 'part')} in {folder}")
-    print(f"  {index.size:,} bytes, SHA-256 {index.sha256}")
-    print(f"  On the far side, run {SCRIPT_NAME}. It needs only the parts and Python 3.6.")
+    print_findings(f"{folder}: warning: {warning}" for warning in warnings)
+    document = {
+        "name": index.name,
+        "kind": "folder" if index.is_folder else "file",
+        "size": index.size,
+        "sha256": index.sha256,
+        "parts": [part._asdict() for part in index.parts],
+        "out": folder.absolute(),
+        "index": folder.absolute() / INDEX_NAME,
+        "script": folder.absolute() / SCRIPT_NAME,
+        "warnings": warnings,
+    }
+    print_result(
+        json,
+        document,
+        f"Split {source} into {counted(len(index.parts), 'part')} in {folder}",
+        f"  {index.size:,} bytes, SHA-256 {index.sha256}",
+        f"  On the far side, run {SCRIPT_NAME}. It needs only the parts and Python 3.6.",
+    )
 
 
 @task(
@@ -73,29 +77,24 @@ def join(folder: str, out: str = "", json: bool = False) -> None:
             problem = f"there is no index in {parts} to take a name from"
             raise InputError.at("--out", problem, "Name the file to make with --out.")
         joined = joining.join(str(parts), target, progress)
-    _warn(parts, joined.warnings)
-    if json:
-        print_json(
-            {
-                "out": Path(target).absolute(),
-                "kind": "folder" if joined.is_folder else "file",
-                "size": joined.size,
-                "sha256": joined.sha256,
-                "part_count": joined.parts,
-                "verified": joined.verified,
-                "skipped": joined.was_there,
-                "warnings": joined.warnings,
-            }
-        )
-        return
+    print_findings(f"{parts}: warning: {warning}" for warning in joined.warnings)
+    document = {
+        "out": Path(target).absolute(),
+        "kind": "folder" if joined.is_folder else "file",
+        "size": joined.size,
+        "sha256": joined.sha256,
+        "part_count": joined.parts,
+        "verified": joined.verified,
+        "skipped": joined.was_there,
+        "warnings": joined.warnings,
+    }
     count = counted(joined.parts, "part")
-    print(
-        f"{target} already matches the {count}"
-        if joined.was_there
-        else f"Joined {count} into {target}"
-    )
+    heading = f"Joined {count} into {target}"
+    if joined.was_there:
+        heading = f"{target} already matches the {count}"
     verdict = "verified" if joined.verified else "not verified"
-    print(f"  {joined.size:,} bytes, SHA-256 {joined.sha256}, {verdict}")
+    details = f"  {joined.size:,} bytes, SHA-256 {joined.sha256}, {verdict}"
+    print_result(json, document, heading, details)
 
 
 @contextmanager
@@ -120,8 +119,3 @@ def _working(label: str) -> Iterator[Callable[[int, int], None] | None]:
 
 def _path(text: str) -> Path:
     return Path(text).expanduser()
-
-
-def _warn(folder: Path, warnings: list[str]) -> None:
-    for warning in warnings:
-        print(f"{folder}: warning: {warning}", file=sys.stderr)

@@ -2,19 +2,14 @@
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from trainops.cli.task import INTERRUPTED, print_json, task
+from trainops.cli.task import (
+    INTERRUPTED,
+    print_result,
+    task,
+)
 from trainops.errors import TrainopsError
-
-if TYPE_CHECKING:
-    from trainops.progress import Progress
-
-
-def _notes() -> "Progress":
-    from trainops.cli.terminal import Terminal
-
-    return Terminal()
+from trainops.paths import shown
 
 
 @task(port="The port, on 127.0.0.1. Default: the first free one from 6006 on.")
@@ -23,6 +18,7 @@ def tensorboard(run: str, env: str = "local", port: int = 0, json: bool = False)
 
     Example: invoke tensorboard last --env lab
     """
+    from trainops.cli.terminal import Terminal
     from trainops.config.environment import open_environment
     from trainops.operations.tensorboard.session import serve
 
@@ -31,14 +27,12 @@ def tensorboard(run: str, env: str = "local", port: int = 0, json: bool = False)
     def announce(run_id: str, url: str) -> None:
         nonlocal is_announced
         is_announced = True
-        if json:
-            print_json({"id": run_id, "url": url})
-        else:
-            print(f"TensorBoard for run {run_id} is at {url}\nCtrl-C ends it, and not the run.")
+        text = f"TensorBoard for run {run_id} is at {url}\nCtrl-C ends it, and not the run."
+        print_result(json, {"id": run_id, "url": url}, text)
         sys.stdout.flush()
 
     try:
-        serve(open_environment(env), run, port, _notes(), announce)
+        serve(open_environment(env), run, port, Terminal(), announce)
     except KeyboardInterrupt:
         return INTERRUPTED
     except TrainopsError as error:
@@ -63,12 +57,9 @@ def report(
 
     Example: invoke report last --compare baseline --out report.html
     """
+    from trainops.cli.terminal import Terminal
     from trainops.config.environment import open_environment
     from trainops.operations.report.page import write_report
-    from trainops.paths import shown
 
-    path, ids = write_report(open_environment(env), [run, *compare], out, _notes())
-    if json:
-        print_json({"path": str(path), "runs": ids})
-    else:
-        print(f"Wrote {shown(path)}")
+    path, ids = write_report(open_environment(env), [run, *compare], out, Terminal())
+    print_result(json, {"path": str(path), "runs": ids}, f"Wrote {shown(path)}")

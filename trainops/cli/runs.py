@@ -3,9 +3,16 @@
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trainops.cli.task import print_json, task
+from trainops.cli.task import (
+    INTERRUPTED,
+    print_findings,
+    print_json,
+    print_result,
+    task,
+)
 from trainops.errors import Finding, InputError
 
 if TYPE_CHECKING:
@@ -13,7 +20,7 @@ if TYPE_CHECKING:
     from trainops.runs.record import Record
 
 
-def _found(env: str, run: str) -> "AbstractContextManager[tuple[Runner, Record]]":
+def _open_run(env: str, run: str) -> "AbstractContextManager[tuple[Runner, Record]]":
     from trainops.config.environment import open_environment
     from trainops.operations.lookup import open_run
 
@@ -26,15 +33,12 @@ def runs(env: str = "local", job: str | None = None, limit: int = 0, json: bool 
 
     Example: invoke runs --job easyrec --limit 5
     """
-    from pathlib import Path
-
     from trainops.cli import show
     from trainops.config.environment import open_environment
     from trainops.operations.lookup import list_runs
 
     records, findings = list_runs(open_environment(env), job and Path(job).name, limit)
-    for finding in findings:
-        print(finding, file=sys.stderr)
+    print_findings(findings)
     if json:
         print_json([record.as_json() for record in records])
     else:
@@ -49,7 +53,7 @@ def status(run: str, env: str = "local", json: bool = False) -> None:
     """
     from trainops.cli import show
 
-    with _found(env, run) as (runner, record):
+    with _open_run(env, run) as (runner, record):
         show.run(runner.observe(record), env, json)
 
 
@@ -70,13 +74,12 @@ def logs(
     Example: invoke logs last --follow --role chief
     """
     from trainops.cli import show
-    from trainops.cli.task import INTERRUPTED
     from trainops.operations.follow import log_reader, watch, with_logs
     from trainops.runs.logs import Lines
 
     if tail is not None and not tail.isdecimal():
         raise InputError.at("--tail", f'"{tail}" is not a number of lines', "Write --tail 100.")
-    with _found(env, run) as (runner, record):
+    with _open_run(env, run) as (runner, record):
         record = with_logs(runner, record)
         reader = log_reader(runner, record, role)
         if tail is not None:
@@ -103,7 +106,7 @@ def stop(run: str, env: str = "local", json: bool = False) -> None:
     """
     from trainops.cli import show
 
-    with _found(env, run) as (runner, record):
+    with _open_run(env, run) as (runner, record):
         show.run(runner.stop(record), env, json)
 
 
@@ -135,7 +138,7 @@ def fetch(run: str, env: str = "local", json: bool = False) -> None:
     from trainops.cli import show
     from trainops.operations.collect import collect
 
-    with _found(env, run) as (runner, record):
+    with _open_run(env, run) as (runner, record):
         record = runner.observe(record)
         if not record.is_final:
             raise InputError.at(record.id, "is still going", "Wait for it, or stop it first.")
@@ -161,7 +164,5 @@ def prune(
         raise InputError.at("--older-than", mistake.problem, mistake.remedy) from mistake
     with open_runner(open_environment(env)) as runner:
         pruned = runner.prune(seconds, dry_run)
-    if json:
-        print_json({"dry_run": dry_run, "pruned": pruned})
-    else:
-        print(*pruned, f"{len(pruned)} runs {'would be' if dry_run else 'were'} pruned.", sep="\n")
+    total = f"{len(pruned)} runs {'would be' if dry_run else 'were'} pruned."
+    print_result(json, {"dry_run": dry_run, "pruned": pruned}, *pruned, total)

@@ -7,7 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trainops.cli.task import print_json, task
+from trainops.cli.task import (
+    print_json,
+    print_result,
+    task,
+)
 from trainops.errors import InputError, counted
 
 if TYPE_CHECKING:
@@ -80,10 +84,8 @@ def upload(
             overwrite=overwrite,
             progress=lambda sent, total: display.update(bar, completed=sent, total=total),
         )
-    if json:
-        print_json({"table": str(address), "rows_uploaded": count})
-    else:
-        print(f"Uploaded {counted(count, 'row')} to {address}")
+    document = {"table": str(address), "rows_uploaded": count}
+    print_result(json, document, f"Uploaded {counted(count, 'row')} to {address}")
 
 
 def _address(url: str) -> "TableAddress":

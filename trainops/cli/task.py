@@ -8,9 +8,9 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from invoke.context import Context
 from invoke.parser.argument import Argument
@@ -18,6 +18,9 @@ from invoke.tasks import Task
 
 from trainops.errors import Finding, InputError, StageError, TrainopsError
 from trainops.installation import worded
+
+if TYPE_CHECKING:
+    from trainops.target import Target
 
 INTERRUPTED = 130
 
@@ -40,32 +43,49 @@ def task(
 ) -> Callable[[Callable[..., int | None]], Task[Callable[..., None]]]:
     """Make a task of a function that returns its exit status, or None for 0.
 
-    `changes` says that it is more than a look. A parameter that defaults to () may be repeated.
+    `changes` says that it is not read-only. A parameter that defaults to () may be repeated.
+    One named `target` stands for the flags of `_target`, and gets the job that they name.
     """
 
     def decorate(function: Callable[..., int | None]) -> Task[Callable[..., None]]:
-        parameters = inspect.signature(function).parameters
-        repeated = [name for name, parameter in parameters.items() if parameter.default == ()]
+        declared = inspect.signature(function).parameters
+        of_target = inspect.signature(_target).parameters
+        flags: dict[str, inspect.Parameter] = {}
+        for name, parameter in declared.items():
+            flags |= of_target if name == "target" else {name: parameter}
+        repeated = [name for name, flag in flags.items() if flag.default == ()]
 
         @functools.wraps(function)
         def body(context: Context, /, *args: Any, **kwargs: Any) -> None:
+            given = inspect.Signature([*flags.values()]).bind(*args, **kwargs).arguments
+
             def call() -> int | None:
                 if context.config.run.dry and changes:
-                    _make_dry(function.__name__, "dry_run" in parameters, kwargs)
-                return function(*args, **kwargs)
+                    _make_dry(function.__name__, "dry_run" in flags, given)
+                if "target" in declared:
+                    given["target"] = _target(**{k: v for k, v in given.items() if k in of_target})
+                return function(**{k: v for k, v in given.items() if k in declared})
 
-            if status := _guarded(call, as_json=kwargs.get("json", False)):
+            if status := _guarded(call, as_json=given.get("json", False)):
                 sys.exit(status)
 
         first = inspect.Parameter("context", inspect.Parameter.POSITIONAL_ONLY)
-        rest = [p.replace(default=None) if p.name in repeated else p for p in parameters.values()]
+        rest = [p.replace(default=None) if p.name in repeated else p for p in flags.values()]
         body.__signature__ = inspect.Signature([first, *rest])  # type: ignore[attr-defined]
         body.__doc__ = worded(function.__doc__ or "")
-        texts = {name: worded((HELP | helps)[name]) for name in parameters}
+        texts = {name: worded((HELP | helps)[name]) for name in flags}
         # Without short flags of its own, a task cannot shadow Invoke's -d or -R.
         return TrainopsTask(body, help=texts, iterable=repeated, auto_shortflags=False)
 
     return decorate
+
+
+def _target(
+    env: str = "local", job: str | None = None, set: Sequence[str] = (), param: Sequence[str] = ()
+) -> "Target":
+    from trainops.operations.target import open_target
+
+    return open_target(env, job, set, param)
 
 
 class TrainopsTask(Task[Callable[..., None]]):
@@ -88,7 +108,21 @@ def print_json(document: object) -> None:
     print(json.dumps(document, indent=2, ensure_ascii=False, default=str))
 
 
-def findings_json(findings: tuple[Finding, ...] | list[Finding]) -> dict[str, object]:
+def print_result(as_json: bool, document: object, *lines: object) -> None:
+    """Print the document for `--json`, and otherwise the lines."""
+    if as_json:
+        print_json(document)
+    else:
+        print(*lines, sep="\n")
+
+
+def print_findings(findings: Iterable[object]) -> None:
+    sys.stdout.flush()  # They follow the result, when both streams go to one file.
+    for finding in findings:
+        print(finding, file=sys.stderr)
+
+
+def findings_json(findings: Sequence[Finding]) -> dict[str, object]:
     is_ok = all(finding.severity != "error" for finding in findings)
     return {"ok": is_ok, "findings": [asdict(finding) for finding in findings]}
 

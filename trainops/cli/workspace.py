@@ -1,11 +1,14 @@
 """Making a workspace."""
 
 import shlex
-import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from trainops.cli.task import print_json, task
+from trainops.cli.task import (
+    print_findings,
+    print_json,
+    task,
+)
 from trainops.errors import InputError, listing
 from trainops.paths import shown
 
@@ -21,8 +24,7 @@ def init(folder: str, json: bool = False) -> None:
     if not folder:
         raise InputError.at("init", "the folder's name is empty", "For this folder, give a dot.")
     made = make_workspace(Path(folder))
-    for warning in made.warnings:
-        print(warning, file=sys.stderr)
+    print_findings(made.warnings)
     if json:
         print_json(asdict(made))
         return
