@@ -1,6 +1,5 @@
 """Tasks that get a file or folder past an upload cap."""
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from trainops.cli.task import (
     print_findings,
     print_result,
+    progress_bar,
     task,
 )
 from trainops.errors import InputError, StageError, counted
@@ -35,7 +35,7 @@ def split(
         raise InputError.at("--size", f'"{size}" is not a size', "Write it like 50MiB or 80MB.")
     source = _path(file)
     folder = _path(out or f"{source.name or Path.cwd().name}.parts")
-    with _working("Splitting") as progress:
+    with _progress("Splitting") as progress:
         index, warnings = splitting.split(str(source), part_size, str(folder), overwrite, progress)
     print_findings(f"{folder}: warning: {warning}" for warning in warnings)
     document = {
@@ -71,7 +71,7 @@ def join(folder: str, out: str = "", json: bool = False) -> None:
     from trainops_parts import join as joining
 
     parts = _path(folder)
-    with _working("Joining") as progress:
+    with _progress("Joining") as progress:
         target = str(_path(out)) if out else joining.original(str(parts))[0]
         if target is None:
             problem = f"there is no index in {parts} to take a name from"
@@ -98,20 +98,13 @@ def join(folder: str, out: str = "", json: bool = False) -> None:
 
 
 @contextmanager
-def _working(label: str) -> Iterator[Callable[[int, int], None] | None]:
-    """Shows progress on a terminal, and turns the library's errors into ours."""
+def _progress(label: str) -> Iterator[Callable[[int, int], None] | None]:
+    """Show progress on a terminal, and turn the library's errors into ours."""
     from trainops_parts.errors import PartsError, RefusedError
 
     try:
-        if not sys.stderr.isatty():
-            yield None
-            return
-        from rich.console import Console
-        from rich.progress import Progress
-
-        with Progress(console=Console(stderr=True), transient=True) as display:
-            bar = display.add_task(label, total=None)
-            yield lambda done, total: display.update(bar, completed=done, total=total)
+        with progress_bar(label) as progress:
+            yield progress
     except PartsError as error:
         kind = InputError if isinstance(error, RefusedError) else StageError
         raise kind.at(error.where, error.problem, error.remedy) from error

@@ -1,7 +1,6 @@
 """Tasks on MaxCompute tables."""
 
 import math
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 from trainops.cli.task import (
     print_json,
     print_result,
+    progress_bar,
     task,
 )
 from trainops.errors import InputError, counted
@@ -65,24 +65,12 @@ def upload(
 
     Example: invoke table.upload clicks.csv odps://demo/tables/clicks/ds=20250101
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
     from trainops.data import maxcompute
 
-    address = _address(url)
-    display = Progress(
-        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
-    )
-    with _account(env) as account, display:
-        bar = display.add_task("Uploading", total=None)
+    address, path = _address(url), Path(file).expanduser()
+    with _account(env) as account, progress_bar("Uploading") as progress:
         count = maxcompute.upload(
-            account,
-            Path(file).expanduser(),
-            address,
-            append=append,
-            overwrite=overwrite,
-            progress=lambda sent, total: display.update(bar, completed=sent, total=total),
+            account, path, address, append=append, overwrite=overwrite, progress=progress
         )
     document = {"table": str(address), "rows_uploaded": count}
     print_result(json, document, f"Uploaded {counted(count, 'row')} to {address}")

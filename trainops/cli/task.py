@@ -8,7 +8,8 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -125,6 +126,22 @@ def print_findings(findings: Iterable[object]) -> None:
 def findings_json(findings: Sequence[Finding]) -> dict[str, object]:
     is_ok = all(finding.severity != "error" for finding in findings)
     return {"ok": is_ok, "findings": [asdict(finding) for finding in findings]}
+
+
+@contextmanager
+def progress_bar(label: str, in_bytes: bool = False) -> Iterator[Callable[[int, int], None] | None]:
+    """Yield a function that takes the amount done and the total, or None with no terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import DownloadColumn, Progress, TransferSpeedColumn
+
+    sizes = (DownloadColumn(binary_units=True), TransferSpeedColumn()) if in_bytes else ()
+    columns = (*Progress.get_default_columns(), *sizes)
+    with Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        bar = display.add_task(label, total=None)
+        yield lambda done, total: display.update(bar, completed=done, total=total)
 
 
 def _make_dry(name: str, is_possible: bool, kwargs: dict[str, Any]) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainops import paths
-from trainops.cli.task import print_json, task
+from trainops.cli.task import print_json, progress_bar, task
 from trainops.errors import Finding, InputError, counted
 
 if TYPE_CHECKING:
@@ -94,31 +94,17 @@ def _state(environment: str) -> Path:
 
 @contextmanager
 def _progress(doing: str) -> Iterator[Callable[[int, int], None]]:
-    """A bar on a terminal, and elsewhere a line now and then."""
-    said = time.monotonic()
+    """Show a bar on a terminal, and elsewhere print a line now and then."""
+    printed_at = time.monotonic()
 
     def line(done: int, total: int) -> None:
-        nonlocal said
-        if time.monotonic() > said + LINE_SECONDS:
-            said = time.monotonic()
+        nonlocal printed_at
+        if time.monotonic() > printed_at + LINE_SECONDS:
+            printed_at = time.monotonic()
             print(f"{doing}: {_size(done)} of {_size(total)}", file=sys.stderr)
 
-    if not sys.stderr.isatty():
-        yield line
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = (progress.DownloadColumn(binary_units=True), progress.TransferSpeedColumn())
-    display = progress.Progress(
-        *progress.Progress.get_default_columns(),
-        *columns,
-        console=Console(stderr=True),
-        transient=True,
-    )
-    bar = display.add_task(doing, total=None)
-    with display:
-        yield lambda done, total: display.update(bar, completed=done, total=total)
+    with progress_bar(doing, in_bytes=True) as bar:
+        yield bar or line
 
 
 def _report(summary: "Summary", did: str, source: str, target: str, as_json: bool) -> None:
