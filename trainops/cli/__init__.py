@@ -5,7 +5,6 @@ from invoke.collection import Collection
 from trainops.cli import (
     apply,
     benchmark,
-    bundle,
     hosts,
     images,
     jobs,
@@ -16,12 +15,11 @@ from trainops.cli import (
     runs,
     table,
     transfer,
-    workspace,
 )
 from trainops.cli.program import Trainops
 
 namespace = Collection(
-    workspace.init,
+    jobs.init,
     jobs.deploy,
     jobs.check,
     jobs.lock,
@@ -39,7 +37,7 @@ namespace = Collection(
     images.push,
     images.pack,
     images.render,
-    bundle.bundle,
+    hosts.bundle,
     hosts.bootstrap,
     hosts.verify,
     hosts.reset,
