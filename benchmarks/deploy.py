@@ -9,7 +9,7 @@ from benchmarks.timing import INVOKE, medians, run
 from trainops.frameworks import make_plan
 from trainops.operations.target import Target, open_target
 from trainops.plan import Layout
-from trainops.runs import serving
+from trainops.runs import services
 from trainops.runs.secrets import secret_files, secret_variables
 
 
@@ -25,7 +25,7 @@ def measure() -> list[Figure]:
 
 def _by_hand(target: Target) -> None:
     job = target.job
-    with tempfile.TemporaryDirectory() as work, serving.running(target.environment) as environment:
+    with tempfile.TemporaryDirectory() as work, services.running(target.environment) as environment:
         for name, text in secret_files(environment).items():
             Path(work, name).write_text(text)
         Path(work, "output").mkdir()

@@ -1,7 +1,6 @@
 """Checks of the offline bundle."""
 
-from trainops.config.bundle import Bundle
-from trainops.config.bundle_index import INDEX
+from trainops.config.bundle import INDEX, Bundle
 from trainops.config.cluster import Cluster
 from trainops.config.environment import Environment
 from trainops.config.job import Job

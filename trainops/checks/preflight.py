@@ -8,7 +8,7 @@ from trainops.checks.files import check_job, check_pairing
 from trainops.config.environment import Environment
 from trainops.config.job import Job
 from trainops.errors import Finding, InputError
-from trainops.runs import serving
+from trainops.runs import services
 
 
 def preflight(job: Job, environment: Environment, offline: bool, is_here: bool) -> list[Finding]:
@@ -31,7 +31,7 @@ def _check_tables(job: Job, environment: Environment) -> list[Finding]:
     if not environment.maxcompute:
         return []
     try:
-        with serving.running(environment) as served:
+        with services.running(environment) as served:
             from trainops.checks.tables import check_tables
 
             assert served.maxcompute is not None

@@ -91,7 +91,7 @@ def _address(url: str) -> "TableAddress":
 @contextmanager
 def _account(env: str) -> Iterator["Account"]:
     from trainops.config.environment import open_environment
-    from trainops.runs.serving import running
+    from trainops.runs.services import running
 
     with running(open_environment(env)) as environment:
         if environment.maxcompute is None:

@@ -1,6 +1,7 @@
 """The offline bundle: a folder, and an index of its files with their checksums."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -9,21 +10,43 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from filelock import FileLock, Timeout
+from pydantic import AfterValidator, BaseModel, ValidationError
 
 from trainops import paths
-from trainops.config.bundle_index import INDEX, Entry, Index, read_index
 from trainops.config.checksums import recent_sha256, sha256
 from trainops.config.cluster import Cluster
 from trainops.errors import Finding, InputError
 from trainops.paths import shown
 from trainops_supervisor import folder as files
 
+INDEX = "index.json"
 DRAFTS = ".drafts"
 REMEDY = "Run `invoke bundle` where there is internet, and copy the whole folder again."
 LEADS_OUT = "is reached through a link that leads out of the bundle"
+
+
+def _inside(path: str) -> str:
+    if {"", ".", ".."} & set(path.split("/")) or re.search(r"[\\\x00]", path):
+        raise ValueError("is not a path inside the bundle")
+    return path
+
+
+class Entry(BaseModel, extra="allow"):
+    sha256: str
+    size: int
+    about: dict[str, Any]
+    origin: str = ""
+    """A fingerprint of what the file was made from."""
+
+
+class Index(BaseModel, extra="allow"):
+    """The content of index.json. Keys may be added within a format."""
+
+    format: Literal[1] = 1
+    files: dict[Annotated[str, AfterValidator(_inside)], Entry] = {}
 
 
 @dataclass(frozen=True)
@@ -40,7 +63,7 @@ class Need:
 
 
 class Bundle:
-    """Unless it `is_thorough`, a large file that was checked lately is not read again."""
+    """A bundle's folder. Without `is_thorough`, recent checksums of large files are reused."""
 
     def __init__(self, folder: Path, is_thorough: bool = True) -> None:
         self.folder = folder
@@ -53,7 +76,20 @@ class Bundle:
 
     @cached_property
     def index(self) -> Index:
-        return read_index(self.folder)
+        """The saved index, or an empty one if there is none."""
+        try:
+            return Index.model_validate_json((self.folder / INDEX).read_bytes())
+        except FileNotFoundError:
+            return Index()
+        except ValidationError as error:
+            first = error.errors()[0]
+            problem = "is damaged"
+            remedy = "Copy the bundle again, or delete this file and run `invoke bundle`."
+            if first["loc"] == ("format",):
+                problem, remedy = f"is in format {first['input']}", "Use a newer trainops."
+            elif first["loc"][-1:] == ("[key]",):
+                problem = f'names "{first["input"]}", which is not a path inside the bundle'
+            raise InputError.at(shown(self.folder / INDEX), problem, remedy) from error
 
     def about(self, path: str) -> dict[str, Any]:
         return self.index.files[path].about
@@ -123,8 +159,7 @@ class Bundle:
 
     @contextmanager
     def writing(self, on_wait: Callable[[], None]) -> Iterator[None]:
-        """Be the only writer, and see the folder as the last one left it."""
-        self.folder.mkdir(parents=True, exist_ok=True)
+        """Lock the bundle for writing, and forget what was read before the lock was held."""
         lock = FileLock(self.folder / ".lock")
         try:
             held = lock.acquire(blocking=False)
@@ -141,7 +176,7 @@ class Bundle:
                 shutil.rmtree(self.folder / DRAFTS, ignore_errors=True)
 
     def add(self, need: Need) -> None:
-        """The index is saved after each file, so a build that is cut off keeps what it has."""
+        """Make a file and save the index at once, so that an interrupted build keeps it."""
         target = self.folder / need.path
         if not self._holds(target.parent):
             raise InputError.at(shown(target), LEADS_OUT, "Remove the link.")
@@ -185,7 +220,7 @@ def service_program_path(name: str, platform: str) -> str:
 
 @contextmanager
 def drafting(target: Path, scratch: Path) -> Iterator[Path]:
-    """A path to write, alone in a folder under `scratch`. It becomes `target` if all goes well."""
+    """Yield a path in a new folder under `scratch`, and move it to `target` on success."""
     scratch.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         yield Path(folder, target.name)

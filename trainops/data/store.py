@@ -5,15 +5,14 @@ from contextlib import contextmanager
 
 from trainops.config.environment import Environment
 from trainops.errors import InputError, StageError
-from trainops.runs import serving
-from trainops.runs.services import behind_store
+from trainops.runs.services import behind_store, running
 from trainops_store.account import Account
 from trainops_store.errors import Denied, NotFound, StoreError, Unsuitable
 
 
 @contextmanager
 def open_store(environment: Environment) -> Iterator[Account]:
-    """Yields the account, with any service behind it up. A StoreError inside becomes a finding."""
+    """Start the store's services and yield its account. A StoreError becomes a finding."""
     if environment.store is None:
         raise InputError.at(
             f"--env {environment.name}",
@@ -21,7 +20,7 @@ def open_store(environment: Environment) -> Iterator[Account]:
             "Set trainops_store_endpoint, trainops_store_access_key "
             "and trainops_store_secret_key in its inventory.",
         )
-    with serving.running(environment, behind_store(environment)) as served:
+    with running(environment, behind_store(environment)) as served:
         assert served.store is not None
         try:
             yield served.store

@@ -26,7 +26,7 @@ from trainops.runners.kubernetes.tfjob.status import (
     waiting_problems,
     why_failed,
 )
-from trainops.runs import serving
+from trainops.runs import services
 
 POLL_SECONDS = 1
 
@@ -108,7 +108,7 @@ class Application(ExitStack):
         is_cluster_only = self.environment.settings.trainops_maxcompute_cluster_only
         if is_cluster_only or not (self.environment.maxcompute and checks.tables_of(self.file)):
             return []
-        with serving.running(self.environment) as environment:
+        with services.running(self.environment) as environment:
             assert environment.maxcompute is not None
             return list(checks.check_tables(self.file, environment.maxcompute))
 
