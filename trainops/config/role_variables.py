@@ -12,6 +12,7 @@ import yaml
 from trainops import paths
 from trainops.config.environment import Environment
 from trainops.config.inventory import Inventory
+from trainops.config.schema import texts
 from trainops.errors import Finding
 
 # Counted over both names: a missing letter is 1, and a wrong or a swapped one is 2.
@@ -63,19 +64,11 @@ def _is_used(name: str, inventory: Inventory) -> bool:
     """Whether another variable's template, a role or a playbook mentions the name."""
     word = re.compile(rf"\b{re.escape(name)}\b")
     values = (value for host in [None, *inventory.hosts] for value in inventory.raw(host).values())
-    if any(word.search(template) for value in values for template in _templates_in(value)):
+    if any("{" in text and word.search(text) for value in values for _, text in texts(value)):
         return True
     folders = (layer / part for layer in paths.layers() for part in ("roles", "playbooks"))
     files = (file for folder in folders for file in _text_files(folder))
     return any(word.search(file.read_text(errors="replace")) for file in files)
-
-
-def _templates_in(value: object) -> Iterator[str]:
-    if isinstance(value, str) and "{" in value:
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _templates_in(item)
 
 
 def _text_files(folder: Path) -> Iterator[Path]:

@@ -311,14 +311,8 @@ class Settings(Section):
     """The table that `verify` reads a row of. Default: the default job's first table."""
 
 
-SECRETS = (
-    "trainops_maxcompute_access_id",
-    "trainops_maxcompute_access_key",
-    "trainops_registry_password",
-    "trainops_store_access_key",
-    "trainops_store_secret_key",
-    "trainops_webhook",
-)
+# The settings that are declared with `repr=False`.
+SECRETS = tuple(name for name, field in Settings.model_fields.items() if not field.repr)
 # Changing these never calls for a bootstrap.
 ONLY_FOR_RUNS = tuple(
     PREFIX + name

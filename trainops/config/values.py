@@ -9,7 +9,6 @@ from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 from trainops.config.schema import Mistake
 from trainops.config.sizes import bytes_in
 from trainops.errors import did_you_mean, listing
-from trainops.plan import Expectation
 from trainops_files import limits
 
 NUMBER = r"(\d{1,18}(?:\.\d*)?|\.\d+)"
@@ -105,10 +104,6 @@ def rule(value: object) -> tuple[str, float]:
     if match is None:
         raise Mistake(f'is not a rule ("{text}")', 'Write a comparison in quotes, like ">= 0.91".')
     return match[1], float(match[2])
-
-
-def expectations(rules: dict[str, tuple[str, float]]) -> list[Expectation]:
-    return [Expectation(metric, *comparison) for metric, comparison in rules.items()]
 
 
 def one_of(noun: str, *choices: str) -> Callable[[object], str]:

@@ -4,14 +4,13 @@ import re
 from dataclasses import replace
 
 from trainops.config.job import Job
-from trainops.config.values import expectations
 from trainops.frameworks.base import Framework
 from trainops.frameworks.command import Command
 from trainops.frameworks.easyrec import EasyRec
 from trainops.frameworks.paddle import Paddle
 from trainops.frameworks.paddle_v1 import PaddleV1
 from trainops.frameworks.tensorflow import TensorFlow
-from trainops.plan import Layout, MetricPattern, Plan
+from trainops.plan import Expectation, Layout, MetricPattern, Plan
 
 FRAMEWORKS: dict[str, Framework] = {
     "easyrec": EasyRec(),
@@ -73,7 +72,7 @@ def make_plan(job: Job, layout: Layout) -> Plan:
         output_dir=layout.output_dir,
         env=env | plan.env,
         outputs=[*plan.outputs, *([pattern] for pattern in job.spec.outputs)],
-        expect=expectations(job.spec.expect),
+        expect=[Expectation(metric, *rule) for metric, rule in job.spec.expect.items()],
         max_seconds=job.spec.max_time,
         stall_seconds=job.spec.max_stall,
         stop_on_nan=job.spec.stop_on_nan,
