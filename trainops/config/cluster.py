@@ -25,19 +25,15 @@ class Cluster:
     def __init__(self, environment: Environment) -> None:
         self.environment = environment
         self.settings = environment.settings
-        groups = environment.inventory.groups
-        self.retired = groups.get("retired", [])
-
-        def members(group: str) -> list[str]:
-            return [host for host in groups.get(group, []) if host not in self.retired]
-
+        self.retired = environment.inventory.groups.get("retired", [])
+        members = environment.inventory.members
         self.control_plane = members("control_plane")
         self.workers = members("workers")
         self.header = members("header")
         self.registry = members("registry")
-        self.nodes = list(dict.fromkeys(self.control_plane + self.workers))
+        self.nodes = members("control_plane", "workers")
         self.npu = members("npu")
-        self.trainers = list(dict.fromkeys(members("trainers") + self.npu))
+        self.trainers = members("trainers", "npu")
         """All that the `hosts` runner can use, with cards or without."""
         self.hosts = list(dict.fromkeys(self.nodes + self.header + self.registry + self.trainers))
 
@@ -71,8 +67,7 @@ class Cluster:
         return settings.trainops_probe_image or f"{settings.trainops_registry}/busybox:stable"
 
     def address_of(self, host: str) -> str:
-        found = self.environment.inventory.resolve(host, ["ansible_host"]).data
-        return str(found.get("ansible_host") or host)
+        return self.environment.inventory.variable(host, "ansible_host") or host
 
     @cached_property
     def images(self) -> Mapping[str, Image]:

@@ -84,6 +84,11 @@ class Inventory:
     def hosts(self) -> list[str]:
         return self.groups["all"]
 
+    def members(self, *groups: str) -> list[str]:
+        """The hosts of these groups, each once, without those in the group `retired`."""
+        listed = dict.fromkeys(host for group in groups for host in self.groups.get(group, []))
+        return [host for host in listed if host not in self.groups.get("retired", [])]
+
     def path(self, written: str) -> Path:
         return self.folder / Path(written.replace("\\", "/")).expanduser()
 
@@ -91,7 +96,7 @@ class Inventory:
         """A host's variables before templating. With no host, those of the group `all`."""
         if host not in self._raw:
             with self._explained():
-                target = self._manager.get_host(host) if host else self._stranger()
+                target = self._manager.get_host(host) if host else self._ungrouped_host()
                 found = self._variables.get_vars(host=target, include_hostvars=False)
             self._raw[host] = {"inventory_dir": str(self.folder), **found, **self.extra}
         return self._raw[host]
@@ -114,6 +119,11 @@ class Inventory:
                 document.report(keys, f"cannot be resolved: {cause}", remedy)
         return document
 
+    def variable(self, host: str, name: str) -> str:
+        """A host's variable as text. Empty if it is not set, or the host is not listed."""
+        found = self.resolve(host, [name]).data if host in self.hosts else {}
+        return str(found.get(name) or "")
+
     def _templated(self, host: str | None, name: str) -> Any:
         """Ansible compiles a template anew each time, and checks ask for an address often."""
         if (host, name) not in self._resolved:
@@ -121,7 +131,7 @@ class Inventory:
             self._resolved[host, name] = Templar(self._loader, raw).template(raw[name])
         return self._resolved[host, name]
 
-    def _stranger(self) -> Any:
+    def _ungrouped_host(self) -> Any:
         """A host that is in no group but `all`."""
         host = Host("trainops-environment")
         host.add_group(self._manager.groups["all"])

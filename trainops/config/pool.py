@@ -2,22 +2,22 @@
 
 from trainops.config.environment import Environment
 
-OTHER_PARTS = ("header", "registry", "retired")
+OTHER_ROLES = ("header", "registry", "retired")
 
 
 class Pool:
-    """The groups `npu` and `trainers`. Without them, every host that plays no other part."""
+    """The groups `npu` and `trainers`. Without them, every host that has no other role."""
 
     def __init__(self, environment: Environment) -> None:
         self.environment = environment
-        groups, everyone = environment.inventory.groups, environment.inventory.hosts
-        retired = groups.get("retired", [])
-        self.npu = [host for host in groups.get("npu", []) if host not in retired]
-        trainers = [host for host in groups.get("trainers", []) if host not in retired]
-        self.prepared = list(dict.fromkeys(self.npu + trainers))
-        """Those that playbooks look after."""
-        others = {host for group in OTHER_PARTS for host in groups.get(group, [])}
-        self.hosts = self.prepared or [h for h in everyone if h not in others] or ["localhost"]
+        inventory = environment.inventory
+        self.npu = inventory.members("npu")
+        self.prepared = inventory.members("npu", "trainers")
+        """The hosts that playbooks set up."""
+        others = {host for group in OTHER_ROLES for host in inventory.groups.get(group, [])}
+        self.hosts = (
+            self.prepared or [h for h in inventory.hosts if h not in others] or ["localhost"]
+        )
 
     @property
     def is_this_machine(self) -> bool:
@@ -28,10 +28,5 @@ class Pool:
         own = inventory.raw(host) if host in inventory.hosts else {}
         return bool(own.get("ansible_connection", usual) == "local")
 
-    def variable(self, host: str, name: str) -> str:
-        inventory = self.environment.inventory
-        found = inventory.resolve(host, [name]).data if host in inventory.hosts else {}
-        return str(found.get(name) or "")
-
     def address_of(self, host: str) -> str:
-        return self.variable(host, "ansible_host") or host
+        return self.environment.inventory.variable(host, "ansible_host") or host

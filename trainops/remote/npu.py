@@ -36,16 +36,13 @@ def survey_each(environment: Environment, hosts: Sequence[str]) -> dict[str, Npu
         for host in hosts
         if host not in known
     )
-    addresses = {
-        host: environment.inventory.resolve(host, ["ansible_host"]).data.get("ansible_host")
-        for host in hosts
-    }
+    addresses = {host: environment.inventory.variable(host, "ansible_host") for host in hosts}
 
-    def look(ssh: Ssh) -> NpuHost:
+    def survey_host(ssh: Ssh) -> NpuHost:
         address = addresses[ssh.host] or ssh.destination or "127.0.0.1"
-        return _host(ssh.host, str(address), ask(ssh, "survey"))
+        return _host(ssh.host, address, ask(ssh, "survey"))
 
-    return on_each(environment, hosts, look)
+    return on_each(environment, hosts, survey_host)
 
 
 def _host(name: str, address: str, answers: Answers) -> NpuHost:
@@ -108,9 +105,13 @@ def _cards(name: str, chip: str, info: smi.Info, answers: Answers) -> Iterator[C
 def _with_port(card: Card, name: str, answers: Answers) -> Card:
     """Add the card's port. An error is only recorded, as a job of one card needs no port."""
     if f"ip {card.id}" not in answers:
-        problem = f"hccn_tool could not be asked about card {card.id}"
-        finding = Finding(name, problem, LOAD)
-        return replace(card, port_problem=finding if "conf" in answers else _no_tool(name))
+        if "conf" in answers:
+            finding = Finding(name, f"hccn_tool could not be asked about card {card.id}", LOAD)
+        else:
+            finding = Finding(
+                name, "has no hccn_tool, so its cards' addresses are not known", PREPARE
+            )
+        return replace(card, port_problem=finding)
     try:
         card = replace(card, address=hccn.parse_ip(answers[f"ip {card.id}"].text, name).address)
         card = replace(card, link_up=hccn.parse_link(answers[f"link {card.id}"].text, name))
@@ -123,10 +124,6 @@ def _with_port(card: Card, name: str, answers: Answers) -> Card:
     except InputError as error:
         return replace(card, port_problem=error.findings[0])
     return replace(card, saved_address=saved.get(card.id, hccn.Port()).address)
-
-
-def _no_tool(name: str) -> Finding:
-    return Finding(name, "has no hccn_tool, so its cards' addresses are not known", PREPARE)
 
 
 def _containers(answers: Answers, card: int) -> Iterator[str]:

@@ -46,7 +46,11 @@ class Setup:
         pool, text = Pool(self.environment), self.benchmark.values.mpirun_ip
         if self.host:
             return self._host(self.host, "--host")
-        here = (h for h in pool.hosts if pool.variable(h, "ansible_connection") == "local")
+        here = (
+            h
+            for h in pool.hosts
+            if pool.environment.inventory.variable(h, "ansible_connection") == "local"
+        )
         first = text.partition(":")[0].strip()
         return next(here, None) or self._known().get(first) or pool.hosts[0]
 

@@ -53,7 +53,7 @@ class Connection(Agent):
         super().__init__(host, pool.environment)
         self.address = pool.address_of(host)
         self.ssh = Ssh.to(pool.environment, host)
-        python = pool.variable(host, "ansible_python_interpreter")
+        python = pool.environment.inventory.variable(host, "ansible_python_interpreter")
         self._python = python if python.startswith("/") else "python3"
         self._work_dir = work_dir
         self._errors: IO[bytes] | None = None
