@@ -62,21 +62,12 @@ def arguments(job: Job, pipeline: Pipeline) -> Iterator[Finding]:
 
 def roles(job: Job, pipeline: Pipeline) -> Iterator[Finding]:
     strategy = pipeline.setting("train_config.train_distribute", "NoStrategy").text
-    if not _trainers(job):
-        yield Finding(job.where("replicas"), "no replica trains", "Add `chief: 1`.")
     if _trainers(job) > 1 and "ps" not in job.replicas and strategy not in ALL_REDUCE:
         yield Finding(
             job.where("replicas"),
             f"{_trainers(job)} replicas train, with no parameter server to share a model",
             "Add `ps: 1`.",
         )
-    for role in ("chief", "evaluator"):
-        if job.replicas.get(role, 0) > 1:
-            yield Finding(
-                job.where("replicas", role),
-                f"EasyRec takes one {role} at most",
-                f"Write `{role}: 1`, and add workers to train faster.",
-            )
     if "evaluator" in job.replicas and strategy != "NoStrategy":
         yield Finding(
             job.where("replicas", "evaluator"),
