@@ -17,7 +17,6 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from trainops import paths
 from trainops.config.bundle import drafting
 from trainops.config.checksums import sha256
-from trainops.errors import StageError
 from trainops.images import bundle_source, packages, python_env, wheel_files
 from trainops.images.lock import PLATFORMS, Lock, Pins, PythonPackage
 
@@ -30,7 +29,6 @@ def write_archive(lock: Lock, platform: str, target: Path) -> dict[str, str]:
     lock = Lock(wanted=lock.wanted, platforms={platform: pins})
     kept = paths.cache() / "archives" / f"{lock.digest()[:32]}.tar"
     checksum = kept.with_suffix(".sha256")
-    kept.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(kept.with_suffix(".lock")):
         if not (kept.exists() and checksum.exists() and checksum.read_text() == sha256(kept)):
             with drafting(kept, kept.parent) as draft:
@@ -65,16 +63,13 @@ def _with_wheels(pins: Pins, platform: str) -> list[PythonPackage]:
     """The packages for which the index has a pinned wheel that fits the platform."""
     if not pins.packages:
         return []
-    done = packages.run_uv(
-        *("compile", "-", "--no-deps", "--format=pylock.toml", f"--python={sys.executable}"),
+    pylock = packages.uv_compile(
+        "requirements",
+        (package.requirement for package in pins.packages),
+        *("--no-deps", "--format=pylock.toml", f"--python={sys.executable}"),
         *(f"--python-version={pins.python_version}", packages.platform_option(platform)),
-        stdin="\n".join(package.requirement for package in pins.packages),
     )
-    if done.returncode != 0:
-        raise StageError.at("requirements", packages.cause_of(done.stderr), packages.MIRROR_REMEDY)
-    offered = {
-        each["name"]: each.get("wheels", []) for each in tomllib.loads(done.stdout)["packages"]
-    }
+    offered = {each["name"]: each.get("wheels", []) for each in tomllib.loads(pylock)["packages"]}
     numbers, abi, platforms = _target(pins, platform)
     taken = {
         *tags.cpython_tags(numbers, [abi], platforms),

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -21,20 +22,24 @@ def resolve(wanted: Wanted, platform: str, python: Path) -> list[PythonPackage]:
     """Pin the requirements. `python`, of the wanted version, reads source packages' metadata."""
     if not wanted.requirements:
         return []
-    done = run_uv(
-        "compile",
-        "-",
-        f"--python={python}",
-        platform_option(platform),
-        *("--generate-hashes", "--no-header", "--no-annotate"),
-        stdin="\n".join(wanted.requirements),
+    options = (f"--python={python}", platform_option(platform), "--generate-hashes")
+    remedy = f"Change the job's requirements or its Python version ({wanted.python})."
+    return parse_pinned(
+        uv_compile("requirements", wanted.requirements, *options, unsolvable=remedy)
     )
-    if "No solution found" in done.stderr:
-        remedy = f"Change the job's requirements or its Python version ({wanted.python})."
-        raise InputError.at("requirements", cause_of(done.stderr), remedy)
+
+
+def uv_compile(
+    where: str, requirements: Iterable[object], *options: str, unsolvable: str = ""
+) -> str:
+    """Run `uv pip compile`. `unsolvable` is the remedy if a conflict is the user's to fix."""
+    stdin = "\n".join(map(str, requirements))
+    done = _run_uv("compile", "-", "--no-header", "--no-annotate", *options, stdin=stdin)
+    if unsolvable and "No solution found" in done.stderr:
+        raise InputError.at(where, _cause(done.stderr), unsolvable)
     if done.returncode != 0:
-        raise StageError.at("requirements", cause_of(done.stderr), MIRROR_REMEDY)
-    return parse_pinned(done.stdout)
+        raise StageError.at(where, _cause(done.stderr), MIRROR_REMEDY)
+    return done.stdout
 
 
 def platform_option(platform: str) -> str:
@@ -53,10 +58,10 @@ def install(pins: Pins, python: Path, *options: str) -> None:
     if not pins.packages:
         return
     options += ("--require-hashes", "--no-deps", f"--python={python}")
-    done = run_uv("install", *options, "-r", "-", stdin=pins.requirements_text())
+    done = _run_uv("install", *options, "-r", "-", stdin=pins.requirements_text())
     if done.returncode != 0:
         tools.require_compiler(done.stderr)
-        raise StageError.at("requirements", cause_of(done.stderr), MIRROR_REMEDY)
+        raise StageError.at("requirements", _cause(done.stderr), MIRROR_REMEDY)
 
 
 def install_from(folder: Path, pins: Pins, python: Path, *options: str) -> None:
@@ -74,7 +79,7 @@ def install_from(folder: Path, pins: Pins, python: Path, *options: str) -> None:
     )
     if done.returncode != 0:
         remedy = "Fix that, and run the command again."
-        raise StageError.at("the bundle's packages", cause_of(done.stderr), remedy)
+        raise StageError.at("the bundle's packages", _cause(done.stderr), remedy)
 
 
 def compile_bytecode(python: Path, prefix: Path) -> None:
@@ -84,7 +89,7 @@ def compile_bytecode(python: Path, prefix: Path) -> None:
     subprocess.run([python, *compile_all, *set(map(Path.resolve, libraries))], capture_output=True)
 
 
-def run_uv(*arguments: str, stdin: str) -> subprocess.CompletedProcess[str]:
+def _run_uv(*arguments: str, stdin: str) -> subprocess.CompletedProcess[str]:
     options = ("--color=never", "--no-python-downloads", *pip_conf.uv_options())
     defaults = {"UV_CACHE_DIR": str(paths.cache() / "uv")}
     return subprocess.run(
@@ -94,7 +99,6 @@ def run_uv(*arguments: str, stdin: str) -> subprocess.CompletedProcess[str]:
         cwd="/",
         capture_output=True,
         text=True,
-        check=False,
     )
 
 
@@ -108,14 +112,14 @@ def run_pip(where: str, *arguments: str) -> None:
         text=True,
     )
     if done.returncode != 0:
-        raise StageError.at(where, cause_of(done.stderr), MIRROR_REMEDY)
+        raise StageError.at(where, _cause(done.stderr), MIRROR_REMEDY)
 
 
 def _variables() -> dict[str, str]:
     return {**os.environ, **pip_conf.variables(), **trust.variables()}
 
 
-def cause_of(stderr: str) -> str:
+def _cause(stderr: str) -> str:
     lines = [line.strip(" ×╰─▶│├") for line in stderr.splitlines()]
     text = " ".join(line for line in lines if line and not line.startswith(("Using", "warning")))
     return without_logins(text)[-1500:]

@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 
 from trainops import paths
 from trainops.config.bundle import drafting
-from trainops.errors import InputError, StageError
+from trainops.errors import InputError
 from trainops.images import packages, wheel_files
 
 RUNTIME = paths.SOURCE / "runtime"
@@ -70,8 +70,8 @@ def fetch(
 ) -> None:
     """Write a zip of these packages and all that they need, as installed on a Linux host."""
     with tempfile.TemporaryDirectory() as folder:
-        if pins := _resolve(requirements, python, machine) if requirements else []:
-            _install(pins, python, abi, machine, folder)
+        if requirements:
+            _install(requirements, python, abi, machine, folder)
         with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for path in sorted(Path(folder).rglob("*")):
                 name = path.relative_to(folder)
@@ -79,28 +79,19 @@ def fetch(
                     archive.write(path, name)
 
 
-def _resolve(requirements: Sequence[Requirement], python: str, machine: str) -> list[str]:
-    """Pin the requirements with uv, since pip would judge markers by the Python that runs it."""
-    done = packages.run_uv(
-        *("compile", "-", "--only-binary=:all:", "--no-header", "--no-annotate"),
-        *(f"--python={sys.executable}", f"--python-version={python}"),
-        f"--python-platform={machine}-manylinux2014",
-        stdin="\n".join(map(str, requirements)),
-    )
-    where = f"packages for Python {python} on {machine}"
-    if "No solution found" in done.stderr:
-        raise InputError.at(where, packages.cause_of(done.stderr), "Use a later Python.")
-    if done.returncode != 0:
-        raise StageError.at(where, packages.cause_of(done.stderr), packages.MIRROR_REMEDY)
-    return done.stdout.split()
-
-
-def _install(pins: list[str], python: str, abi: str, machine: str, folder: str) -> None:
-    """Install with pip, since uv cannot be told an ABI, and takes 2.7 for a narrow build."""
-    packages.run_pip(
-        f"packages for Python {python} on {machine}",
-        *("install", f"--target={folder}", "--no-compile"),
-        *(f"--python-version={python}", f"--abi={abi}"),
-        *(f"--platform={name}_{machine}" for name in MANYLINUX),
-        *pins,
-    )
+def _install(
+    requirements: Sequence[Requirement], python: str, abi: str, machine: str, folder: str
+) -> None:
+    where, version = f"packages for Python {python} on {machine}", f"--python-version={python}"
+    # uv pins them, since pip would judge markers by the Python that runs it.
+    target = f"--python-platform={machine}-manylinux2014"
+    options = ("--only-binary=:all:", f"--python={sys.executable}", version, target)
+    pins = packages.uv_compile(where, requirements, *options, unsolvable="Use a later Python.")
+    # pip installs them, since uv cannot be told an ABI, and takes 2.7 for a narrow build.
+    if pins.split():
+        packages.run_pip(
+            where,
+            *("install", f"--target={folder}", "--no-compile", version, f"--abi={abi}"),
+            *(f"--platform={name}_{machine}" for name in MANYLINUX),
+            *pins.split(),
+        )

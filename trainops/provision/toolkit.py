@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from trainops import paths
 from trainops.config.bundle import Need
 from trainops.config.checksums import sha256
-from trainops.errors import InputError, StageError
+from trainops.errors import InputError
 from trainops.images import download, packages, python_env, wheel_files
 from trainops.images.bundle_source import TOOLKIT
 from trainops.images.lock import Lock, Pins, PythonPackage, Wanted
@@ -86,14 +86,13 @@ def _write_python(platform: str, target: Path) -> None:
 def _packages(python: str, platform: str) -> list[PythonPackage]:
     """requirements.lock, less the tools for working on trainops and what other systems need."""
     required = map(Requirement, distribution("trainops").requires or ())
-    done = packages.run_uv(
-        *("compile", "-", f"--constraints={REQUIREMENTS}", "--no-header", "--no-annotate"),
+    resolved = packages.uv_compile(
+        "toolkit",
+        (each for each in required if "extra" not in str(each.marker)),
+        f"--constraints={REQUIREMENTS}",
         *(f"--python={sys.executable}", f"--python-version={python}"),
         packages.platform_option(platform),
-        stdin="\n".join(str(each) for each in required if "extra" not in str(each.marker)),
     )
-    if done.returncode != 0:
-        raise StageError.at("toolkit", packages.cause_of(done.stderr), packages.MIRROR_REMEDY)
-    chosen = {canonicalize_name(line) for line in re.findall(r"^\w\S+", done.stdout, re.M)}
+    chosen = {canonicalize_name(line) for line in re.findall(r"^\w\S+", resolved, re.M)}
     pinned = packages.parse_pinned(REQUIREMENTS.read_text())
     return [package for package in pinned if canonicalize_name(package.requirement) in chosen]
