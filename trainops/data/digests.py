@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from trainops import paths
+from trainops.config.checksums import sha256
 from trainops_supervisor import folder
 
 # A file written this recently could change again without its time changing.
@@ -21,8 +22,7 @@ def content_digest(path: Path) -> str:
         stat = file.stat()
         key = f"{stat.st_dev}:{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
         if key not in known:
-            with file.open("rb") as stream:
-                known[key] = hashlib.file_digest(stream, "sha256").hexdigest()
+            known[key] = sha256(file)
         if stat.st_ctime_ns < time.time_ns() - SETTLED_NANOSECONDS:
             kept[key] = known[key]
         whole.append([str(file.relative_to(path)), known[key], os.access(file, os.X_OK)])

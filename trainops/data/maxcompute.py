@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from common_io.address import TableAddress
 from common_io.config import Account
@@ -15,11 +15,6 @@ from common_io.exception import Reason, TableError
 from common_io.retry import RetryPolicy
 from common_io.table import TableReader, TableWriter
 from trainops.errors import InputError, StageError, TrainopsError, counted
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from common_io.remote import RemoteTable
 
 SAMPLE_SECONDS = 8
 _QUICK_RETRY = RetryPolicy(silence=6, retrying=1.5)
@@ -109,10 +104,15 @@ def upload(
 
     if append and overwrite:
         raise InputError.at(address, "--append and --overwrite were both given", "Choose one.")
+    table_exists, held = False, None  # `held` stays None if the partition is missing.
     with _reported(InputError):
-        looked_at = RemoteTable(address, account, _QUICK_RETRY)
-        table_exists = _describe_if_present(looked_at)
-        held = _row_count(looked_at) if table_exists else None
+        existing = RemoteTable(address, account, _QUICK_RETRY)
+        with _ignoring(Reason.TABLE):
+            existing.describe()
+            table_exists = True
+        if table_exists:
+            with _ignoring(Reason.PARTITION):
+                held = int(existing.start_download().count)
     if held and not (append or overwrite):
         remedy = "Add --append to add to them, or --overwrite to replace them."
         raise InputError.at(address, f"already holds {counted(held, 'row')}", remedy)
@@ -121,7 +121,7 @@ def upload(
     def pieces() -> Iterator[table_file.TableFile]:
         return (p.without_partition(address.partition_values) for p in table_file.pieces(file))
 
-    types = looked_at.columns if table_exists else table_file.infer_types(pieces())
+    types = existing.columns if table_exists else table_file.infer_types(pieces())
     total = sum(piece.typed(types).num_rows for piece in pieces())
     if not total:
         raise InputError.at(file, "the file has a header and no rows", "Export it again.")
@@ -135,42 +135,23 @@ def upload(
         with TableWriter(
             str(address), overwrite=overwrite, account=account, patience=_UPLOAD_RETRY
         ) as writer:
-            return _write(writer, (piece.typed(types) for piece in pieces()), total, progress)
+            sent = 0
+            for piece in pieces():
+                batch = piece.typed(types)
+                writer.write(list(zip(*(c.to_pylist() for c in batch.columns), strict=True)))
+                sent += batch.num_rows
+                if progress:
+                    progress(sent, total)
+            return sent
 
 
-def _describe_if_present(table: "RemoteTable") -> bool:
+@contextmanager
+def _ignoring(reason: Reason) -> Iterator[None]:
     try:
-        table.describe()
+        yield
     except TableError as error:
-        if error.reason is not Reason.TABLE:
+        if error.reason is not reason:
             raise
-        return False
-    return True
-
-
-def _row_count(table: "RemoteTable") -> int | None:
-    """The number of rows, or None if the partition is missing."""
-    try:
-        return int(table.start_download().count)
-    except TableError as error:
-        if error.reason is not Reason.PARTITION:
-            raise
-        return None
-
-
-def _write(
-    writer: TableWriter,
-    batches: Iterator["pa.Table"],
-    total: int,
-    progress: Callable[[int, int], None] | None,
-) -> int:
-    sent = 0
-    for batch in batches:
-        writer.write(list(zip(*(column.to_pylist() for column in batch.columns), strict=True)))
-        sent += batch.num_rows
-        if progress:
-            progress(sent, total)
-    return sent
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from trainops import paths
+from trainops.config.checksums import sha256
 from trainops.config.job import Job
 from trainops.config.text import read_text
 from trainops.errors import InputError
@@ -77,8 +78,7 @@ def _too_much(job: Job, problem: str, weights: dict[Path, int], key: str) -> Inp
 def digest(folder: Path, files: Iterable[Path]) -> str:
     whole = hashlib.sha256()
     for relative in files:
-        with (folder / relative).open("rb") as file:
-            content = hashlib.file_digest(file, "sha256").digest()
+        content = bytes.fromhex(sha256(folder / relative))
         is_program = os.access(folder / relative, os.X_OK)
         whole.update(bytes(relative) + bytes([0, is_program]) + content)
     return whole.hexdigest()

@@ -7,15 +7,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from docker.errors import APIError, DockerException
 from docker.types import DeviceRequest, Mount
 
 from trainops.errors import StageError
-
-if TYPE_CHECKING:
-    from trainops.images.engine import Engine
+from trainops.images.engine import Engine
 
 POLL_SECONDS = 0.25
 SHARED_MEMORY = 2**30
@@ -43,7 +41,7 @@ class LocalContainer:
         return [*words, self.image, *self.command]
 
 
-def run(engine: "Engine", container: LocalContainer, meanwhile: Callable[[], None]) -> list[str]:
+def run(engine: Engine, container: LocalContainer, meanwhile: Callable[[], None]) -> list[str]:
     """Run the container, call `meanwhile` until it ends, and return its last lines."""
     try:
         with _started(engine.api, container) as name:
@@ -56,7 +54,7 @@ def run(engine: "Engine", container: LocalContainer, meanwhile: Callable[[], Non
         raise StageError.at("docker run", str(error.explanation), remedy) from error
 
 
-def has_gpu(engine: "Engine", image: str) -> bool:
+def has_gpu(engine: Engine, image: str) -> bool:
     """Whether the engine can give a container a GPU. Only starting one shows that."""
     with suppress(APIError), _started(engine.api, LocalContainer(image, ["python", "-V"], gpus=1)):
         return True

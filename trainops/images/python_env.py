@@ -29,7 +29,6 @@ def python_for(pins: Pins, source: BundleSource | None = None) -> Path:
     """The interpreter of an environment with exactly these pins, built if there is none yet."""
     prefix = prefix_for(pins)
     if not is_built(pins):
-        prefix.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(prefix.with_suffix(".lock")):
             if not is_built(pins):  # Another deploy may have built it while we waited.
                 _build(pins, prefix, source)
@@ -143,7 +142,6 @@ def prefix_for(pins: Pins) -> Path:
 
 def _cached(wanted: Wanted, platform: str, make: Callable[[], Lock]) -> Lock:
     path = paths.cache() / "locks" / f"{wanted.digest()[:32]}-{platform}.json"
-    path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         lock = read_lock(path)
         if lock is None:

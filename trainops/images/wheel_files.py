@@ -6,7 +6,7 @@ import io
 import os
 import re
 import zipfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from importlib.metadata import Distribution
 from pathlib import Path
 
@@ -37,11 +37,7 @@ def repack(distribution: Distribution, paths: Mapping[str, Path], target: Path) 
 
 def installed_files(distribution: Distribution) -> dict[str, Path]:
     """A distribution's installed files, by their names in the wheel that they came from."""
-    return dict(_installed_files(distribution))
-
-
-def _installed_files(distribution: Distribution) -> Iterator[tuple[str, Path]]:
-    stem = stem_of(distribution)
+    stem, found = stem_of(distribution), {}
     generated = {f"bin/{point.name}" for point in distribution.entry_points}
     for file in distribution.files or ():
         path, (top, *rest) = Path(file.locate()), file.parts
@@ -50,13 +46,14 @@ def _installed_files(distribution: Distribution) -> Iterator[tuple[str, Path]]:
             continue
         if top.endswith(".dist-info"):
             if not any(map(file.match, LEFT_BY_INSTALLERS)):
-                yield "/".join([f"{stem}.dist-info", *rest]), path
+                found["/".join([f"{stem}.dist-info", *rest])] = path
         elif top != "..":
-            yield file.as_posix(), path
+            found[file.as_posix()] = path
         elif outside.startswith("bin/"):
-            yield f"{stem}.data/scripts/{outside.removeprefix('bin/')}", path
+            found[f"{stem}.data/scripts/{outside.removeprefix('bin/')}"] = path
         else:
-            yield f"{stem}.data/data/{outside}", path
+            found[f"{stem}.data/data/{outside}"] = path
+    return found
 
 
 def stem_of(distribution: Distribution) -> str:

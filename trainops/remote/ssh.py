@@ -8,7 +8,7 @@ from pathlib import Path
 
 from trainops import paths, tools
 from trainops.config.environment import Environment
-from trainops.errors import Finding, InputError, StageError
+from trainops.errors import Finding, InputError, StageError, raise_on_errors
 
 VARIABLES = (
     *("ansible_connection", "ansible_host", "ansible_port", "ansible_user", "ansible_password"),
@@ -49,8 +49,7 @@ class Ssh:
     @classmethod
     def to(cls, environment: Environment, host: str) -> "Ssh":
         document = environment.inventory.resolve(host, VARIABLES)
-        if document.findings:
-            raise InputError(*document.findings)
+        raise_on_errors(document.findings)
         found = {name.removeprefix("ansible_"): str(v) for name, v in document.data.items() if v}
         sockets = Path(found.get("control_path_dir") or "~/.ansible/cp").expanduser()
         sockets.mkdir(parents=True, exist_ok=True, mode=0o700)

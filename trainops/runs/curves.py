@@ -11,13 +11,13 @@ from typing import Any, Literal, NamedTuple
 
 from trainops.runs import events
 from trainops.runs.logs import LogReader
+from trainops.runs.metrics import STEP_NAMES
 from trainops_supervisor.output import marked_lines
 
 MOST_POINTS = 1000
 MOST_CURVES = 200
 STRETCHES = 200
 FEW_POINTS = 20
-STEP_NAMES = ("global_step", "step")
 
 Axis = Literal["step", "log line"]
 

@@ -1,7 +1,7 @@
 """One environment's run folders on this machine."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from filelock import FileLock
@@ -39,12 +39,9 @@ class RunStore:
             record.output_dir = str(self.folder(record.id) / "output")
         return record
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[object]:
         """Lock the store while a run is created or concluded, so that only one command does it."""
-        self.root.mkdir(parents=True, exist_ok=True)
-        with self._lock:
-            yield
+        return self._lock
 
     def save(self, record: Record) -> bool:
         folder.write(str(self.folder(record.id) / "run.json"), record.as_json())

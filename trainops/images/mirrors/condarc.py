@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from trainops.config.values import is_on
 from trainops.errors import InputError
 
 CHANNEL = "conda-forge"
@@ -40,7 +41,7 @@ class Condarc(BaseModel):
 
     @property
     def verifies(self) -> bool:
-        return str(self.ssl_verify).lower() not in ("false", "no", "off", "0")
+        return is_on(self.ssl_verify)
 
     @property
     def ca(self) -> str:
