@@ -11,7 +11,7 @@ from common_io import address
 from trainops.config import overrides
 from trainops.config.document import Document, Keys, read_yaml
 from trainops.config.jobfile import Args, JobFile, Resources
-from trainops.config.params import fill, names_in
+from trainops.config.overrides import fill, names_in
 from trainops.config.schema import PLACEHOLDER, Mistake, report_placeholder, texts, validate
 from trainops.errors import Finding, InputError, did_you_mean, listing
 from trainops.paths import shown

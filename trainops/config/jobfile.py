@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
 
 from common_io import address
-from trainops.config import params
+from trainops.config.overrides import fill
 from trainops.config.schema import Mistake, Section
 from trainops.config.values import (
     LIST_OF_SCALARS,
@@ -74,7 +74,7 @@ def _flatten(mapping: dict[str, Any], prefix: str) -> list[tuple[str, str | None
 
 
 def _source(text: str, info: ValidationInfo) -> str:
-    source = params.fill(text, (info.context or {}).get("params", {}))
+    source = fill(text, (info.context or {}).get("params", {}))
     scheme, separator, _ = source.partition("://")
     if not source:
         raise Mistake(

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from trainops import paths
-from trainops.data.digests import content_digest
+from trainops.config.checksums import content_digest
 from trainops.data.store import open_store
 from trainops.errors import Finding, StageError, listing
 from trainops.progress import Progress, Stage
