@@ -10,7 +10,7 @@ from typing import Any
 
 FORMAT = 1
 FORMAT_WITH_PREFIXES = 2
-"""Only for a plan that needs it: the supervisor in an old run's image reads format 1 alone."""
+"""Written only for a plan with `env_prefixes`: an old image's supervisor reads only format 1."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Replica:
     deciding: bool = True
     """Training is over when all deciding replicas have exited 0. The others are then ended."""
     work_dir: str = ""
-    """If it is not the plan's."""
+    """Its working folder, if that differs from the plan's."""
     cpus: list[int] = field(default_factory=list)
     """The processors that it is bound to, if any."""
     env_prefixes: Mapping[str, str] = field(default_factory=dict)

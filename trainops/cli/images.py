@@ -74,7 +74,7 @@ def pack(
 
 
 def pack_with_old_flags(flags: "OldFlags", as_json: bool) -> None:
-    """For scripts/tf_deploy.py, with the exit statuses and errors of a task."""
+    """Run `pack` for scripts/tf_deploy.py, with the exit statuses and errors of a task."""
     from trainops.operations.pack.old_flags import target_for
 
     @task()

@@ -62,7 +62,7 @@ def next_steps(record: Record, env: str) -> list[NextStep]:
 
 
 def after_detaching(record: Record, env: str) -> list[NextStep]:
-    """For a run that was last seen some time ago, so its state is not known."""
+    """The steps for a run that was left running, whose present state is not known."""
     return _filled(_while_active(record.model_copy(update={"state": "running"})), record, env)
 
 

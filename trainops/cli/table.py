@@ -105,13 +105,13 @@ def _account(env: str) -> Iterator["Account"]:
 
 
 def _as_text(value: object) -> str:
-    """A line break or an escape sequence in a cell would spoil the table, or the terminal."""
+    """Format a cell, escaping the control characters that would break the table or terminal."""
     text = "NULL" if value is None else str(value)
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def _as_json(value: object) -> object:
-    """JSON has no bytes, NaN or infinity."""
+    """Turn bytes, NaN and infinity into text, since JSON has none of them."""
     if isinstance(value, list | tuple):
         return [_as_json(each) for each in value]
     if isinstance(value, dict):

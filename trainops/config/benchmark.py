@@ -72,7 +72,7 @@ Group = Annotated[tuple[int, ...], PlainValidator(_group)]
 
 class Values(Section):
     train_batch_size: Positive = 32
-    """For each rank."""
+    """The batch size of each rank."""
     training_file_pattern: PathText = ""
     resnet_checkpoint: PathText = ""
     validation_file_pattern: PathText = ""

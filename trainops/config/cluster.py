@@ -34,12 +34,12 @@ class Cluster:
         self.nodes = members("control_plane", "workers")
         self.npu = members("npu")
         self.trainers = members("trainers", "npu")
-        """All that the `hosts` runner can use, with cards or without."""
+        """The hosts that the `hosts` runner can use, with cards or without."""
         self.hosts = list(dict.fromkeys(self.nodes + self.header + self.registry + self.trainers))
 
     @property
     def is_existing(self) -> bool:
-        """Somebody else's cluster, which kubeadm and `reset` never touch."""
+        """Whether it is somebody else's cluster, which kubeadm and `reset` never touch."""
         return bool(self.settings.trainops_kube_context)
 
     @property
@@ -48,7 +48,7 @@ class Cluster:
 
     @property
     def kubeconfig(self) -> Path | None:
-        """None leaves it to kubectl: KUBECONFIG, or ~/.kube/config."""
+        """The kubeconfig's path, or None for kubectl's default: KUBECONFIG or ~/.kube/config."""
         if self.settings.trainops_kubeconfig:
             return self.environment.path(self.settings.trainops_kubeconfig)
         return None if self.is_existing else paths.home() / self.environment.name / "kubeconfig"
@@ -71,7 +71,7 @@ class Cluster:
 
     @cached_property
     def images(self) -> Mapping[str, Image]:
-        """Kubernetes' own, if we install it, and any others that the inventory names."""
+        """Kubernetes' own images, if we install it, and others that the inventory names."""
         settings = self.settings
         repository = settings.trainops_kubernetes_image_repository.rstrip("/")
         tags = {

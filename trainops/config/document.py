@@ -57,7 +57,7 @@ class Document:
         self.findings.append(Finding(self.where(keys), problem, remedy))
 
     def move(self, old: Keys, new: Keys) -> None:
-        """Keep the places of a key that was renamed."""
+        """Move the recorded places to a key's new name."""
         for keys in [keys for keys in self.places if keys[: len(old)] == old]:
             self.places[new + keys[len(old) :]] = self.places.pop(keys)
 
@@ -132,21 +132,20 @@ class _DocumentReader:
         separator = (is_in_flow and re.search("[!-~][，；] ?[!-~]", text)) or (
             is_below_its_key and re.match("[!-~]+：", text)
         )
-        self.refuse(
-            keys, lookalikes.first(separator[0]) if separator else lookalikes.in_value(text)
-        )
+        found = lookalikes.first(separator[0]) if separator else lookalikes.in_value(text)
+        self.report_lookalike(keys, found)
         return text
 
     def check_key(self, key: ScalarNode, keys: Keys, stands_alone: bool) -> None:
         if key.style:
             return
-        self.refuse(keys, lookalikes.first(key.value))
+        self.report_lookalike(keys, lookalikes.first(key.value))
         if stands_alone and re.fullmatch(r"\w+:[^:]+", key.value):
             name = key.value.partition(":")[0]  # What follows may be a secret.
             problem = f"{dotted((*keys[:-1], name))} has no space after its colon"
             self.document.note(keys, problem, f"Add one. {QUOTE_IT}")
 
-    def refuse(self, keys: Keys, lookalike: str) -> None:
+    def report_lookalike(self, keys: Keys, lookalike: str) -> None:
         if lookalike:
             problem = f"the line holds {lookalike}, which YAML takes for part of the text"
             self.document.note(keys, problem, f"{lookalikes.REMEDY} {QUOTE_IT}")

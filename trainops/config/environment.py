@@ -53,7 +53,7 @@ class Environment:
 
 
 def open_environment(env: str, sets: Iterable[str] = ()) -> Environment:
-    """What `--env` names. Of `sets`, only the settings are its own."""
+    """Load the environment that `--env` names, with the trainops_ settings among `sets`."""
     source = locate(env, "inventory", "environment", "--env")
     return load_environment(source, [item for item in sets if item.startswith(PREFIX)])
 
@@ -99,7 +99,7 @@ def _unfilled_hosts(inventory: Inventory) -> list[Finding]:
 
 
 def _misplaced_settings(inventory: Inventory) -> list[Finding]:
-    """A setting on one host or group would be seen by playbooks and not by tasks."""
+    """Find settings of one host or group, which playbooks would see and tasks would not."""
     shared = inventory.raw(None)
     misplaced: dict[str, Finding] = {}
     for host in inventory.hosts:

@@ -25,16 +25,16 @@ from ansible.utils.display import Display
 from ansible.vars.manager import VariableManager
 
 from trainops.config.document import Document, Keys
-from trainops.config.inventory_files import carried_files, check_files
+from trainops.config.inventory_files import check_files, ignored_names
 from trainops.errors import Finding, InputError
 from trainops.paths import shown
 
 VAULT_REMEDY = "Set ANSIBLE_VAULT_PASSWORD_FILE to a file that holds the right Vault password."
-NOT_HOSTS = re.compile(IGNORED.pattern + b"|" + carried_files())
+NOT_HOSTS = re.compile(IGNORED.pattern + b"|" + ignored_names())
 
 
 class _Manager(InventoryManager):  # type: ignore[misc]
-    """Ansible finds ansible.cfg only in the current folder, and tasks work from any."""
+    """Skips what our ansible.cfg ignores. Ansible reads that only in the current folder."""
 
     def parse_source(self, source: str, cache: bool = False) -> bool:
         is_skipped = source not in self._sources and NOT_HOSTS.search(
@@ -60,7 +60,7 @@ class Inventory:
 
     @classmethod
     def of_playbook(cls, variables: Any) -> Self:
-        """The one that ansible-playbook has loaded, given its variable manager."""
+        """Wrap the inventory that ansible-playbook has loaded, given its variable manager."""
         return cls(Path(variables._inventory._sources[0]).absolute(), variables=variables)
 
     @cached_property
@@ -102,7 +102,7 @@ class Inventory:
         return self._raw[host]
 
     def resolve(self, host: str | None, names: Iterable[str]) -> Document:
-        """Those of `names` that are set, as plain data. What cannot be resolved is a finding."""
+        """Render those of `names` that are set. One that cannot be resolved is a finding."""
         raw = self.raw(host)
         document = Document(shown(self.source) + (f", host {host}" if host else ""), {})
         wanted = set(names)
@@ -125,7 +125,7 @@ class Inventory:
         return str(found.get(name) or "")
 
     def _templated(self, host: str | None, name: str) -> Any:
-        """Ansible compiles a template anew each time, and checks ask for an address often."""
+        """Render a variable once and cache it, since Ansible compiles a template each time."""
         if (host, name) not in self._resolved:
             raw = self.raw(host)
             self._resolved[host, name] = Templar(self._loader, raw).template(raw[name])
@@ -139,7 +139,7 @@ class Inventory:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        """Left alone, Ansible only warns of a file it cannot parse, and prints its lines."""
+        """Raise for a file that cannot be parsed. Ansible only warns, and prints its lines."""
         failures: list[BaseException] = []
         display = Display()
         display.error_as_warning = lambda msg, exception: failures.append(exception)
@@ -206,7 +206,7 @@ def _places(key: object, value: object, keys: Keys) -> dict[Keys, str]:
 
 
 def plain(value: Any) -> Any:
-    """Without Ansible's tagged subclasses."""
+    """Copy a value into plain Python types, without Ansible's tagged subclasses."""
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""Which files Ansible will read for an inventory, and whether they are fit to be given to it."""
+"""Which files Ansible will read for an inventory, and whether it can safely read them."""
 
 import codecs
 import os
@@ -19,15 +19,15 @@ VARIABLE_FOLDERS = ("group_vars", "host_vars")
 YAML_OPENING = re.compile(rb"(?m)^(---|\{|[\w-]+:(\s|$))")
 
 
-def carried_files() -> bytes:
-    """A pattern for the names in an inventory's folder that are no lists of hosts."""
+def ignored_names() -> bytes:
+    """A pattern for the names in an inventory's folder that are not lists of hosts."""
     config = RawConfigParser()
     config.read(SOURCE / "ansible.cfg")
     return config["inventory"]["ignore_patterns"].encode()
 
 
 def check_files(source: Path, ignored: re.Pattern[bytes]) -> list[Finding]:
-    """Raises them all if a file is past a limit or cannot be parsed: Ansible has no limits."""
+    """Return the files' mistakes. Raise them if a file is too big or cannot be parsed."""
     folder = source if source.is_dir() else source.parent
     variables = [
         path
@@ -40,14 +40,14 @@ def check_files(source: Path, ignored: re.Pattern[bytes]) -> list[Finding]:
     ]
     files = dict.fromkeys(_host_lists(source, ignored), False) | dict.fromkeys(variables, True)
     findings: list[Finding] = []
-    is_fit = True
+    is_readable = True
     for path, holds_variables in files.items():
         try:
             findings += _check(path, holds_variables)
         except InputError as error:
             findings += error.findings
-            is_fit = False
-    if not is_fit:
+            is_readable = False
+    if not is_readable:
         raise InputError(*findings)
     return findings
 
@@ -89,7 +89,7 @@ def _check(path: Path, holds_variables: bool) -> list[Finding]:
 
 
 def _is_program(path: Path) -> bool:
-    """Files that come from a Windows disk are all executable, so that alone says little."""
+    """Whether it is a script or a binary. On a Windows disk, every file is executable."""
     if not os.access(path, os.R_OK | os.X_OK):
         return False
     with path.open("rb") as file:

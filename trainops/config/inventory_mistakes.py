@@ -57,7 +57,7 @@ def _check_variables(document: Document, variables: object, keys: Keys) -> None:
 
 def _check_name(variable: str, where: str) -> Iterator[Finding]:
     if variable.lower().startswith("ansible_") and not variable.islower():
-        problem = f"{variable} means nothing to Ansible, which minds letter case"
+        problem = f"{variable} means nothing to Ansible, where names are case-sensitive"
         yield Finding(where, problem, f"Write {variable.lower()}.")
 
 
@@ -106,7 +106,7 @@ def check_ini(text: str, name: str) -> Iterator[Finding]:
 
 
 def _bare(line: str) -> str:
-    """Without its comment, and without what is in quotes."""
+    """Remove the line's comment, and whatever is in quotes."""
     return re.sub(r"'.*?'|\"(\\.|[^\"\\])*\"|#.*", "", line)
 
 

@@ -86,7 +86,7 @@ class Job:
 
     @property
     def staged_inputs(self) -> list[str]:
-        """Those that go into the data folder. Tables are read in place."""
+        """The inputs that go into the data folder. Tables are read in place."""
         return [name for name, item in self.inputs.items() if not item.tables]
 
     @cached_property
@@ -176,7 +176,7 @@ def load_job(
 
 
 def _job_file(path: Path) -> Path:
-    """Whatever is in the file's place. Reading it will say if that is no file."""
+    """Find job.yml in a folder. Any other path is returned as it is, for the reader to check."""
     if not path.is_dir():
         return path
     for name in FILE_NAMES:

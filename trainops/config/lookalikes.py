@@ -10,13 +10,13 @@ REMEDY = "Replace the full-width punctuation or space with its ASCII form."
 
 
 def first(text: str, among: str = SPACES + PUNCTUATION) -> str:
-    """The name of the first one in the text, or nothing. The text itself may be a secret."""
+    """Name the first lookalike in the text, if any, without quoting what may be a secret."""
     found = re.search(f"[{among}]", text)
     return f"U+{ord(found[0]):04X} ({unicodedata.name(found[0]).lower()})" if found else ""
 
 
 def in_value(text: str) -> str:
-    """The same for free text, in which Chinese punctuation may well be meant."""
+    """As `first`, for free text, in which Chinese punctuation may be intended."""
     is_in_curly_quotes = re.fullmatch("(?s)[“”][^“”]*[“”]|[‘’][^‘’]*[‘’]", text)
     return (
         first(text, INVISIBLE)

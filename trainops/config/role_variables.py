@@ -20,7 +20,7 @@ MOST_UNMATCHED_LETTERS = 3
 
 
 def check_role_variables(environment: Environment) -> Iterator[Finding]:
-    """A name that nearly matches is still the user's own if anything refers to it."""
+    """Warn of each name that nearly matches a role's variable, unless something uses it."""
     inventory, known = environment.inventory, _declared()
     hosts = {name: host for host in [*inventory.hosts, None] for name in inventory.raw(host)}
     for name in sorted(hosts.keys() - known):
@@ -72,7 +72,7 @@ def _is_used(name: str, inventory: Inventory) -> bool:
 
 
 def _text_files(folder: Path) -> Iterator[Path]:
-    """All but the roles' files/, which may be large, and which Ansible does not template."""
+    """Yield all files but those in roles' files/, which may be large and are not templates."""
     for child in folder.glob("*"):  # rglob would not follow a role that is a link.
         for file in child.rglob("*") if child.is_dir() else [child]:
             if file.is_file() and file.relative_to(folder).parts[1:2] != ("files",):

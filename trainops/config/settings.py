@@ -54,7 +54,7 @@ def _label(text: str) -> str:
 
 
 def _registry(text: str) -> str:
-    """Consoles show an address with a scheme, or with a slash after it."""
+    """Validate a registry's address, dropping the scheme and last slash that consoles show."""
     address = re.sub(r"^https?://", "", text).rstrip("/")
     host, slash, path = address.partition("/")
     is_host = re.fullmatch(r"[\w-]+(\.[\w-]+)+(:\d+)?|[\w-]+:\d+", host, re.ASCII)
@@ -89,7 +89,7 @@ def _store(text: str) -> str:
 
 
 def _store_endpoint(text: str) -> str:
-    """Consoles show it with no scheme."""
+    """Validate an endpoint, adding the https:// that consoles leave out."""
     address = text if "://" in text or not text else f"https://{text}"
     host = r"([A-Za-z0-9][A-Za-z0-9._-]*|\[[0-9a-fA-F:]+\])(:(\d{1,5}|\$\{[^}]+\.port\}))?"
     if address and not re.fullmatch(rf"https?://{host}/?", address):

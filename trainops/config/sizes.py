@@ -5,7 +5,7 @@ from decimal import Decimal
 
 
 def bytes_in(text: str) -> int:
-    """M and MB are powers of 1000, Mi and MiB powers of 1024. Returns 0 for what is no size."""
+    """Parse a size, or return 0. M and MB are powers of 1000, Mi and MiB powers of 1024."""
     match = re.fullmatch(r"(\d{1,18}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?))?b?", text.strip().lower())
     if match is None:
         return 0

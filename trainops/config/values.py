@@ -79,7 +79,7 @@ def at_most(limit: int) -> AfterValidator:
 
 
 def posix_path(text: str) -> str:
-    """A path as Windows may have written it."""
+    """Turn a path's backslashes into slashes. Refuse one with a Windows drive or server."""
     if re.search(r"[\0-\x1f]", text):
         remedy = "In double quotes, \\t and \\n are escapes. Write the path with /."
         raise Mistake("holds a control character", remedy)
@@ -118,7 +118,7 @@ def one_of(noun: str, *choices: str) -> Callable[[object], str]:
 
 
 def is_on(switch: object) -> bool:
-    """A role's switch, which is on unless it is set. In an INI inventory, `false` is text."""
+    """Whether a switch is on, as it is by default. In an INI inventory, `false` is text."""
     return str(switch).lower() not in ("false", "no", "off", "0")
 
 

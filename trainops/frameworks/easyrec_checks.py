@@ -192,7 +192,7 @@ def fields(job: Job, pipeline: Pipeline) -> Iterator[Finding]:
 
 
 def table(pipeline: Pipeline, name: str, columns: Mapping[str, str]) -> Iterator[Finding]:
-    """OdpsInputV3 asks for the input fields by name. selected_cols only has to include them."""
+    """Compare the input fields with a table's columns, which OdpsInputV3 reads by name."""
     declared = pipeline.input_fields() or []
     # MaxCompute ignores the case of column names.
     types = {column.lower(): kind for column, kind in columns.items()}

@@ -48,7 +48,7 @@ class Pipeline:
         return re.search("[1-9]", self.setting(path).text) is not None
 
     def input_fields(self) -> list[InputField] | None:
-        """None when only EasyRec can tell: they come from fg.json, or args rewrite them."""
+        """The declared input fields, or None if they come from fg.json or args rewrite them."""
         if self.setting("fg_json_path").text or self.is_edited("data_config.input_fields"):
             return None
         expands = self.setting("data_config.auto_expand_input_fields").text.lower() in TRUE

@@ -45,7 +45,7 @@ class PaddleV1(Framework):
 
 
 def _read_project(job: Job) -> list[Finding]:
-    """The config and the provider are programs, so they run in a process of their own."""
+    """Check the config and the provider in a subprocess, since they are programs."""
     layout = Layout("RUN", "python", ".", ".", "output", {})
     request = {
         "code": str(job.folder),

@@ -36,7 +36,7 @@ class Node:
         return nodes
 
     def last(self, path: str) -> "Node | None":
-        """Of a field written twice, protobuf keeps the last."""
+        """The last field at a dotted path, which is the one that protobuf keeps."""
         return next(reversed(self.every(path)), None)
 
 

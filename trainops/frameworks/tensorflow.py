@@ -25,7 +25,7 @@ def cluster_replicas(job: Job, layout: Layout, command: list[str]) -> list[Repli
 
 
 def _with_tf_config(replicas: list[Replica], layout: Layout) -> list[Replica]:
-    """Each one's lists all the others, so a large plan holds that part only once."""
+    """Give each replica its TF_CONFIG. A large plan holds the shared part only once."""
     # An evaluator that is listed in the cluster has hung TF 1.x Estimators.
     cluster = {name: hosts for name, hosts in layout.addresses.items() if name != "evaluator"}
     prefix = f'{{"cluster": {json.dumps(cluster)}, "task": '
@@ -41,7 +41,7 @@ def _with_tf_config(replicas: list[Replica], layout: Layout) -> list[Replica]:
 
 
 def script_replicas(job: Job, layout: Layout, command: list[str]) -> list[Replica]:
-    """For a command of the user's own, which may expect the folder contract."""
+    """Replicas for a user's own command, with UCloud's flags if the code uses uaitrain."""
     replicas = cluster_replicas(job, layout, command)
     if not job.uses_uai:
         return replicas

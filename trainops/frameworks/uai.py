@@ -22,7 +22,7 @@ ANYWHERE = Layout("RUN", "python", "CODE", "DATA", "OUTPUT", {})
 
 
 def with_fixed_flags(command: list[str], layout: Layout, gpus: int) -> list[str]:
-    """They go last, where they win, but before a `--`, after which nothing is a flag."""
+    """Add the five flags last, where they override others, but before any `--`."""
     values = (layout.code_dir, layout.data_dir, layout.output_dir, layout.output_dir, gpus)
     flags = [f"--{name}={value}" for name, value in zip(REMEDIES, values, strict=True)]
     end = command.index("--") if "--" in command else len(command)

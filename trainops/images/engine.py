@@ -89,15 +89,15 @@ class Engine:
     def _follow(self, verb: str, stream: Iterable[dict[str, Any]]) -> dict[str, Any]:
         """Show Docker's progress and return its result. A failure is just another message."""
         result: dict[str, Any] = {}
-        said: list[str] = []
+        last_lines: list[str] = []
         sent: dict[str, int] = {}
         for message in stream:
             if "error" in message:
-                problem = "\n    ".join([message["error"].strip(), *said[-8:]])
+                problem = "\n    ".join([message["error"].strip(), *last_lines[-8:]])
                 raise StageError.at(f"docker {verb}", problem, REMEDIES[verb])
             result = message.get("aux", result)
             if lines := message.get("stream", "").strip().splitlines():
-                said = [*said[-8:], *lines]
+                last_lines = [*last_lines[-8:], *lines]
                 self.tell(lines[-1])
             elif amount := message.get("progressDetail", {}).get("current"):
                 sent[message["id"]] = amount
