@@ -170,3 +170,13 @@ def test_a_reader_that_has_left_causes_no_traceback(program, line, tmp_path):
     os.close(writer)
     assert done.stderr == ""
     assert done.returncode in (-signal.SIGPIPE, 128 + signal.SIGPIPE)
+
+
+def test_a_reader_that_has_left_before_an_errors_json_causes_no_traceback(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = run_in(tmp_path, "trainops", "check", "--job", "nope", "--json", stdout=writer)
+    os.close(writer)
+    assert "nope" in done.stderr
+    assert "BrokenPipeError" not in done.stderr
+    assert done.returncode == 128 + signal.SIGPIPE

@@ -160,7 +160,7 @@ def _guarded(call: Callable[[], int | None], as_json: bool) -> int:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        status = call() or 0
+        status = _reporting_errors(call, as_json)
         sys.stdout.flush()  # A closed pipe is noticed here, and not with a traceback at exit.
         return status
     except KeyboardInterrupt:
@@ -169,6 +169,13 @@ def _guarded(call: Callable[[], int | None], as_json: bool) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
+
+
+def _reporting_errors(call: Callable[[], int | None], as_json: bool) -> int:
+    try:
+        return call() or 0
+    except BrokenPipeError:
+        raise
     except Exception as caught:
         if {"--debug", "-d"} & set(sys.argv):
             import traceback
