@@ -143,7 +143,8 @@ def _options(limit: str | None, tags: str | None, dry_run: bool) -> list[str]:
 
 def _report(changes: "list[Change]", dry_run: bool, as_json: bool) -> None:
     if as_json:
-        print_json({"ok": True, "dry_run": dry_run, "changes": list(map(asdict, changes))})
+        items = [{key: value for key, value in asdict(each).items() if value} for each in changes]
+        print_json({"ok": True, "dry_run": dry_run, "changes": items})
     elif changes:
         hosts = ", ".join(sorted({change.host for change in changes}))
         print(f"{len(changes)} changes {'would be' if dry_run else 'were'} made on {hosts}.")
