@@ -24,6 +24,8 @@ from trainops.operations.bundling import BundleRequest, build_bundle, check_bund
 from trainops.progress import Progress
 from trainops.provision import facts, job_needs
 
+pytestmark = pytest.mark.slow
+
 # This release of termcolor has no wheel, so one is built.
 FILES = {
     "job.yml": "framework: command\npython: '3.7'\nrequirements: requirements.txt\n"

@@ -22,7 +22,10 @@ from trainops.images.python_env import python_for
 from trainops.provision.common_io import needs
 from trainops.provision.platforms import Platform
 
-pytestmark = pytest.mark.skipif(this_platform() != "linux-64", reason="the vendor's are for x86-64")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(this_platform() != "linux-64", reason="the vendor's are for x86-64"),
+]
 
 VENDOR = {
     "2.7": "common_io-0.1.0-cp27-cp27mu-linux_x86_64.whl",

@@ -144,6 +144,7 @@ def test_chief_worker_ps_and_evaluator_finish_with_a_model_and_leave_no_process(
     assert "CancelledError" not in log
 
 
+@pytest.mark.slow
 def test_workers_with_no_chief_finish_even_if_one_comes_too_late_to_train(cli, env, clicks):
     # TensorFlow holds the second worker back 5 s, which is longer than this training takes.
     steps = ("args.train_config.num_steps=100", "args.train_config.sync_replicas=false")
@@ -152,6 +153,7 @@ def test_workers_with_no_chief_finish_even_if_one_comes_too_late_to_train(cli, e
     assert model_of(run)
 
 
+@pytest.mark.slow
 def test_a_training_that_ends_by_epochs_is_evaluated_and_exported(cli, env, clicks):
     run = cli.json("deploy", *env, "--job", clicks, *sets("args.data_config.num_epochs=3"))
     assert run["state"] == "succeeded"
@@ -160,6 +162,7 @@ def test_a_training_that_ends_by_epochs_is_evaluated_and_exported(cli, env, clic
     assert model_of(run)
 
 
+@pytest.mark.slow
 def test_a_stopped_run_goes_on_from_its_checkpoint_and_exports_each_new_end(cli, env, clicks):
     endless = sets("args.train_config.num_steps=100000000")
     run = cli.json("deploy", *env, "--job", clicks, *endless, "--detach")

@@ -13,6 +13,8 @@ from tests.conftest import ROOT
 from trainops.images.lock import read_lock, this_platform
 from trainops.images.python_env import python_for
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = ROOT / "jobs/paddle-v1-mnist"
 GLOG = r"(?m)^\.*I\d{4} \d\d:\d\d:\d\d\.\d{6} +\d+ \S+:\d+\] +"
 ERROR = r"classification_error_evaluator=[\d.e-]+"

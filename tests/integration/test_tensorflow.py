@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from tests.conftest import ROOT
 
 SCRIPT = """\
@@ -34,6 +36,7 @@ JOB = """\
     """
 
 
+@pytest.mark.slow
 def test_an_estimator_cluster_trains_and_is_judged_by_its_evaluators_log(cli):
     # The example's pins hold a real TensorFlow, and sharing them saves building a second one.
     pins = {n: (ROOT / "jobs/easyrec" / n).read_text() for n in ("requirements.txt", "job.lock")}

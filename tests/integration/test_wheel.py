@@ -55,6 +55,7 @@ def work(program, tmp_path):
     tree.kill_all(lambda: tree.marked("WORKSPACE_UNDER_TEST", str(work.folder)))
 
 
+@pytest.mark.slow
 def test_the_example_leaves_a_model_that_loads_and_ranks(work):
     run = work.json("deploy")
     assert Path(run["output_dir"]).is_relative_to(work.folder / ".trainops")

@@ -9,6 +9,8 @@ import pytest
 
 from tests.integration.ssd.program import JOB, finish
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def coco(shapes, tmp_path):

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 def test_anchors_box_coding_matching_and_the_loss(ssd):
     code = """

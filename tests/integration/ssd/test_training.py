@@ -8,6 +8,8 @@ import pytest
 
 from tests.integration.ssd.program import finish
 
+pytestmark = pytest.mark.slow
+
 HW_LINE = r":::ABK 1\.0\.0 SSD-Resnet34 \d{4}-\d\d-\d\d [\d:]{8}\.\d{6} \(\w+\.py:\d+\) (\w+): (.+)"
 
 
