@@ -91,6 +91,10 @@ class KubernetesRunner(Runner):
         if record.state == "pending":
             return record
         status = self._status(record)
+        if status.is_gone and self.store.has(record.id):  # Another command may have stopped it.
+            stored = self.store.load(record.id)
+            if stored.is_final or stored.launch > record.launch:
+                return self.observe(stored, with_logs)
         pods, problem = status.pods, status.problem
         record.reason_code = problem.code if problem else None
         record.reason = problem.reason if problem else None
