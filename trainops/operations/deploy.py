@@ -27,14 +27,13 @@ def launch(launcher: Launcher) -> Record:
     runner, progress, options = launcher.runner, launcher.progress, launcher.options
     remote = launcher if isinstance(launcher, RemoteLauncher) else None
 
-    if remote:  # Its records are on the hosts, which must be ready before a run is looked for.
+    if remote and options.prepare_hosts:  # Records are on the hosts, so these come first.
         check(launcher)
-    if remote and options.prepare_hosts:
         with progress.stage("hosts", "comparing them with the inventory") as stage:
             ensure_ready(runner.cluster, remote.playbooks(), progress, stage, options.yes)
     if not options.resume_from and (existing := launcher.find_existing()):
         return runner.start_if_pending(existing)
-    if not remote:
+    if not (remote and options.prepare_hosts):
         check(launcher)
 
     record = new_record(launcher)

@@ -15,7 +15,7 @@ OBJECTS = "jobs,services,configmaps"
 def race(cli, *commands):
     """Start the commands together, and return the JSON of each."""
     processes = [cli.start(*words, "--json") for words in commands]
-    outputs = [process.communicate() for process in processes]
+    outputs = [process.communicate(timeout=300) for process in processes]
     assert [process.returncode for process in processes] == [0] * len(commands), outputs
     return [json.loads(stdout) for stdout, _ in outputs]
 
@@ -61,7 +61,7 @@ def test_the_playbook_starts_a_pending_run_whose_deploy_has_died(cli, namespace)
     cli("stop", "nightly", *namespace.env)
 
     assert names(jobs) == ["Job/nightly-chief", "Job/nightly-worker"]
-    assert '"state": "stopped"' in playbook.communicate(timeout=300)[0]
+    assert "state: stopped" in playbook.communicate(timeout=300)[0]
     assert [run["id"] for run in cli.json("runs", *namespace.env)] == ["nightly"]
 
 

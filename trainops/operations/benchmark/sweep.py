@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from trainops.errors import raise_on_errors
 from trainops.operations.benchmark import results, scaling
 from trainops.operations.benchmark.launch import BenchmarkLauncher
 from trainops.operations.benchmark.setup import Setup
@@ -61,6 +62,7 @@ def dry_run_plan(setup: Setup, size: str, progress: Progress) -> tuple[list[Assi
 def _measure(setup: Setup, size: str, top: Path, progress: Progress) -> Result:
     with setup.open_runner() as runner:
         launcher = BenchmarkLauncher(runner, setup, size, progress, is_dry=False)
+        raise_on_errors(launcher.check())  # Before any host is contacted.
         record = launch(launcher)
         logs = Path(runner.store.launch(record).logs)
         names = {each.name: launcher.folder_of(each) for each in launcher.assignments}
