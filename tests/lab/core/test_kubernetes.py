@@ -36,6 +36,7 @@ def test_one_deploy_takes_bare_hosts_to_the_examples_model(new_lab, bare):
     model = Path(run["output_dir"], run["models"][0])
     assert (model.name, model.stat().st_size > 0) == ("saved_model.pb", True)
     assert (NAS / "latest/easyrec").resolve() == NAS / "runs" / run["id"] / "output"
+    assert run["output_uri"] == f"s3://runs/lab/runs/{run['id']}/output/"
     assert list(stages(run).items()) == list(FIRST_STAGES.items())
     assert bare.nodes() == dict.fromkeys(layout.HOSTS, True)
     pods = json.loads(bare.kubectl("get", "pods", "-ntrainops", "-ojson"))["items"]

@@ -42,6 +42,9 @@ class KubernetesLauncher(RemoteLauncher):
         self._form, findings = checks.check_all(self.runner.kubectl, self.job)
         self.progress.report(findings)
         record.form, self._launch = self._form, record.launch
+        settings = self.target.environment.settings
+        claim = f"{settings.trainops_namespace}/{settings.trainops_storage_claim}"
+        record.output_uri = f"pvc://{claim}/runs/{record.id}/output"
 
     def prepare_image(self, record: Record, stage: Stage) -> None:
         record.image, self._dependencies = imaging.publish(self.target, stage, self.options.image)
@@ -79,9 +82,6 @@ class KubernetesLauncher(RemoteLauncher):
         return self.target.plan(self._workload(run_id).layout(self.job.replicas))
 
     def submit(self, record: Record, plan: Plan) -> Record:
-        settings = self.target.environment.settings
-        claim = f"{settings.trainops_namespace}/{settings.trainops_storage_claim}"
-        record.output_uri = f"pvc://{claim}/runs/{record.id}/output"
         record.replicas = len(plan.replicas)
         objects = self._workload(record.id).objects(plan, self.job, str(record.image))
         self.progress.run = record = self._save_first(record, manifests.as_yaml(objects))
