@@ -119,6 +119,12 @@ def test_deploying_again_repeats_the_request_without_the_name_that_is_used_up():
     assert offered(run(code="not_started", name="nightly"))[-1].as_kwargs["name"] == "nightly"
 
 
+def test_deploying_again_names_a_job_file_that_its_folder_would_not_find():
+    record = run(code="missing_output")
+    record.request.job_file = "fast.yml"
+    assert offered(record)[-1].as_kwargs["job"] == "/jobs/my ctr/fast.yml"
+
+
 @pytest.mark.parametrize(
     ("source", "key"), [("ps-1", "resources.ps.memory"), ("export", "resources.memory")]
 )

@@ -1,6 +1,7 @@
 """The `Next:` lines under a run's summary: the commands that fit its state and its cause."""
 
 import shlex
+from pathlib import Path
 
 from trainops.installation import program
 from trainops.paths import shown
@@ -94,7 +95,8 @@ def _after_the_end(record: Record) -> list[NextStep]:
 
 def _filled(steps: list[NextStep], record: Record, env: str) -> list[NextStep]:
     request = record.request
-    deploy = ["deploy", "--job", shown(request.job_home)]
+    file = "" if request.job_file in ("job.yml", "job.yaml") else request.job_file
+    deploy = ["deploy", "--job", shown(Path(request.job_home, file))]
     for flag, items in (("--param", request.params), ("--set", request.sets)):
         deploy += [word for item in items for word in (flag, item)]
     if record.name and record.reason_code == "not_started":  # Any other name is used up.
