@@ -124,6 +124,9 @@ def test_a_mistake_on_any_line_is_blamed_on_that_line(name, mistake, tmp_path):
         ('{\n  "a": 1\n  "b": 2\n}\n', 2, "comma"),
         ("```yaml\na: 1\n```\n", 1, "```"),
         ('a: 1\nb: "D:\\data"\n', 2, "backslash"),
+        ("a:\n\u3000b: 1\n  c: 2\n", 2, "U+3000"),
+        ("a:\n  b: 1\n\xa0\xa0c: 'x'\n  d: 2\n", 3, "U+00A0"),
+        ("a: |\n  \u3000text\nb: x: y\n", 3, "quote values"),
         ("a: 1\nb: \x07\n", 2, "Remove that character"),
     ],
 )

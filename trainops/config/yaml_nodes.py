@@ -92,8 +92,10 @@ def _earlier_mistake(error: MarkedYAMLError, text: str) -> tuple[int, str, str] 
         return None
     before = _tokens(text[: stop.index])
     scalars = [token for token in before if isinstance(token, tokens.ScalarToken)]
-    # A quote that was left open ends at the next one, and takes the lines between for its text.
     for scalar in scalars:
+        if scalar.plain and scalar.start_mark.column == 0 and scalar.value[0] in lookalikes.SPACES:
+            return scalar.start_mark.line, "only ASCII spaces can indent a line", lookalikes.REMEDY
+        # A quote that was left open ends at the next one, and takes the lines between for its text.
         if scalar.style in ("'", '"') and _swallows_a_key(scalar, text):
             return _unclosed(scalar.start_mark.line, scalar.style)
     if "quoted scalar" in context:
