@@ -36,6 +36,8 @@ def test_the_templates_give_the_files_that_released_sites_have():
         {"storage": {"s3": {"secretkey": "hunter2"}}},
         {"host": {"header": {"x-custom": ["hunter2"]}}},
         {"proxies": {"http-proxy": "http://me:hunter2@proxy.invalid:3128"}},
+        {"proxies": {"https-proxy": "me:hunter2@proxy.invalid:3128"}},
+        {"env": ["DB_PWD=hunter2"]},
         {"storage-opts": ["size=1G,password=hunter2"]},
         {"endpoints": [{"auth": "hunter2"}]},
         {"comment": "the inventory's s3cret"},
@@ -48,6 +50,11 @@ def test_a_diff_masks_secrets_both_old_and_new(settings):
         assert "********" in shown
         assert "hunter2" not in shown
         assert "s3cret" not in shown
+
+
+def test_the_tag_before_an_image_digest_is_not_taken_for_a_password():
+    diff = as_diff("file", list(differences({}, {"sandbox_image": "pause:3.10@sha256:ee65"})))
+    assert "pause:3.10@sha256:ee65" in diff["after"]
 
 
 def test_hosts_with_the_same_diff_share_it_and_what_is_too_much_is_left_to_the_log():

@@ -11,7 +11,9 @@ MASK = "********"
 SECRET_SECTION = re.compile(r"pass(?:w|phrase|$)|secret|token|credential|header", re.IGNORECASE)
 SECRET_KEY = re.compile(r"auth|key$|pwd", re.IGNORECASE)
 SECRETS_IN_TEXT = re.compile(
-    r"(://[^/:@\s]*:)[^/\s]+(?=@)|((?:pass(?:word|wd)?|secret|token|key)=)[^\s,&\"]+", re.IGNORECASE
+    r"((?:://|^)[^/:@\s]*:)[^/\s]+(?=@(?!sha256:))"  # A proxy's address may have no scheme.
+    r"|((?:pass(?:word|wd)?|pwd|secret|token|key)=)[^\s,&\"]+",
+    re.IGNORECASE,
 )
 
 
