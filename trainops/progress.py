@@ -48,7 +48,7 @@ class Progress:
             self.done.append(stage)
             self.ended(stage)
 
-    def report(self, findings: Iterable[Finding]) -> None:
+    def raise_or_warn(self, findings: Iterable[Finding]) -> None:
         """Raise the findings if any is an error, and otherwise show them as warnings."""
         for warning in raise_on_errors(findings):
             self.warn(warning)

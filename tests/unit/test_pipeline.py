@@ -115,3 +115,12 @@ def test_a_misspelt_runner_is_refused_with_the_registered_names(env):
         deployed(env, "trainops_runner=memroy")
 
     assert 'Did you mean "memory"?' in raised.value.findings[0].remedy
+
+
+def test_a_callers_progress_may_have_a_report_of_its_own(env):
+    class Reporting(Progress):
+        def report(self, *_):
+            """The release had no such method, so a subclass was free to use the name."""
+
+    with pytest.raises(InputError, match="does not exist"):
+        deploy(open_target(env, None, ["inputs.train=absent"]), Reporting(), Options())

@@ -117,7 +117,7 @@ def _plan(
 def _open_job(name: str, params: Sequence[str], progress: Progress) -> Job:
     job = load_job(locate(name, "jobs", "job", "--job"), (), params)
     # The rest of a job, such as its data, may be only at the site.
-    progress.report(check_lock(job))
+    progress.raise_or_warn(check_lock(job))
     if job.spec.dockerfile:
         problem = "what a Dockerfile of your own fetches is not put in the bundle"
         remedy = "Bring its image to the site's registry, and deploy with --image."

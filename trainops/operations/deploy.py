@@ -54,4 +54,4 @@ def launch(launcher: Launcher) -> Record:
 
 def check(launcher: Launcher) -> None:
     with launcher.progress.stage("check", "files and inputs"):
-        launcher.progress.report(launcher.check())
+        launcher.progress.raise_or_warn(launcher.check())

@@ -36,7 +36,7 @@ def seconds_in(text: str | None) -> float:
 def try_here(target: Target, progress: Progress, options: Options, seconds: float) -> None:
     """Run a trial, and raise unless it passes. Only a failed trial leaves its folder."""
     with progress.stage("smoke", f"a trial of up to {seconds:g} s on this machine") as stage:
-        progress.report(_findings(target, options))
+        progress.raise_or_warn(_findings(target, options))
         trials = paths.home() / target.environment.name / "smoke"
         trials.mkdir(parents=True, exist_ok=True)
         store = RunStore(Path(tempfile.mkdtemp(dir=trials, prefix="trial-")))

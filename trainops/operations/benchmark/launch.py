@@ -74,7 +74,7 @@ class BenchmarkLauncher(SshLauncher):
         hosts = Placement(self.assignments).hosts
         surveys = survey(self.target.environment, allocation.with_cards(self.runner, hosts))
         placement = Placement(self.assignments, surveys)
-        self.progress.report([*self._check_cards(placement), *self._check_files(hosts)])
+        self.progress.raise_or_warn([*self._check_cards(placement), *self._check_files(hosts)])
         return placement
 
     def claim(self, record: Record) -> None:

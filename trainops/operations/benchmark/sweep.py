@@ -55,7 +55,7 @@ def sweep(setup: Setup, sizes: Sequence[str], out: Path, progress: Progress) -> 
 def dry_run_plan(setup: Setup, size: str, progress: Progress) -> tuple[list[Assignment], Plan]:
     with setup.open_runner() as runner:
         launcher = BenchmarkLauncher(runner, setup, size, progress, is_dry=True)
-        progress.report(launcher.check())
+        progress.raise_or_warn(launcher.check())
         return launcher.assignments, launcher.plan("RUN")
 
 

@@ -65,13 +65,13 @@ def pack(target: Target, progress: Progress, options: PackOptions) -> Packed:
     settings = target.environment.settings
     work = paths.home() / target.environment.name / "pack" / name
     with progress.stage("check", "files and the registry"):
-        progress.report(_findings(target, name, options))
+        progress.raise_or_warn(_findings(target, name, options))
         jobs = (
             options.without_test_files(commands.one_replica(target.job, gpus)) for gpus in (0, 1)
         )
         cpu, gpu = (builder_for(replace(target, job=job)) for job in jobs)
         cpu.registry.check_login()
-        progress.report(_cpu_only(target))
+        progress.raise_or_warn(_cpu_only(target))
     work.mkdir(parents=True, exist_ok=True)
     cpu_image = f"{settings.trainops_registry}/{name}-cpu:{options.tag}"
     gpu_image = f"{settings.trainops_registry}/{name}:{options.tag}"

@@ -40,7 +40,7 @@ class KubernetesLauncher(RemoteLauncher):
         if self.options.resume_from:
             self.runner.remove_if_active(self.options.resume_from)
         self._form, findings = checks.check_all(self.runner.kubectl, self.job)
-        self.progress.report(findings)
+        self.progress.raise_or_warn(findings)
         record.form, self._launch = self._form, record.launch
         settings = self.target.environment.settings
         claim = f"{settings.trainops_namespace}/{settings.trainops_storage_claim}"

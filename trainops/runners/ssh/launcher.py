@@ -134,7 +134,7 @@ class SshLauncher(RemoteLauncher):
         return record
 
     def _use(self, placement: Placement) -> Toolchains:
-        self.progress.report(check_hosts(self.runner, placement))
+        self.progress.raise_or_warn(check_hosts(self.runner, placement))
         image, program = self.options.image, self.program_spec
         self._toolchains = Toolchains(self.runner, self.target, placement, image, program)
         return self._toolchains
