@@ -24,14 +24,14 @@ FILLED = {
 def check(cli):
     cli.env |= dict.fromkeys(["REGISTRY_PASSWORD", "ODPS_ACCESS_ID", "ODPS_ACCESS_KEY"], "hunter2")
 
-    def check(changes, status):
+    def check(changes, status, *flags):
         env = shutil.copytree(ROOT / "inventory/prod", cli.folder / "inventory/prod")
         hosts, variables = env / "hosts.yml", env / "group_vars/all/main.yml"
         hosts.write_text(re.sub(r"<address of node(\d)>", r"127.0.0.1\1", hosts.read_text()))
         for old, new in (FILLED | changes).items():
             variables.write_text(variables.read_text().replace(old, new or ""))
         job = script_job(cli, "save()")
-        return cli("check", "--offline", "--env", env, "--job", job, status=status)
+        return cli("check", "--offline", "--env", env, "--job", job, *flags, status=status)
 
     return check
 
@@ -45,6 +45,11 @@ def test_it_is_ready_when_all_is_filled_in(check, source):
 def test_a_placeholder_with_a_comma_is_refused(check):
     [image] = [text for text in FILLED if "," in text]
     assert f"still holds the placeholder {image}" in check({image: image}, 2).stderr
+
+
+def test_that_placeholder_does_not_stop_a_job_with_its_own_base_image(check):
+    [image] = [text for text in FILLED if "," in text]
+    assert "is ready" in check({image: image}, 0, "--set", "base_image=debian:12").stdout
 
 
 @pytest.mark.parametrize("source", ["/export", "nas.invalid/export", "nas.invalid:export"])

@@ -73,11 +73,13 @@ def environment_of(inventory: Inventory) -> Environment:
     names = [name for name in inventory.raw(None) if name.lower().startswith(PREFIX)]
     document = inventory.resolve(None, names)
     document.findings += inventory.findings + _misplaced_settings(inventory)
+    # A working inventory may hold an unused `<a, b>`, so that form is listed only beside others.
+    is_unfinished = any(PLACEHOLDER.fullmatch(text) for _, text in texts(document.data))
     for keys, text in texts(document.data):
         # A real password may hold angle brackets.
         find = PLACEHOLDER.fullmatch if keys[0] in SECRETS else PLACEHOLDER.search
         is_all_placeholder = keys[0] not in SECRETS and re.fullmatch(r"<[^<>]+>", text)
-        if found := is_all_placeholder or find(text):
+        if found := (is_unfinished and is_all_placeholder) or find(text):
             report_placeholder(document, keys, found[0])
     document.findings += _unfilled_hosts(inventory)
     settings = validate(Settings, document)

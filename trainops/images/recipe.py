@@ -53,11 +53,13 @@ def accelerator(job: Job) -> Accelerator:
 
 def base_image(job: Job, cluster: Cluster) -> str:
     kind = accelerator(job)
-    if found := job.spec.base_image or cluster.settings.trainops_base_images.get(kind):
+    found = job.spec.base_image or cluster.settings.trainops_base_images.get(kind)
+    if found and not found.startswith("<"):
         return found
+    unfilled = f": the setting still holds the placeholder {found}" if found else ""
     raise InputError.at(
         cluster.environment.where("trainops_base_images"),
-        f"there is no base image for a {kind} job",
+        f"there is no base image for a {kind} job{unfilled}",
         f"Set trainops_base_images: {{{kind}: IMAGE}}. Any Linux with glibc 2.28 or later will do.",
     )
 
