@@ -7,20 +7,30 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-DOCUMENTATION = {
-    "module": "trainops_docker_login",
-    "short_description": "Log Docker in to a registry",
-    "description": "Does nothing if that login is already stored.",
-    "options": {
-        "registry": {"type": "str", "required": True, "description": "As HOST:PORT."},
-        "username": {"type": "str", "required": True, "description": "The account's name."},
-        "password": {
-            "type": "str",
-            "no_log": True,
-            "required": True,
-            "description": "Sent on standard input.",
-        },
-    },
+DOCUMENTATION = """
+module: trainops_docker_login
+short_description: Log Docker in to a registry
+description: Does nothing if that login is already stored.
+options:
+  registry:
+    type: str
+    required: true
+    description: As HOST:PORT.
+  username:
+    type: str
+    required: true
+    description: The account's name.
+  password:
+    type: str
+    no_log: true
+    required: true
+    description: Sent on standard input.
+"""
+
+ARGUMENTS = {
+    "registry": {"type": "str", "required": True},
+    "username": {"type": "str", "required": True},
+    "password": {"type": "str", "no_log": True, "required": True},
 }
 
 
@@ -33,7 +43,7 @@ def stored_login(registry: str) -> str | None:
 
 
 def main() -> None:
-    module = AnsibleModule(argument_spec=DOCUMENTATION["options"], supports_check_mode=True)
+    module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
     registry, username, password = (module.params[k] for k in ("registry", "username", "password"))
     if stored_login(registry) == f"{username}:{password}":
         module.exit_json(changed=False)

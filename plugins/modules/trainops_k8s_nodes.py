@@ -6,28 +6,37 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-DOCUMENTATION = {
-    "module": "trainops_k8s_nodes",
-    "short_description": "Label, retire and list the cluster's nodes, and patch its add-ons",
-    "description": (
-        "Runs on a control-plane node. Returns each node's address and pod_cidr as "
-        "`nodes`. Its old name, trainops_members, still works."
-    ),
-    "options": {
-        "leader": {"type": "str", "default": "", "description": "The node whose etcd is asked."},
-        "retired": {
-            "type": "list",
-            "elements": "str",
-            "default": [],
-            "description": "Nodes to drain, and to remove from the cluster and from etcd.",
-        },
-        "patches": {
-            "type": "dict",
-            "default": {},
-            "description": "Strategic merge patches for objects in kube-system, by KIND/NAME.",
-        },
-        "labels": {"type": "dict", "default": {}, "description": "By node, the labels to set."},
-    },
+DOCUMENTATION = """
+module: trainops_k8s_nodes
+short_description: Label, retire and list the cluster's nodes, and patch its add-ons
+description: >-
+  Runs on a control-plane node. Returns each node's address and pod_cidr as `nodes`. Its old name,
+  trainops_members, still works.
+options:
+  leader:
+    type: str
+    default: ""
+    description: The node whose etcd is asked.
+  retired:
+    type: list
+    elements: str
+    default: []
+    description: Nodes to drain, and to remove from the cluster and from etcd.
+  patches:
+    type: dict
+    default: {}
+    description: Strategic merge patches for objects in kube-system, by KIND/NAME.
+  labels:
+    type: dict
+    default: {}
+    description: By node, the labels to set.
+"""
+
+ARGUMENTS = {
+    "leader": {"type": "str", "default": ""},
+    "retired": {"type": "list", "elements": "str", "default": []},
+    "patches": {"type": "dict", "default": {}},
+    "labels": {"type": "dict", "default": {}},
 }
 
 ETCD_TLS = "/etc/kubernetes/pki/etcd"
@@ -131,7 +140,7 @@ def route_to(node: dict[str, Any]) -> dict[str, str]:
 
 
 def main() -> None:
-    module = AnsibleModule(argument_spec=DOCUMENTATION["options"], supports_check_mode=True)
+    module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
     cluster = Cluster(module)
     for target, patch in module.params["patches"].items():
         cluster.patch(target, patch)

@@ -11,33 +11,51 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.trainops_markers import BEGUN, ETCD, KUBELET_CONFIG, LOCK, MEMBER
 
-DOCUMENTATION = {
-    "module": "trainops_kubeadm",
-    "short_description": "Create, join or leave a cluster with kubeadm",
-    "description": (
-        "Safe to repeat. An unfinished attempt is reset and made again, and a "
-        "member is left alone. --diff shows the commands and the configuration."
-    ),
-    "options": {
-        "state": {
-            "type": "str",
-            "choices": ["created", "inviting", "joined", "absent"],
-            "required": True,
-            "description": (
-                "inviting creates a join token, and returns endpoint and invitation. absent "
-                "keeps etcd's data in a folder beside it."
-            ),
-        },
-        "config": {"type": "str", "description": "kubeadm's configuration. For joined, in JSON."},
-        "fixed": {"type": "dict", "default": {}, "description": "Settings to record as final."},
-        "with_certificates": {
-            "type": "bool",
-            "default": False,
-            "description": "Let the invitation admit control-plane nodes.",
-        },
-        "endpoint": {"type": "str", "description": "For joined, as inviting returned it."},
-        "invitation": {"type": "dict", "no_log": True, "description": "As inviting returned it."},
+DOCUMENTATION = """
+module: trainops_kubeadm
+short_description: Create, join or leave a cluster with kubeadm
+description: >-
+  Safe to repeat. An unfinished attempt is reset and made again, and a member is left alone. --diff
+  shows the commands and the configuration.
+options:
+  state:
+    type: str
+    choices: [created, inviting, joined, absent]
+    required: true
+    description: >-
+      inviting creates a join token, and returns endpoint and invitation. absent keeps etcd's data
+      in a folder beside it.
+  config:
+    type: str
+    description: kubeadm's configuration. For joined, in JSON.
+  fixed:
+    type: dict
+    default: {}
+    description: Settings to record as final.
+  with_certificates:
+    type: bool
+    default: false
+    description: Let the invitation admit control-plane nodes.
+  endpoint:
+    type: str
+    description: For joined, as inviting returned it.
+  invitation:
+    type: dict
+    no_log: true
+    description: As inviting returned it.
+"""
+
+ARGUMENTS = {
+    "state": {
+        "type": "str",
+        "choices": ["created", "inviting", "joined", "absent"],
+        "required": True,
     },
+    "config": {"type": "str"},
+    "fixed": {"type": "dict", "default": {}},
+    "with_certificates": {"type": "bool", "default": False},
+    "endpoint": {"type": "str"},
+    "invitation": {"type": "dict", "no_log": True},
 }
 
 RESET = ("reset", "--force", "--cri-socket=unix:///run/containerd/containerd.sock")
@@ -157,7 +175,7 @@ def invite(module: Any) -> None:
 
 def main() -> None:
     module = AnsibleModule(
-        argument_spec=DOCUMENTATION["options"],
+        argument_spec=ARGUMENTS,
         required_if=[("state", "created", ["config"]), ("state", "joined", ["config"])],
         supports_check_mode=True,
     )

@@ -6,20 +6,25 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-DOCUMENTATION = {
-    "module": "trainops_node_pods",
-    "short_description": "List a node's system containers, or wait for their replacements",
-    "description": (
-        "Runs on a control-plane node. It compares container ids, because after a "
-        "quick reboot the API server still shows the old containers as ready."
-    ),
-    "options": {
-        "node": {"type": "str", "required": True, "description": "The node's name."},
-        "ended": {
-            "type": "dict",
-            "description": "The `ready` of an earlier call. With it, wait up to 10 minutes.",
-        },
-    },
+DOCUMENTATION = """
+module: trainops_node_pods
+short_description: List a node's system containers, or wait for their replacements
+description: >-
+  Runs on a control-plane node. It compares container ids, because after a quick reboot the API
+  server still shows the old containers as ready.
+options:
+  node:
+    type: str
+    required: true
+    description: The node's name.
+  ended:
+    type: dict
+    description: The `ready` of an earlier call. With it, wait up to 10 minutes.
+"""
+
+ARGUMENTS = {
+    "node": {"type": "str", "required": True},
+    "ended": {"type": "dict"},
 }
 
 TIMEOUT_SECONDS = 600
@@ -40,7 +45,7 @@ def containers(module: Any) -> dict[str, str | None] | None:
 
 
 def main() -> None:
-    module = AnsibleModule(argument_spec=DOCUMENTATION["options"], supports_check_mode=True)
+    module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
     ended = module.params["ended"]
     if ended is None:
         module.exit_json(ready={k: v for k, v in (containers(module) or {}).items() if v})

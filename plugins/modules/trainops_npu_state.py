@@ -19,26 +19,26 @@ from ansible.module_utils.trainops_npu import (
     run,
 )
 
-DOCUMENTATION = {
-    "module": "trainops_npu_state",
-    "short_description": "Read the state of a host's Ascend cards and software",
-    "description": (
-        "Returns unparsed text as `state`, for the other trainops_npu plugins. Changes nothing."
-    ),
-    "options": {
-        "files": {
-            "type": "list",
-            "elements": "str",
-            "default": [],
-            "description": "Files to read.",
-        },
-        "port_settings": {
-            "type": "list",
-            "elements": "str",
-            "default": [],
-            "description": "What to ask hccn_tool about each card, such as ip.",
-        },
-    },
+DOCUMENTATION = """
+module: trainops_npu_state
+short_description: Read the state of a host's Ascend cards and software
+description: Returns unparsed text as `state`, for the other trainops_npu plugins. Changes nothing.
+options:
+  files:
+    type: list
+    elements: str
+    default: []
+    description: Files to read.
+  port_settings:
+    type: list
+    elements: str
+    default: []
+    description: What to ask hccn_tool about each card, such as ip.
+"""
+
+ARGUMENTS = {
+    "files": {"type": "list", "elements": "str", "default": []},
+    "port_settings": {"type": "list", "elements": "str", "default": []},
 }
 
 FOLDERS = ["/usr/local/sbin", "/usr/local/bin"]
@@ -101,7 +101,7 @@ def read_state(module: Any) -> dict[str, Any]:
 
 
 def main() -> None:
-    module = AnsibleModule(argument_spec=DOCUMENTATION["options"], supports_check_mode=True)
+    module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
     with npu_lock():
         state = read_state(module)
     with suppress(KeyError):

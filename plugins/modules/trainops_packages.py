@@ -8,29 +8,28 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-DOCUMENTATION = {
-    "module": "trainops_packages",
-    "short_description": "Install system packages with apt or dnf",
-    "description": (
-        "Always reports a change, so pass only what is missing. Ansible's apt and "
-        "dnf cannot be limited to one repository, and need bindings that a bare "
-        "host lacks."
-    ),
-    "options": {
-        "names": {
-            "type": "list",
-            "elements": "str",
-            "required": True,
-            "description": "The packages.",
-        },
-        "archive": {
-            "type": "path",
-            "description": (
-                "A bundle's repository, as a tar file on the host, which is then deleted. "
-                "Without it, the host's own mirrors are used."
-            ),
-        },
-    },
+DOCUMENTATION = """
+module: trainops_packages
+short_description: Install system packages with apt or dnf
+description: >-
+  Always reports a change, so pass only what is missing. Ansible's apt and dnf cannot be limited to
+  one repository, and need bindings that a bare host lacks.
+options:
+  names:
+    type: list
+    elements: str
+    required: true
+    description: The packages.
+  archive:
+    type: path
+    description: >-
+      A bundle's repository, as a tar file on the host, which is then deleted. Without it, the
+      host's own mirrors are used.
+"""
+
+ARGUMENTS = {
+    "names": {"type": "list", "elements": "str", "required": True},
+    "archive": {"type": "path"},
 }
 
 
@@ -75,7 +74,7 @@ def install(module: Any, repository: Path | None) -> None:
 
 
 def main() -> None:
-    module = AnsibleModule(argument_spec=DOCUMENTATION["options"], supports_check_mode=True)
+    module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
     archive = module.params["archive"]
     if not module.check_mode:
         # An installation that a killed playbook started may still be running.

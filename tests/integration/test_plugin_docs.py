@@ -1,11 +1,13 @@
 """Every plugin is documented, and checks its arguments against what its documentation says."""
 
+import ast
 import inspect
 import json
 import runpy
 import subprocess
 
 import pytest
+import yaml
 
 from tests.playbooks import BIN, Site
 from trainops import paths
@@ -51,6 +53,22 @@ def test_ansible_doc_shows_every_plugin(kind, names):
         for option, spec in doc.get("options", {}).items():
             assert spec["description"].endswith("."), (name, option)
             assert option in page
+
+
+def test_ansible_doc_lists_every_task_with_its_summary():
+    listed = json.loads(documentation("module", ["ansible.legacy"], "--list", "--json"))
+    for doc in documents("module", names_in("modules")).values():  # An alias is not listed.
+        assert listed[f"ansible.legacy.{doc['module']}"] == doc["short_description"].rstrip(".")
+
+
+@pytest.mark.parametrize("name", sorted({*names_in("modules")} - {*names_in("action")}))
+def test_a_module_with_no_action_takes_the_documented_arguments(name):
+    tree = ast.parse((PLUGINS / f"modules/{name}.py").read_text())
+    values = {node.targets[0].id: node.value for node in tree.body if isinstance(node, ast.Assign)}
+    options = yaml.safe_load(values["DOCUMENTATION"].value)["options"]
+    for spec in options.values():
+        del spec["description"]
+    assert ast.literal_eval(values["ARGUMENTS"]) == options
 
 
 def test_the_filters_take_the_documented_arguments():
