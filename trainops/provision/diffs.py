@@ -11,8 +11,9 @@ MASK = "********"
 SECRET_SECTION = re.compile(r"pass(?:w|phrase|$)|secret|token|credential|header", re.IGNORECASE)
 SECRET_KEY = re.compile(r"auth|key$|pwd", re.IGNORECASE)
 SECRETS_IN_TEXT = re.compile(
-    r"((?:://|^)[^/:@\s]*:)[^/\s]+(?=@(?!sha256:))"  # A proxy's address may have no scheme.
-    r"|((?:pass(?:word|wd)?|pwd|secret|token|key)=)[^\s,&\"]+",
+    # A login before an @. A proxy's address may have no scheme, and a token has no user.
+    r"((?:://|^)[^/:@\s]*:|://)[^/\s]+(?=@(?!sha256:))"
+    r"|((?:pass(?:word|wd)?|pwd|secret|token|key|auth|sig(?:nature)?)=)[^\s,&\"]+",
     re.IGNORECASE,
 )
 
@@ -74,9 +75,12 @@ def mask_text(text: str, secrets: Iterable[str]) -> str:
 
 def _masked(value: Any, keys: tuple[str, ...], secrets: Sequence[str]) -> Any:
     if isinstance(value, dict):
-        return {key: _masked(item, (*keys, str(key)), secrets) for key, item in value.items()}
+        names = {key: key for key in value} | {"value": value.get("name")}  # As in a pod's env.
+        return {key: _masked(value[key], (*keys, str(names[key])), secrets) for key in value}
     if isinstance(value, list):
-        return [_masked(item, keys, secrets) for item in value]
+        flags = ((item,) if str(item).startswith("--") else () for item in ["", *value])
+        pairs = zip(flags, value, strict=False)  # A flag names the word after it.
+        return [_masked(item, (*keys, *flag), secrets) for flag, item in pairs]
     if isinstance(value, bool):
         return value
     if SECRET_KEY.search(keys[-1]) or any(SECRET_SECTION.search(key) for key in keys):
