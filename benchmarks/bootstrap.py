@@ -39,6 +39,7 @@ def _write_files(folder: Path) -> None:
     inventory = cluster.environment.inventory
     names = [name for name in inventory.raw(None) if name.startswith("kubernetes_")]
     variables = inventory.resolve(None, names).data
+    kubelet = {"cgroupDriver": "cgroupfs", **variables["kubernetes_kubelet_config"]}
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(ROOT))
     templates.filters.update(
         to_json=json.dumps, to_nice_yaml=yaml.safe_dump, bool=bool, combine=dict.__or__
@@ -47,7 +48,7 @@ def _write_files(folder: Path) -> None:
         trainops=shared_variables(cluster),
         inventory_hostname="node1",
         kubernetes_node_ip=cluster.address_of("node1"),
-        containerd_cgroup_driver="cgroupfs",
+        kubernetes_kubelet_settings=kubelet,
         **variables,
     )
     (folder / "init.yml").write_text(init)
