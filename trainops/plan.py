@@ -64,6 +64,19 @@ class MetricPattern:
 
     marker: str
     pairs: str
+    is_progress: bool = False
+    """The supervisor reads step and loss by its own rules. Only an older image's uses `pairs`."""
+
+
+@dataclass(frozen=True)
+class MetricSource:
+    """Where a job reports a metric: under a key of a JSON file, in its log, or as a summary."""
+
+    name: str
+    file: str | None = None
+    key: str | None = None
+    log: str | None = None
+    summary: str | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +84,8 @@ class Expectation:
     metric: str
     operator: str
     value: float
+    factor: float | None = None
+    """In a `promote` rule, the current model's value times this is added to `value`."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +129,14 @@ class Plan:
     """What the webhook is told of the run, beside its verdict."""
     latest: str = ""
     """The link that is moved to this run's output if it succeeds."""
+    metric_sources: list[MetricSource] = field(default_factory=list)
+    promote: list[Expectation] = field(default_factory=list)
+    models_dir: str = ""
+    """The folder that holds current/ and promotions/, if the lead can reach it."""
+    lineage: dict[str, Any] = field(default_factory=dict)
+    """What made the run, for its manifest."""
+    earlier: dict[str, Any] = field(default_factory=dict)
+    """For a resumed run whose folder has no evidence.json: whose files it starts with."""
 
     def as_json(self) -> dict[str, Any]:
         replicas = [{"name": replica.name, **asdict(replica)} for replica in self.replicas]

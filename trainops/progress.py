@@ -31,6 +31,7 @@ class Progress:
 
     def __init__(self) -> None:
         self.done: list[Stage] = []
+        self.warnings: list[Finding] = []
         self.run: Record | None = None
         """The run that has been started or joined, and will go on if we are interrupted."""
 
@@ -63,6 +64,7 @@ class Progress:
 
     def note(self, text: str) -> None: ...
 
-    def warn(self, finding: Finding) -> None: ...
+    def warn(self, finding: Finding) -> None:
+        self.warnings.append(finding)
 
     def log(self, lines: Lines) -> None: ...

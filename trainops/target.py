@@ -2,11 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
 from trainops.config.environment import Environment
 from trainops.config.job import Job
+from trainops.config.settings import PART_OF_A_RUN
 from trainops.frameworks import make_plan
 from trainops.images import code
 from trainops.plan import Layout, Plan, Upload
@@ -15,11 +18,34 @@ from trainops_store import address
 
 
 @dataclass(frozen=True)
+class Parent:
+    """The model that a `model://` input reads."""
+
+    run: str
+    output: str
+    """Its folder, where the environment keeps its runs."""
+    files: Callable[[], dict[str, Any]]
+    """Returns its files, as a manifest lists them."""
+    fetch: Callable[[], Path]
+    """Brings a checked copy to this machine, for when that folder is damaged or out of reach."""
+
+
+@dataclass(frozen=True)
 class Target:
     environment: Environment
     job: Job
     sets: Sequence[str] = ()
     params: Sequence[str] = ()
+    parents: Mapping[str, Parent | None] = field(default_factory=dict)
+    """The job's `model://` inputs, once they are pinned. An optional one that is absent is None."""
+
+    @property
+    def parent_runs(self) -> dict[str, str | None]:
+        return {name: parent.run if parent else None for name, parent in self.parents.items()}
+
+    @property
+    def environment_digest(self) -> str:
+        return _digest(self.environment.settings.model_dump(mode="json", include={*PART_OF_A_RUN}))
 
     def store_uri(self, run_id: str) -> str | None:
         top = self.environment.settings.trainops_store
@@ -42,10 +68,12 @@ class Target:
 
     def request(self, image: str | None = None) -> Request:
         job, account = self.job, self.environment.maxcompute
+        # Keys that the release lacked are left out unless used, so its runs are still recognised.
+        unused = {key for key in ("metrics", "promote") if not getattr(job.spec, key)}
         identity = [
             job.name,
             code.digest(job.folder, code.code_files(job)),
-            job.spec.model_dump(mode="json"),
+            job.spec.model_dump(mode="json", exclude=unused),
             {name: str(path) for name, path in job.local_inputs.items()},
             account and account.endpoint,
             *([image] if image else []),
@@ -56,5 +84,9 @@ class Target:
             sets=list(self.sets),
             params=list(self.params),
             inputs={name: item.source for name, item in job.inputs.items()},
-            fingerprint=hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest(),
+            fingerprint=_digest(identity),
         )
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -18,7 +18,10 @@ def finish(folder: ModelFolder) -> None:
     if folder.receipt("evaluation") is None or exported(folder) is None:
         catch_up(folder, checkpoint)
     model = publish(folder.path / folder.receipt("export"), folder.path / "export")
-    folder.write_receipt("export", folder.stamp(checkpoint), str(model.relative_to(folder.path)))
+    is_own, name = folder.is_own("export"), str(model.relative_to(folder.path))
+    folder.write_receipt("export", folder.stamp(checkpoint), name, is_own)
+    if is_own:  # Its receipt shows it to be whole, even if the attempt that made it then failed.
+        (model / "saved_model.pb").touch()
     metrics = folder.receipt("evaluation")
     write_json(folder.path / "metrics.json", dict(metrics, step=metrics["global_step"]))
     print("{} is exported to {}".format(Path(checkpoint).name, model))

@@ -40,8 +40,14 @@ class ModelFolder:
         digest.update(json.dumps(self.arguments).encode())
         return digest.hexdigest()
 
-    def write_receipt(self, work: str, stamp: str, result: Any) -> None:
-        write_json(self.notes / (work + ".json"), {"stamp": stamp, "result": result})
+    def write_receipt(self, work: str, stamp: str, result: Any, is_own: bool = True) -> None:
+        run = os.environ.get("TRAINOPS_RUN_ID") if is_own else ""
+        write_json(self.notes / (work + ".json"), {"stamp": stamp, "result": result, "run": run})
+
+    def is_own(self, work: str) -> bool:
+        """Whether this run did the work, and not one that it was copied from."""
+        receipt = json.loads((self.notes / (work + ".json")).read_text())
+        return bool(receipt.get("run") == os.environ.get("TRAINOPS_RUN_ID"))
 
     def receipt(self, work: str) -> Any:
         """The result of `work` if it was done for the latest checkpoint, else None."""

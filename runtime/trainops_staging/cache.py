@@ -6,7 +6,7 @@ import os
 import shutil
 from typing import Dict, Iterator, List
 
-from trainops_supervisor import folder
+from trainops_supervisor import folder, state
 
 
 class Entry:
@@ -25,9 +25,9 @@ class Entry:
             yield
 
     def is_whole(self) -> bool:
-        """Whether the content matches its manifest. If a job has changed it, it is removed."""
-        manifest = folder.read(self._manifest)
-        if manifest and os.path.exists(self.content) and manifest["files"] == self._files():
+        """Whether the content matches its manifest. If not, or if either is damaged, both go."""
+        manifest = state.read(self._manifest)
+        if manifest and os.path.exists(self.content) and manifest.get("files") == self._files():
             return True
         remove(self._manifest)
         remove(self.content)
@@ -51,7 +51,7 @@ class Entry:
                 shutil.copyfile(path, own)
 
     def _files(self) -> Dict[str, List[int]]:
-        found = {path[len(self.content) :]: os.stat(path) for path in _below(self.content)}
+        found = {path[len(self.content) :]: os.lstat(path) for path in _below(self.content)}
         return {name: [stat.st_size, stat.st_mtime_ns] for name, stat in found.items()}
 
 

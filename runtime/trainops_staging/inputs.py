@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import shutil
 from typing import Callable, Optional
 
 from trainops_parts import join
@@ -11,11 +12,15 @@ from trainops_staging.cache import Entry, remove
 from trainops_store import address, transfer
 from trainops_store.account import Account
 from trainops_store.errors import NotFound, StoreError
+from trainops_supervisor import folder, manifest
 from trainops_supervisor.folder import Json
 
 
 class Stager:
-    """Stages inputs. Each has a `store` address, a `path` here, or the `digest` of an upload."""
+    """Stages inputs. Each has a `store` address, a `path` here, or the `digest` of an upload.
+
+    A model also has its manifest's `files`, and the `output` folder that may hold them.
+    """
 
     def __init__(self, request: Json, tell: Callable[[str], None]) -> None:
         self.request = request
@@ -66,7 +71,7 @@ class Stager:
         source = self._obtain(entry, item)
         if source is None:
             return False
-        if os.path.isdir(source) and join.is_split(source):
+        if "files" not in item and os.path.isdir(source) and join.is_split(source):
             joined = self._join(source, os.path.join(entry.folder, "joined"), item)
             if not item.get("path"):
                 remove(source)
@@ -75,6 +80,8 @@ class Stager:
         return True
 
     def _obtain(self, entry: Entry, item: Json) -> Optional[str]:
+        if "files" in item:
+            return self._copy_model(entry, item)
         if not item.get("store"):
             path = item.get("path") or os.path.join(self.request["incoming"], item["digest"])
             return path if os.path.exists(path) else None
@@ -84,6 +91,24 @@ class Stager:
         if self._digest(item["store"]) != os.path.basename(entry.folder):
             remove(draft)
             raise StoreError(item["store"], "changed while it was being read", "Deploy again.")
+        return draft
+
+    def _copy_model(self, entry: Entry, item: Json) -> Optional[str]:
+        """Return a checked copy: a link would let one run write into another's model."""
+        draft = os.path.join(self.request["incoming"], item["digest"])
+        if not os.path.isdir(draft):
+            draft = os.path.join(entry.folder, "copy")
+            remove(draft)
+            if manifest.damaged_files(item["output"], item["files"], by_size=True):
+                return None
+            os.mkdir(draft)
+            for name in item["files"]:
+                self.tell("copying {}: {}".format(item["name"], name))
+                os.makedirs(os.path.dirname(folder.path_of(draft, name)), exist_ok=True)
+                shutil.copy(folder.path_of(item["output"], name), folder.path_of(draft, name))
+        if manifest.damaged_files(draft, item["files"]):
+            remove(draft)
+            return None
         return draft
 
     def _join(self, parts: str, target: str, item: Json) -> str:

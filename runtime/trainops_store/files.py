@@ -40,10 +40,14 @@ def is_within(path: str, real_root: str) -> bool:
 
 
 def walk(root: str, live: bool, leave_out: str) -> Iterator[File]:
-    """The regular files at or below `root`. Links are followed, but when `live` only within it."""
+    """The regular files at or below `root`. Links are followed.
+
+    When `live`, they are followed only within it, and one to a folder not from below another: the
+    judge lists the same files.
+    """
     real_root, left_out = os.path.realpath(root), os.path.realpath(leave_out)
 
-    def below(folder: str, prefix: str, above: Tuple[str, ...]) -> Iterator[File]:
+    def below(folder: str, prefix: str, above: Tuple[str, ...], is_linked: bool) -> Iterator[File]:
         real = os.path.realpath(folder)
         if real in above or (above and real == left_out):
             return
@@ -57,12 +61,16 @@ def walk(root: str, live: bool, leave_out: str) -> Iterator[File]:
             if status is None:
                 yield File(prefix + name, 0)  # It vanished, as whoever opens it will find.
             elif stat.S_ISDIR(status.st_mode):
-                yield from below(path, prefix + name + "/", (*above, real))
+                is_link = os.path.islink(path)
+                if not (live and is_link and is_linked):
+                    yield from below(
+                        path, prefix + name + "/", (*above, real), is_linked or is_link
+                    )
             elif stat.S_ISREG(status.st_mode) and not PARTIAL.fullmatch(name):
                 yield File(prefix + name, status.st_size)
 
     if os.path.isdir(root):
-        return below(root, "", ())
+        return below(root, "", (), False)
     with on_disk(root):
         return iter([File("", os.path.getsize(root))])
 

@@ -4,7 +4,8 @@ import argparse
 import signal
 import sys
 
-from trainops_supervisor import folder, tree
+from trainops_supervisor import folder, state, tree
+from trainops_supervisor.announcement import announce
 from trainops_supervisor.lead import Lead
 from trainops_supervisor.member import Evicted, Member
 
@@ -14,14 +15,15 @@ EVICTED = 128 + signal.SIGTERM
 
 
 def supervise(launch: folder.Launch, name: str) -> int:
-    plan = folder.read(launch.plan)
+    plan = state.read(launch.plan, state.PLAN)
     if plan is None or plan["format"] not in PLAN_FORMATS:
-        sys.exit("{} is missing, or is newer than this supervisor".format(launch.plan))
+        sys.exit("{} is missing, damaged or newer than this supervisor".format(launch.plan))
     tree.adopt_orphans()
     member = Member(launch, plan, name)
     if name != plan["replicas"][0]["name"]:
         return 0 if member.follow() else NOT_SUCCEEDED
-    verdict = folder.read(launch.verdict) or Lead(member).run()
+    verdict = state.read(launch.verdict, state.VERDICT) or Lead(member).run()
+    announce(member, verdict)
     return 0 if verdict["state"] == "succeeded" else NOT_SUCCEEDED
 
 
@@ -33,7 +35,7 @@ def main() -> int:
     parser.add_argument("--plan", help="a plan to copy into the launch's folder, if it has none")
     arguments = parser.parse_args()
     launch = folder.Launch(arguments.run_dir, arguments.launch)
-    if arguments.plan and folder.read(launch.plan) is None:
+    if arguments.plan and state.read(launch.plan, state.PLAN) is None:
         plan = folder.read(arguments.plan) or {}
         folder.retry_on_full_disk(lambda: folder.write(launch.plan, plan))
     try:

@@ -1,12 +1,13 @@
 """A JSON-lines server through which trainops reads and writes run folders on another machine.
 
 A request names a function and its arguments, and the reply holds its result or its error. An empty
-line, in either direction, means "still here". In a pod this file's text is given to `python -c`,
-so it imports nothing of ours and works in the image of a run of any age.
+line, in either direction, means "still here". trainops sends this file and the modules that `serve`
+needs, so it works in the image of a run of any age. A pod's other commands get this file alone.
 """
 
 import base64
 import contextlib
+import errno
 import json
 import os
 import shutil
@@ -17,7 +18,7 @@ import threading
 import time
 import uuid
 import zlib
-from typing import Any, Callable, Dict, Optional, Tuple
+from typing import Any, Callable, Dict, List, Optional, Tuple
 
 ALIVE = "/tmp/trainops-agent"
 IDLE_SECONDS = 60
@@ -25,6 +26,7 @@ MOST_BYTES = 4 << 20
 
 Json = Dict[str, Any]
 at_work = threading.Event()
+serving = threading.Event()
 
 
 def read_launch(run_dir: str, launch: int, crcs: Json, log_sizes: Optional[Json]) -> Json:
@@ -32,20 +34,38 @@ def read_launch(run_dir: str, launch: int, crcs: Json, log_sizes: Optional[Json]
     state = {}
     for folder, _, names in os.walk(os.path.join(run_dir, "launches", str(launch))):
         for path in (os.path.join(folder, name) for name in names if name.endswith(".json")):
-            with open(path, "rb") as file:
-                name, content = os.path.relpath(path, run_dir), file.read()
-            if zlib.crc32(content) != crcs.get(name):
-                state[name] = json.loads(content.decode())
+            name, content = os.path.relpath(path, run_dir), _content(path)
+            if content is not None and zlib.crc32(content) != crcs.get(name):
+                state[name] = content.decode("latin-1")
     logs, room = {}, MOST_BYTES
     folder = os.path.join(run_dir, "logs")
     if log_sizes is not None and os.path.isdir(folder):
-        for name in os.listdir(folder):
-            with open(os.path.join(folder, name), "rb") as log:
-                log.seek(log_sizes.get(name, 0))
-                logs[name] = log.read(room).decode("latin-1")
-                room -= len(logs[name])
+        for name in (name for name in os.listdir(folder) if name.endswith(".log")):
+            content = _content(os.path.join(folder, name), log_sizes.get(name, 0), room)
+            logs[name] = (content or b"").decode("latin-1")
+            room -= len(logs[name])
     is_full = os.path.isdir(run_dir) and os.statvfs(run_dir).f_bavail == 0
     return {"state": state, "logs": logs, "has_more": room == 0, "is_full": is_full}
+
+
+def _content(path: str, offset: int = 0, size: int = 16 * MOST_BYTES) -> Optional[bytes]:
+    unreadable = (FileNotFoundError, PermissionError, IsADirectoryError)
+    with contextlib.suppress(*unreadable), open(path, "rb") as file:
+        file.seek(offset)
+        return file.read(size)
+    return None
+
+
+def read_manifest(run_dir: str) -> str:
+    """Return the text of a run's manifest, or nothing."""
+    return (_content(os.path.join(run_dir, "manifest.json"), size=-1) or b"").decode("latin-1")
+
+
+def damaged_files(output_dir: str, files: Json) -> List[str]:
+    """Check a folder against a manifest's files. It reports as it goes, as `copy_folder` does."""
+    from trainops_supervisor import manifest
+
+    return manifest.damaged_files(output_dir, files, on_progress=lambda: _send(""))
 
 
 def read_events(root: str, sizes: Json) -> Json:
@@ -68,22 +88,43 @@ def request_stop(path: str) -> None:
     """Create a launch's stop.json, which its lead watches for."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = "{}.{}.tmp".format(path, uuid.uuid4().hex)
-    with open(draft, "w") as file:
-        json.dump({"at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())}, file)
+    try:
+        with open(draft, "w") as file:
+            json.dump({"at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())}, file)
+    except OSError as error:  # An empty file needs no room, and does as well.
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not os.path.exists(draft):
+            raise
     os.replace(draft, path)
 
 
 def copy_folder(source: str, target: str) -> bool:
-    """Copy a folder whole or not at all. Return False if there is no such folder."""
+    """Copy a run's output whole or not at all. Return False if there is no such folder."""
     if not os.path.isdir(source):
         return False
     draft = "{}.{}.tmp".format(target, uuid.uuid4().hex)
     try:
         shutil.copytree(source, draft, symlinks=True, copy_function=_copy_file)
+        for root, folders, names in os.walk(draft):
+            for link in filter(os.path.islink, (os.path.join(root, n) for n in folders + names)):
+                _detach(link, draft, os.path.realpath(source))
         os.rename(draft, target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     return True
+
+
+def _detach(link: str, copy: str, source: str) -> None:
+    """Change a copied link, so that writing to it changes neither the source nor another run."""
+    original = os.path.join(source, os.path.relpath(link, copy))
+    target, runs = os.path.realpath(original), os.path.dirname(os.path.dirname(source))
+    if (target + "/").startswith(source + "/"):
+        os.unlink(link)
+        os.symlink(os.path.relpath(target, os.path.dirname(original)), link)
+    elif os.path.isfile(target):
+        os.unlink(link)
+        _copy_file(target, link)
+    elif os.path.commonpath([target, runs]) in (target, runs):  # Among the runs, or above them.
+        os.unlink(link)
 
 
 def _copy_file(source: str, target: str) -> None:
@@ -120,8 +161,13 @@ def try_table(table: str) -> Tuple[Dict[str, str], int]:
 
 def serve(*functions: Callable[..., Any], on_line: Callable[[], None] = lambda: None) -> None:
     """Answer requests for these functions, and for those above, until standard input ends."""
-    shared = (read_launch, read_events, request_stop, copy_folder, try_writing, try_table)
-    by_name: Dict[str, Any] = {function.__name__: function for function in (*shared, *functions)}
+    from trainops_supervisor import promotions
+
+    of_runs = (read_launch, read_events, read_manifest, damaged_files, request_stop, copy_folder)
+    of_models = (promotions.read_histories, promotions.promote, promotions.roll_back)
+    offered = (*of_runs, *of_models, promotions.current_run, try_writing, try_table, *functions)
+    by_name: Dict[str, Any] = {function.__name__: function for function in offered}
+    serving.set()
     sys.stdout = sys.stderr  # A library may print.
     while True:
         at_work.clear()
@@ -140,7 +186,8 @@ def serve(*functions: Callable[..., Any], on_line: Callable[[], None] = lambda: 
 
 
 def _send(line: str) -> None:
-    print(line, file=sys.__stdout__, flush=True)
+    if serving.is_set():  # On the control machine, these functions are simply called.
+        print(line, file=sys.__stdout__, flush=True)
 
 
 def _touch() -> None:

@@ -55,7 +55,7 @@ def _stored(path: str) -> Dict[str, Entry]:
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         stored = folder.read(path)
         if stored and stored["format"] == FORMAT:
-            return {run_id: Entry(*fields) for run_id, fields in stored["runs"].items()}
+            return {run_id: Entry(*map(str, fields)) for run_id, fields in stored["runs"].items()}
     return {}
 
 
@@ -64,6 +64,6 @@ def _entry(path: str, stamp: str) -> Optional[Entry]:
         record = folder.read(path) or {}
         going = "" if record["state"] in FINAL else record["request"]["fingerprint"]
         # Without its Z, a time in UTC sorts as text whether or not it has a fraction.
-        return Entry(stamp, record["created"].rstrip("Z"), record["job"], going)
+        return Entry(stamp, record["created"].rstrip("Z"), str(record["job"]), str(going))
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return None

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import time
 from functools import partial
-from typing import Collection, Dict, List, Optional
+from typing import Collection, Dict, List, Optional, Set
 
 from trainops_supervisor import memory, tree
 from trainops_supervisor.output import Output
@@ -25,6 +25,8 @@ class Child:
     ) -> None:
         self.output = output
         self.exit_code: Optional[int] = None
+        self.unfinished: Set[str] = set()
+        """The files that its processes had open for writing when we ended them."""
         self._kill_at: Optional[float] = None
         self._own_code: Optional[int] = None
         self._kills = memory.kills()
@@ -55,7 +57,7 @@ class Child:
     def terminate(self, grace_seconds: float) -> None:
         if self.exit_code is None and self._kill_at is None:
             self._kill_at = time.monotonic() + grace_seconds
-            tree.send(tree.descendants(), signal.SIGTERM)
+            tree.send(self._victims(), signal.SIGTERM)
 
     def work(self, seconds: float) -> None:
         """Copy output for about this long, and set `exit_code` once the command has ended."""
@@ -64,14 +66,19 @@ class Child:
         if self._process.pid in ended:
             self._own_code = self._process.returncode = ended[self._process.pid]
         if self._kill_at is not None and time.monotonic() > self._kill_at:
-            tree.kill_all(tree.descendants)
+            tree.kill_all(self._victims)
         # On SIGTERM a wrapping shell dies at once, while the trainer below it is still saving.
         if self._own_code is not None and (self._kill_at is None or not tree.descendants()):
-            tree.kill_all(tree.descendants)
+            tree.kill_all(self._victims)
             tree.reap()
             if self._is_open:
                 self._copy(1)
             self._finish(self._own_code)
+
+    def _victims(self) -> List[int]:
+        pids = tree.descendants()
+        self.unfinished |= tree.files_being_written(pids)
+        return pids
 
     def _copy(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

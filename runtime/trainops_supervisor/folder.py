@@ -9,6 +9,14 @@ from typing import Any, Callable, Dict, Optional
 
 Json = Dict[str, Any]
 FULL_SECONDS = 30 * 60.0
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
+
+
+class Damaged(ValueError):
+    """A file of ours does not hold what it should."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__("{} is damaged".format(path))
 
 
 class Launch:
@@ -22,7 +30,11 @@ class Launch:
         self.plan = os.path.join(self.dir, "plan.json")
         self.order = os.path.join(self.dir, "order.json")
         self.verdict = os.path.join(self.dir, "verdict.json")
+        self.announcement = os.path.join(self.dir, "announcement.json")
         self.stop = os.path.join(self.dir, "stop.json")
+        self.spare = os.path.join(self.dir, "spare")
+        self.evidence = os.path.join(run_dir, "evidence.json")
+        self.manifest = os.path.join(run_dir, "manifest.json")
 
     def report(self, replica: str) -> str:
         return os.path.join(self.dir, "replicas", replica + ".json")
@@ -32,22 +44,30 @@ class Launch:
 
 
 def read(path: str) -> Optional[Json]:
+    """Return a file's JSON object, or None if there is no such file. Raises Damaged."""
     try:
         with open(path, encoding="utf-8") as file:
-            content: Json = json.load(file)
+            content = json.load(file)
     except FileNotFoundError:
         return None
+    except (ValueError, RecursionError) as error:
+        raise Damaged(path) from error
+    if not isinstance(content, dict):
+        raise Damaged(path)
     return content
 
 
 def write(path: str, content: Json, durable: bool = True) -> None:
-    """Write JSON atomically: a reader sees the old or the new, even if the writer dies."""
+    write_bytes(path, (json.dumps(content, indent=2) + "\n").encode(), durable)
+
+
+def write_bytes(path: str, data: bytes, durable: bool = True) -> None:
+    """Write a file atomically: a reader sees the old or the new, even if the writer dies."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = "{}.{}.tmp".format(path, uuid.uuid4().hex)
     try:
-        with open(draft, "w", encoding="utf-8") as file:
-            json.dump(content, file, indent=2)
-            file.write("\n")
+        with open(draft, "wb") as file:
+            file.write(data)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
@@ -57,10 +77,29 @@ def write(path: str, content: Json, durable: bool = True) -> None:
             os.unlink(draft)
 
 
+def path_of(root: str, name: str) -> str:
+    """Return the path of a name below `root`. Names are UTF-8 even on Python 3.6 with no locale."""
+    return os.path.join(root, os.fsdecode(name.encode("utf-8", "surrogateescape")))
+
+
+def name_of(path: str, root: str) -> str:
+    return os.fsencode(os.path.relpath(path, root)).decode("utf-8", "surrogateescape")
+
+
+def is_within(path: str, top: str) -> bool:
+    """Whether one real path is at or below another."""
+    return os.path.join(path, "").startswith(os.path.join(top, ""))
+
+
+def is_full(path: str) -> bool:
+    """Whether the disk that holds this folder has no room."""
+    return os.path.isdir(path) and os.statvfs(path).f_bavail == 0 < os.statvfs(path).f_blocks
+
+
 def point(link: str, target: str) -> None:
     """Point a symbolic link at `target` atomically. It is relative, to work on any mount."""
     os.makedirs(os.path.dirname(link), exist_ok=True)
-    draft = "{}.{}.tmp".format(link, uuid.uuid4().hex)
+    draft = os.path.join(os.path.dirname(link), ".{}.tmp".format(uuid.uuid4().hex))
     os.symlink(os.path.relpath(target, os.path.dirname(link)), draft)
     os.replace(draft, link)
 
@@ -72,6 +111,6 @@ def retry_on_full_disk(change: Callable[[], None]) -> None:
         try:
             return change()
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT) or time.monotonic() > deadline:
+            if error.errno not in FULL_DISK or time.monotonic() > deadline:
                 raise
             time.sleep(1)

@@ -12,7 +12,7 @@ import subprocess
 import sys
 from typing import List, Optional
 
-from trainops_supervisor import claims, folder, tree
+from trainops_supervisor import claims, folder, state, tree
 from trainops_supervisor.folder import Json, Launch
 from trainops_supervisor.relay import Hub, Spoke
 
@@ -32,7 +32,7 @@ def run(request: Json, held: List[int]) -> int:
     with _start_keeper(request, held) as keeper:
         _wait(keeper, spoke)
     # Any other status makes mpirun end the other hosts, which is right only without a verdict.
-    has_verdict = folder.read(launch.verdict) is not None
+    has_verdict = state.read(launch.verdict) is not None
     return 0 if has_verdict and (hub is None or hub.drain(DRAIN_SECONDS)) else 1
 
 

@@ -14,7 +14,7 @@ import subprocess
 import sys
 from typing import Dict, List
 
-from trainops_supervisor import folder, output, tree
+from trainops_supervisor import output, state, tree
 from trainops_supervisor.folder import Json, Launch
 from trainops_supervisor.services import Service, ServiceError
 
@@ -26,6 +26,8 @@ class Keeper:
         self.services: List[Service] = []
         self.supervisors: Dict[str, "subprocess.Popen[bytes]"] = {}
         self.is_shutting_down = False
+        plan = state.read(self.launch.plan, state.PLAN)
+        self._lead = plan["replicas"][0]["name"] if plan else None
 
     def run(self) -> None:
         tree.adopt_orphans()
@@ -78,7 +80,10 @@ class Keeper:
             if process.poll() is None:
                 continue
             del self.supervisors[name]
-            if self.is_shutting_down or folder.read(self.launch.verdict):
+            # After the verdict, only the lead has work left.
+            has_verdict = state.read(self.launch.verdict, state.VERDICT) is not None
+            is_done = state.is_over(self.launch) or (has_verdict and name != self._lead)
+            if self.is_shutting_down or is_done:
                 continue
             self._kill_orphans()
             if process.returncode < 0 or process.returncode > 128:

@@ -1,26 +1,33 @@
 """The lead supervisor: it starts and restarts the group, closes the run and gives the verdict."""
 
+import contextlib
 import os
 import signal
+import threading
 import time
 from functools import partial
 from typing import Callable, Dict, List, Optional
 
-from trainops_supervisor import folder, judge, memory, webhook
+from trainops_supervisor import folder, log_metrics, masking, memory, state
+from trainops_supervisor.failure import Failure
 from trainops_supervisor.folder import Json, retry_on_full_disk
-from trainops_supervisor.judge import Failure
+from trainops_supervisor.judge.evidence import EVICTED, FINISHED, NAN, Evidence
+from trainops_supervisor.judge.verdict import Judge
 from trainops_supervisor.member import (
+    BEAT_SECONDS,
     SILENCE_SECONDS,
     Evicted,
     HeartbeatFile,
     HeartbeatMonitor,
     Member,
 )
-from trainops_supervisor.output import Metrics, Output
+from trainops_supervisor.metrics import Readings, nan_loss
 from trainops_supervisor.uploads import Uploads
 from trainops_supervisor.watchdog import Watchdog
 
 RETRIED = ("replica_failed", "replica_lost", "evicted", "step_failed")
+SPARE_BYTES = 256 * 1024
+"""Kept in a file until the end, so that a job that fills the disk leaves room for its verdict."""
 
 
 class Lead:
@@ -30,16 +37,27 @@ class Lead:
         self.member = member
         self.launch = member.launch
         self.plan = member.plan
-        self.order = HeartbeatFile(self.launch.order, attempt=1, phase="gather", started=None)
+        self.order = HeartbeatFile(
+            self.launch.order, state.ORDER, attempt=1, phase="gather", started=None
+        )
         self.monitors = {replica["name"]: HeartbeatMonitor() for replica in self.plan["replicas"]}
         self.reports: Dict[str, Json] = {}
-        self.log = Output(self.launch.log("supervisor"), member.hidden)
+        self.log = member.open_log("supervisor")
         self.uploads = Uploads(self.launch, self.plan) if self.plan.get("upload") else None
+        self.evidence = Evidence(self.launch, self.plan)
+        if self.order.was_damaged:
+            self.log.say("{} was damaged, so its attempt counts as lost".format(self.launch.order))
+            self.order.post(attempt=member.report["attempt"] or 1, phase="halt")
 
     def run(self) -> Json:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self.launch.manifest)  # It is written anew if this launch succeeds.
+        with contextlib.suppress(OSError):
+            folder.write_bytes(self.launch.spare, os.urandom(SPARE_BYTES), durable=False)
         try:
             return self._lead()
         except Evicted:
+            self._end_attempt(EVICTED)
             # Upload in the time that is left: the storage may be lost with the machine.
             if self.uploads:
                 self.member.finish(self.uploads.last_step())
@@ -47,21 +65,62 @@ class Lead:
 
     def _lead(self) -> Json:
         failure: Optional[Failure] = None
-        written: Metrics = {}
-        models: List[str] = []
+        judge: Optional[Judge] = None
         try:
             self._train_with_retries()
-            written = judge.written_metrics(self.plan["output_dir"])
-            models = judge.require_outputs(self.plan["output_dir"], self.plan["outputs"])
-            judge.require_metrics({**self._logged(), **written}, self.plan["expect"])
+            self.order.post(halted=self.order.content.get("halted") or time.time())
+            judge = Judge(self.evidence, self._logged(), self.member.hidden)
+            self._judge(judge)
         except Failure as caught:
             failure = caught
             self.order.post(halted=self.order.content.get("halted") or time.time())
             self._halt("halt", is_broken=failure.code not in ("stopped", "max_time"))
-        metrics = {**self._logged(), **written}
-        self.order.post(halted=self.order.content.get("halted") or time.time())
+            self._end_attempt(FINISHED if judge and failure.code != NAN else failure.code)
+        if failure and folder.is_full(self.launch.run_dir):
+            failure.reason += "; the disk of its run's folder is full"
+            failure.remedy = "Make room on that disk, and resume it."
+        with contextlib.suppress(OSError):
+            os.unlink(self.launch.spare)
         unsent = self._upload()
-        return self._conclude(failure or unsent, metrics, models)
+        return self._conclude(failure or unsent, judge)
+
+    def _judge(self, judge: Judge) -> None:
+        self.order.post(step="judge")
+        self._in_background(partial(self.evidence.begin, self.order["attempt"]))
+        self._end_attempt(FINISHED)
+        try:
+            self._in_background(judge.run)
+        finally:
+            if nan_loss(judge.readings.values):
+                self._end_attempt(NAN)
+        self.order.post(step=None)
+
+    def _in_background(self, work: Callable[[], None]) -> None:
+        """Read the output, which may take minutes, while the heartbeat goes on."""
+        raised: List[Exception] = []
+
+        def guarded() -> None:
+            try:
+                work()
+            except Exception as error:  # Whatever a job has left there, the run gets a verdict.
+                raised.append(error)
+
+        thread = threading.Thread(target=guarded, daemon=True)
+        thread.start()
+        thread.join(BEAT_SECONDS)
+        while thread.is_alive():
+            self._tick()
+            thread.join(BEAT_SECONDS)
+        for error in raised:
+            reason = "its output could not be checked: {}".format(error)
+            raise error if isinstance(error, Failure) else Failure("missing_output", reason)
+
+    def _end_attempt(self, outcome: str, attempt: Optional[int] = None) -> None:
+        attempt = attempt or self.order["attempt"]
+        self._read_reports()
+        reports = [report for report in self.reports.values() if report["attempt"] == attempt]
+        unfinished = [name for report in reports for name in report.get("unfinished") or ()]
+        self.evidence.end(attempt, outcome, self._logged(attempt).values, unfinished)
 
     def _upload(self) -> Optional[Failure]:
         """Run the final upload, however training ended. `stop` and max_time do not cut it."""
@@ -69,7 +128,7 @@ class Lead:
             return None
         step = self.uploads.last_step()
         self.order.post(step=step["name"])
-        child = self.member.start(step)
+        child = self.member.start(step, has_metrics=False)
         while self.member.child is not None:
             self._tick()
         self.order.post(step=None)
@@ -86,8 +145,10 @@ class Lead:
                 if failure.code not in RETRIED or attempt > self.plan["retries"]:
                     raise
                 self.log.say("{}; retry {} of {}".format(failure, attempt, self.plan["retries"]))
+                self._end_attempt(failure.code)
                 self.order.post(attempt=attempt + 1, phase="gather", is_broken=True)
                 self._halt("gather", is_broken=True)
+                self._end_attempt(failure.code, attempt)  # With what was cut short meanwhile.
 
     def _attempt(self) -> None:
         if self.order["phase"] == "halt":
@@ -95,6 +156,7 @@ class Lead:
         if self.order["phase"] == "gather":
             self._wait(partial(self._have_gathered, time.monotonic()))
             self.order.post(started=self.order["started"] or time.time())
+            self._in_background(partial(self.evidence.begin, self.order["attempt"]))
             self._run_steps("opening")
             self.order.post(phase="train")
         if self.order["phase"] == "train":
@@ -106,7 +168,7 @@ class Lead:
     def _run_steps(self, kind: str) -> None:
         for step in self.plan[kind]:
             self.order.post(step=step["name"])
-            child = self.member.start(step)
+            child = self.member.start(step, has_metrics=kind == "closing")
             self._wait(lambda: self.member.child is None)
             self.order.post(step=None)
             if child.ran_out_of_memory:
@@ -124,9 +186,9 @@ class Lead:
         return not absent
 
     def _is_ready(self, name: str) -> bool:
-        state = self.reports[name]["state"] if name in self.reports else "absent"
+        status = self.reports[name]["state"] if name in self.reports else "absent"
         # An evicted supervisor is on its way out. Its replacement reports `replaced`.
-        return state not in ("absent", "running", "evicted") and not self._is_silent(name)
+        return status not in ("absent", "running", "evicted") and not self._is_silent(name)
 
     def _has_trained(self, watchdog: Watchdog) -> bool:
         attempt = self.order["attempt"]
@@ -134,18 +196,19 @@ class Lead:
         self.order.content["pace"] = watchdog.pace
         is_done = True
         for replica in self.plan["replicas"]:
-            name, report = replica["name"], self.reports[replica["name"]]
-            state = report["state"] if report["attempt"] == attempt else "idle"
-            if state == "lost" or (state != "exited" and self._is_silent(name)):
+            name, report = replica["name"], self.reports.get(replica["name"], {})
+            status = report["state"] if report.get("attempt") == attempt else "idle"
+            last_lines = report.get("last_lines") or []
+            if status == "lost" or (status != "exited" and self._is_silent(name)):
                 raise Failure("replica_lost", "{} was lost".format(name), name)
-            if state in ("evicted", "replaced"):
+            if status in ("evicted", "replaced"):
                 raise Failure("evicted", "{} was evicted or deleted".format(name), name)
-            if state == "exited" and report.get("is_out_of_memory"):
-                raise _out_of_memory(name, report["memory_limit"], report["last_lines"])
-            if state == "exited" and report["exit_code"] != 0:
-                reason = "{} {}".format(name, _ending(report["exit_code"]))
-                raise Failure("replica_failed", reason, name, report["last_lines"])
-            is_done &= state == "exited" or not replica["deciding"]
+            if status == "exited" and report.get("is_out_of_memory"):
+                raise _out_of_memory(name, report.get("memory_limit"), last_lines)
+            if status == "exited" and report.get("exit_code") != 0:
+                reason = "{} {}".format(name, _ending(report.get("exit_code")))
+                raise Failure("replica_failed", reason, name, last_lines)
+            is_done &= status == "exited" or not replica["deciding"]
         return is_done
 
     def _is_silent(self, name: str) -> bool:
@@ -183,41 +246,41 @@ class Lead:
             self.order.post()
 
     def _read_reports(self) -> None:
-        reports = ((name, folder.read(self.launch.report(name))) for name in self.monitors)
-        self.reports = {name: report for name, report in reports if report is not None}
+        """Read the replicas' reports. Of one that cannot be read, the last good one stays."""
+        for name in self.monitors:
+            report = state.read(self.launch.report(name), state.REPORT)
+            if report is not None:
+                self.reports[name] = report
         self.reports[self.member.replica["name"]] = self.member.report.content
 
-    def _logged(self) -> Metrics:
-        return judge.logged_metrics(
-            self.reports[name] for name in self.monitors if name in self.reports
-        )
+    def _logged(self, attempt: Optional[int] = None) -> Readings:
+        reports = (self.reports[name] for name in self.monitors if name in self.reports)
+        return log_metrics.merged(reports, attempt or self.order["attempt"])
 
-    def _conclude(self, failure: Optional[Failure], metrics: Metrics, models: List[str]) -> Json:
-        state = "succeeded" if not failure else "stopped" if failure.code == "stopped" else "failed"
+    def _conclude(self, failure: Optional[Failure], judge: Optional[Judge]) -> Json:
+        result = (
+            "succeeded" if not failure else "stopped" if failure.code == "stopped" else "failed"
+        )
+        hide = partial(masking.hide, hidden=self.member.hidden)
+        if failure:
+            failure.reason = hide(failure.reason)
         verdict = {
-            "state": state,
+            "state": result,
             "failure": failure.as_json() if failure else None,
-            "metrics": metrics,
-            "models": models,
+            "metrics": judge.metrics if judge else self._logged().values,
+            "models": judge.models if judge else [],
+            "manifest": judge.manifest_sha256 if judge and not failure else None,
+            "warnings": [hide(text) for text in judge.warnings] if judge else [],
             "attempts": self.order["attempt"],
             "started": self.order["started"],
             "ended": time.time(),
+            "has_announcement": True,
         }
-        self.log.say(state + (": " + failure.reason if failure else ""))
+        if failure:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(self.launch.manifest)
+        self.log.say(result + (": " + failure.reason if failure else ""))
         retry_on_full_disk(partial(folder.write, self.launch.verdict, verdict))
-        if not failure and self.plan["latest"]:
-            output = os.path.join(self.launch.run_dir, "output")
-            retry_on_full_disk(partial(folder.point, self.plan["latest"], output))
-        if self.plan.get("about"):
-            outcome = {
-                "reason": failure and failure.reason,
-                "reason_code": failure and failure.code,
-            }
-            problem = webhook.call(
-                dict(self.plan["about"], state=state, metrics=metrics, **outcome)
-            )
-            if problem:
-                self.log.say(problem)
         return verdict
 
 

@@ -1,14 +1,16 @@
 """What every supervisor does: follow the lead's orders for one replica, and report back."""
 
 import contextlib
+import os
 import signal
 import time
 import uuid
-from typing import Any, Optional
+from typing import Any, List, Optional
 
-from trainops_supervisor import folder, memory, output
+from trainops_supervisor import folder, memory, output, state
 from trainops_supervisor.child import Child
 from trainops_supervisor.folder import Json, Launch
+from trainops_supervisor.log_metrics import LogMetrics
 
 TICK_SECONDS = 0.05
 # The tick while a command runs. It is longer, as every wake-up takes a core from the training.
@@ -30,17 +32,18 @@ class HeartbeatMonitor:
         self._seen = time.monotonic()
 
     def silence(self, content: Optional[Json]) -> float:
-        if content is not None and content["beat"] != self._beat:
-            self._beat, self._seen = content["beat"], time.monotonic()
+        if content is not None and content.get("beat") != self._beat:
+            self._beat, self._seen = content.get("beat"), time.monotonic()
         return time.monotonic() - self._seen
 
 
 class HeartbeatFile:
     """A JSON file that is rewritten on every change, and once a second as a heartbeat."""
 
-    def __init__(self, path: str, **initial: Any) -> None:
+    def __init__(self, path: str, shape: state.Shape, **initial: Any) -> None:
         self.path = path
-        self.content: Json = folder.read(path) or dict(initial, beat=None)
+        self.was_damaged = state.is_damaged(path, shape)
+        self.content: Json = state.read(path, shape) or dict(initial, beat=None)
         self._due = 0.0
 
     def __getitem__(self, key: str) -> Any:
@@ -67,8 +70,15 @@ class Member:
         self.replica = next(replica for replica in plan["replicas"] if replica["name"] == name)
         self.hidden = output.secrets()
         self.child: Optional[Child] = None
-        self.report = HeartbeatFile(launch.report(name), attempt=0, state="idle", metrics={})
-        if self.report["state"] in ("running", "evicted"):
+        self.metrics: Optional[LogMetrics] = None
+        """Those of the attempt that this supervisor started last."""
+        self.report = HeartbeatFile(
+            launch.report(name), state.REPORT, attempt=0, state="idle", metrics={}
+        )
+        if self.report.was_damaged:
+            attempt = (state.read(launch.order, state.ORDER) or {}).get("attempt", 0)
+            self.report.post(state="lost", attempt=attempt)
+        elif self.report["state"] in ("running", "evicted"):
             self.report.post(state="lost" if self.report["state"] == "running" else "replaced")
         self._is_evicted = False
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -76,9 +86,9 @@ class Member:
 
     def follow(self) -> bool:
         """Follow the lead's orders until there is a verdict. False if the lead is gone."""
-        monitor = HeartbeatMonitor()
-        while folder.read(self.launch.verdict) is None:
-            order = folder.read(self.launch.order)
+        monitor, order = HeartbeatMonitor(), None
+        while state.read(self.launch.verdict, state.VERDICT) is None:
+            order = state.read(self.launch.order, state.ORDER) or order
             if monitor.silence(order) > ABANDONED_SECONDS and order is not None:
                 self.halt()
                 return False
@@ -95,22 +105,25 @@ class Member:
             if wanted != self.report["attempt"]:
                 self.terminate(is_broken=bool(order and order.get("is_broken")))
         elif wanted > self.report["attempt"]:
+            self.metrics = LogMetrics(self.plan, self.hidden)
             self.start(self.replica)
-            self.report.post(attempt=wanted, state="running", last_lines=[], lines=0)
+            fresh: Json = dict(self.metrics.as_json(), last_lines=[], lines=0, unfinished=[])
+            self.report.post(attempt=wanted, state="running", **fresh)
         self._work()
 
-    def start(self, process: Json) -> Child:
+    def open_log(self, name: str) -> output.Output:
+        return output.Output(self.launch.log(name), self.hidden)
+
+    def start(self, process: Json, has_metrics: bool = True) -> Child:
         """Start a replica, or a step of the plan."""
-        log = self.launch.log(process["name"])
+        log, metrics = self.launch.log(process["name"]), self.metrics if has_metrics else None
         prefixes = self.plan.get("env_prefixes", {})
         own = {name: prefixes.get(name, "") + text for name, text in process.get("env", {}).items()}
         self.child = Child(
             process["command"],
             {**self.plan["env"], **own},
             process.get("work_dir") or self.plan["work_dir"],
-            output.Output(
-                log, self.hidden, self.plan["metric_patterns"], self.plan.get("log_bytes")
-            ),
+            output.Output(log, self.hidden, metrics, self.plan.get("log_bytes")),
             process.get("cpus", ()),
         )
         return self.child
@@ -120,11 +133,12 @@ class Member:
         while self.child is not None:
             self._work()
 
-    def finish(self, step: Json) -> None:
-        """Run one step to its end, whatever signals come."""
-        self.start(step)
+    def finish(self, step: Json) -> Optional[int]:
+        """Run one step of ours to its end, whatever signals come, and return its exit code."""
+        child = self.start(step, has_metrics=False)
         while self.child is not None:
             self._work()
+        return child.exit_code
 
     def terminate(self, is_broken: bool) -> None:
         if self.child is not None:
@@ -141,20 +155,27 @@ class Member:
         news: Json = {}
         if child is not None and child.exit_code is not None:
             self.child = None
+            news = {"unfinished": self._unfinished(child)}
             if self.report["state"] == "running":
                 # Whatever it exits with, an evicted process has not finished its training.
-                news = {"state": "evicted" if self._is_evicted else "exited"}
+                news.update(state="evicted" if self._is_evicted else "exited")
                 news.update(is_out_of_memory=child.ran_out_of_memory, memory_limit=memory.limit())
                 news.update(exit_code=child.exit_code, last_lines=child.output.last_lines)
         if news or self.report.is_due or child is not self.child:
-            metrics = {**self.report["metrics"], **(child.output.metrics if child else {})}
+            news.update(self.metrics.as_json() if self.metrics else {})
             if child is not None:
                 limiter = child.output.limiter
                 news.update(
                     lines=limiter.lines,
                     warning=limiter.warning or self.report.content.get("warning"),
                 )
-            self.report.post(metrics=metrics, **news)
+            self.report.post(**news)
+
+    def _unfinished(self, child: Child) -> List[str]:
+        """Return the output files that were open for writing when we ended a process."""
+        top = os.path.realpath(self.plan["output_dir"])
+        names = {folder.name_of(p, top) for p in child.unfinished if folder.is_within(p, top)}
+        return sorted(names.union(self.report.content.get("unfinished") or ()))
 
     def _on_signal(self, *_: object) -> None:
         self._is_evicted = True

@@ -1,47 +1,26 @@
-"""Write a process's output to its log, masking secrets and reading metrics on the way."""
+"""Write a process's output to its log, with secrets masked."""
 
 import collections
 import contextlib
-import math
 import os
-import re
 import sys
-from typing import AnyStr, Deque, Dict, List, Optional, Sequence, Tuple
+from typing import Deque, List, Optional, Sequence
 
-from trainops_supervisor import folder
+from trainops_supervisor import folder, masking
 from trainops_supervisor.log_limiter import LogLimiter
+from trainops_supervisor.log_metrics import LONGEST_LINE, LogMetrics
 
 SECRETS_VARIABLE = "TRAINOPS_SECRETS_DIR"
 HIDDEN_FILE = "hidden.json"
 STORE_FILE = "store.json"
-MASK = b"[hidden]"
-LONGEST_LINE = 64 * 1024
 LAST_LINES = 15
-
-Metrics = Dict[str, Optional[float]]
 
 
 def secrets() -> List[str]:
+    """Return the texts to mask."""
     directory = os.environ.get(SECRETS_VARIABLE)
     listed = folder.read(os.path.join(directory, HIDDEN_FILE)) if directory else None
-    return list(listed["values"]) if listed else []
-
-
-def number(value: float) -> Optional[float]:
-    """The value, or None for NaN and infinity, which JSON lacks."""
-    return value if math.isfinite(value) else None
-
-
-def marked_lines(text: AnyStr, markers: Sequence[AnyStr], newline: AnyStr) -> List[Tuple[int, int]]:
-    """Where each line that holds a marker starts and ends. The rest are passed over in bulk."""
-    ends = {}
-    for marker in markers:
-        found = text.find(marker)
-        while found >= 0:
-            end = text.find(newline, found) % (len(text) + 1)  # The last line may have none.
-            ends[text.rfind(newline, 0, found) + 1] = end
-            found = text.find(marker, end + 1)
-    return sorted(ends.items())
+    return masking.forms(listed["values"]) if listed else []
 
 
 class Output:
@@ -49,15 +28,14 @@ class Output:
         self,
         path: str,
         hidden: Sequence[str],
-        patterns: Sequence[folder.Json] = (),
+        metrics: Optional[LogMetrics] = None,
         limit: Optional[int] = None,
     ) -> None:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         self.path = path
         self.limiter = LogLimiter(path, limit)
-        self.hidden = sorted((text.encode() for text in hidden if text), key=len, reverse=True)
-        self.patterns = [(p["marker"].encode(), re.compile(p["pairs"])) for p in patterns]
-        self.metrics: Metrics = {}
+        self.hidden = [text.encode("utf-8", "surrogateescape") for text in hidden]
+        self.metrics = metrics
         self._last: Deque[bytes] = collections.deque(maxlen=LAST_LINES)
         self._pending = b""
 
@@ -67,9 +45,11 @@ class Output:
 
     def feed(self, data: bytes) -> None:
         """Take more output. Only whole lines are logged, as a secret may come in two pieces."""
+        if self.metrics:
+            self.metrics.feed(data)
         data = self._pending + data
         for secret in self.hidden:
-            data = data.replace(secret, MASK)
+            data = data.replace(secret, masking.MASK.encode())
         cut = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
         if len(data) - cut > LONGEST_LINE:
             cut = len(data) - max(map(len, self.hidden), default=0)
@@ -93,8 +73,6 @@ class Output:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         last = data.rsplit(b"\n", 2 * LAST_LINES)[-2 * LAST_LINES :]
         self._last.extend(line for line in last if line.strip())
-        for start, end in marked_lines(data, [marker for marker, _ in self.patterns], b"\n"):
-            self._read_metrics(data[start:end])
 
     def _write(self, data: bytes) -> None:
         if not data:
@@ -105,10 +83,3 @@ class Output:
         with contextlib.suppress(OSError):
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
-
-    def _read_metrics(self, line: bytes) -> None:
-        for marker, pairs in self.patterns:
-            if marker in line:
-                for match in pairs.finditer(line.decode("utf-8", "replace")):
-                    with contextlib.suppress(ValueError):
-                        self.metrics[match.group("name")] = number(float(match.group("value")))

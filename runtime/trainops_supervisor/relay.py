@@ -13,7 +13,7 @@ import threading
 import time
 from typing import IO, Dict, List, Optional
 
-from trainops_supervisor import folder
+from trainops_supervisor import folder, state
 from trainops_supervisor.folder import Json, Launch
 from trainops_supervisor.member import SILENCE_SECONDS
 
@@ -56,11 +56,11 @@ class Hub:
             self.sessions.append(threading.current_thread())
             for line in lines:
                 self._keep(json.loads(line), replicas)
-                order, verdict = folder.read(self.launch.order), folder.read(self.launch.verdict)
+                order, verdict = state.read(self.launch.order), state.read(self.launch.verdict)
                 _send(connection, {"order": order, "verdict": verdict})
         for path in map(self.launch.report, replicas):
-            report = folder.read(path)
-            if report and report["state"] == "running":
+            report = state.read(path)
+            if report and report.get("state") == "running":
                 folder.write(path, dict(report, state="lost"), durable=False)
 
     def _admit(self, token: bytes) -> List[str]:
@@ -91,7 +91,7 @@ class Spoke:
 
     def exchange(self) -> bool:
         """Send new reports and logs, and save the reply. True if more log lines are waiting."""
-        reports = {name: folder.read(self.launch.report(name)) for name in self.sent}
+        reports = {name: state.read(self.launch.report(name)) for name in self.sent}
         logs = {name: self._new_lines(name) for name in self.sent}
         news = {name: report for name, report in reports.items() if self._is_new(name, report)}
         _send(self.connection, {"reports": news, "logs": {n: t for n, t in logs.items() if t}})

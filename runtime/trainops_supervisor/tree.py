@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import re
 import signal
 import time
 from typing import Callable, Collection, Dict, Iterable, List, Set
@@ -49,6 +50,19 @@ def marked(variable: str, value: str) -> List[int]:
     mark = os.fsencode("{}={}".format(variable, value))
     others = (pid for pid in _pids() if pid != os.getpid())
     return [pid for pid in others if mark in _proc(pid, "environ").split(b"\0")]
+
+
+def files_being_written(pids: Iterable[int]) -> Set[str]:
+    """The paths that these processes have open for writing."""
+    paths = set()
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            for descriptor in os.listdir("/proc/{}/fd".format(pid)):
+                flags = re.search(rb"flags:\s*(\d+)", _proc(pid, "fdinfo/" + descriptor))
+                if flags and int(flags.group(1), 8) & os.O_ACCMODE != os.O_RDONLY:
+                    with contextlib.suppress(OSError):
+                        paths.add(os.readlink("/proc/{}/fd/{}".format(pid, descriptor)))
+    return paths
 
 
 def send(pids: Iterable[int], signal_number: int) -> None:

@@ -17,7 +17,8 @@ class Uploads:
     def __init__(self, launch: Launch, plan: Json) -> None:
         self.launch = launch
         self.interval = plan["upload"]["seconds"]
-        command = [sys.executable, "-m", "trainops_staging.upload", plan["upload"]["address"]]
+        self.address = plan["upload"]["address"]
+        command = [sys.executable, "-m", "trainops_staging.upload", self.address]
         self._command = [*command, launch.run_dir, plan["output_dir"]]
         # The runtime's folder. In the job's, a file could hide one of our modules.
         self._cwd = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -51,6 +52,12 @@ class Uploads:
             self._forget()
         self._due = float("inf")
         return {"name": NAME, "command": [*self._command, "--last"], "work_dir": self._cwd}
+
+    def mirror_step(self, root: str, job: str) -> Json:
+        """Return the step that copies `current/<job>` to the store."""
+        top = self.address.rpartition("/runs/")[0]
+        command = [sys.executable, "-m", "trainops_staging.mirror", top, root, job]
+        return {"name": NAME, "command": command, "work_dir": self._cwd}
 
     def _forget(self) -> None:
         tree.spared.clear()

@@ -4,12 +4,12 @@ import collections
 import contextlib
 import os
 import time
-from typing import Deque, Dict, Optional, Tuple
+from typing import Deque, Dict, List, Tuple
 
+from trainops_supervisor.failure import Failure
 from trainops_supervisor.folder import Json
-from trainops_supervisor.judge import Failure
+from trainops_supervisor.metrics import STEP_NAMES, is_loss, nan_loss
 
-STEP_NAMES = ("step", "global_step")
 RATE_SECONDS = 60
 
 
@@ -19,7 +19,7 @@ class Watchdog:
     def __init__(self, plan: Json) -> None:
         self.plan = plan
         self._steps: Deque[Tuple[float, float]] = collections.deque()
-        self._mark: Optional[float] = None
+        self._mark: object = None
         self._written = _last_change(plan["output_dir"]) if plan.get("stall_seconds") else 0
         self._moved = time.monotonic()
 
@@ -35,22 +35,32 @@ class Watchdog:
 
     def check(self, reports: Dict[str, Json]) -> None:
         """Raise a Failure if this attempt's reports show a NaN loss or a stall."""
-        steps = []
+        steps: List[Tuple[float, str, str]] = []
+        losses = []
         for name, report in reports.items():
             metrics = {key.lower(): value for key, value in report["metrics"].items()}
-            if self.plan.get("stop_on_nan") and metrics.get("loss", 0) is None:
-                raise Failure("nan_loss", "the loss of {} is NaN or infinite".format(name), name)
-            steps += [metrics[key] for key in STEP_NAMES if metrics.get(key) is not None][:1]
+            loss = nan_loss(metrics)
+            if loss and self.plan.get("stop_on_nan"):
+                lines = _quoted(report, loss)
+                reason = "the loss of {} is NaN or infinite".format(name)
+                raise Failure("nan_loss", ": ".join([reason, *lines]), name, lines)
+            steps += [(metrics[k], name, k) for k in STEP_NAMES if metrics.get(k) is not None][:1]
+            losses += [value for key, value in metrics.items() if is_loss(key)]
         if steps:
-            self._note_step(max(steps))
-        # A job that counts its steps must take them. Any other only has to show life.
-        mark = sum(steps) if steps else sum(report.get("lines", 0) for report in reports.values())
+            self._note_step(max(steps)[0])
+        # A job that counts steps must take them, or change its loss. Others need only show life.
+        mark = (steps, losses) if steps else [report.get("lines") for report in reports.values()]
         if mark != self._mark:
             self._mark, self._moved = mark, time.monotonic()
         limit = self.plan.get("stall_seconds")
-        if limit and time.monotonic() > self._moved + limit and (steps or not self._has_written()):
-            what = "stayed at step {:.0f}".format(max(steps)) if steps else "wrote nothing"
-            raise Failure("no_progress", "the job {} for {:g} s".format(what, limit))
+        if not limit or time.monotonic() <= self._moved + limit:
+            return
+        if steps:
+            step, name, key = max(steps)
+            reason = "the job stayed at step {:.0f} for {:g} s".format(step, limit)
+            raise Failure("no_progress", reason, name, _quoted(reports[name], key))
+        if not self._has_written():
+            raise Failure("no_progress", "the job wrote nothing for {:g} s".format(limit))
 
     def _note_step(self, step: float) -> None:
         if self._steps and step < self._steps[-1][1]:
@@ -65,6 +75,12 @@ class Watchdog:
         if self._written != before:
             self._moved = time.monotonic()
         return self._written != before
+
+
+def _quoted(report: Json, metric: str) -> List[str]:
+    """Return the line that a replica's metric was read from, if it is known."""
+    line = (report.get("quotes") or {}).get(metric)
+    return [line] if line else []
 
 
 def _last_change(folder: str) -> float:

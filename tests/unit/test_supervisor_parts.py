@@ -5,7 +5,12 @@ from hypothesis import strategies as st
 from trainops.frameworks.tensorflow import ESTIMATOR_METRICS, KERAS_METRICS
 from trainops.runs import names
 from trainops.runs.logs import CHUNK, LogReader
-from trainops_supervisor import judge
+from trainops_supervisor import rules
+from trainops_supervisor.failure import Failure
+from trainops_supervisor.judge import files
+from trainops_supervisor.judge.outputs import Finder
+from trainops_supervisor.log_metrics import LogMetrics
+from trainops_supervisor.metrics import Readings
 from trainops_supervisor.output import LONGEST_LINE, Output
 
 
@@ -21,11 +26,17 @@ def test_a_secret_is_hidden_wherever_the_output_is_cut(tmp_path_factory, cut, pa
 
 
 def test_metrics_are_picked_from_estimator_and_keras_lines(tmp_path):
-    output = Output(str(tmp_path / "a.log"), [], [vars(ESTIMATOR_METRICS), vars(KERAS_METRICS)])
+    metrics = LogMetrics({"metric_patterns": [vars(ESTIMATOR_METRICS), vars(KERAS_METRICS)]}, [])
+    output = Output(str(tmp_path / "a.log"), [], metrics)
     output.say("auc = 0.1")
     output.say("INFO:tensorflow:Saving dict for global step 4: auc = 0.92, loss/total = nan")
     output.say("9/9 - 1s - 2ms/step - accuracy: 0.5000 - val_loss: 1.2e-03")
-    assert output.metrics == {"auc": 0.92, "loss/total": None, "accuracy": 0.5, "val_loss": 0.0012}
+    assert metrics.readings.values == {
+        "auc": 0.92,
+        "loss/total": None,
+        "accuracy": 0.5,
+        "val_loss": 0.0012,
+    }
 
 
 @pytest.mark.parametrize(
@@ -33,18 +44,23 @@ def test_metrics_are_picked_from_estimator_and_keras_lines(tmp_path):
     [({"auc": 0.9}, "it is 0.9"), ({"auc": None}, "not a finite"), ({"a": 1}, "never reported")],
 )
 def test_an_expectation_is_missed_by_a_low_absent_or_nan_metric(metrics, said):
-    with pytest.raises(judge.Failure, match=said):
-        judge.require_metrics(metrics, [{"metric": "auc", "operator": ">=", "value": 0.91}])
+    (miss,) = rules.misses([{"metric": "auc", "operator": ">=", "value": 0.91}], Readings(metrics))
+    assert said in miss
 
 
 def test_an_empty_file_or_folder_is_no_output(tmp_path):
     output = tmp_path / "out[1]"
     (output / "model").mkdir(parents=True)
     (output / "model/weights").touch()
-    with pytest.raises(judge.Failure, match="has no model"):
-        judge.require_outputs(str(output), [["model"]])
+
+    def require(*patterns):
+        finder = Finder(str(output), files.scan(str(output)), lambda _: 1, [])
+        return [each.match for each in finder.require([patterns], {})]
+
+    with pytest.raises(Failure, match="has no model"):
+        require("model")
     (output / "model/weights").write_text("1")
-    assert judge.require_outputs(str(output), [["*.h5", "model"]]) == ["model"]
+    assert require("*.h5", "model") == ["model"]
 
 
 def test_a_growing_log_is_read_once_in_whole_lines(tmp_path):

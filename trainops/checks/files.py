@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from trainops.checks.secrets import check_credential_files, check_secret_arguments
 from trainops.config.environment import Environment
 from trainops.config.job import Job
 from trainops.errors import Finding, InputError, did_you_mean
@@ -27,6 +28,8 @@ def check_job(job: Job) -> Iterator[Finding]:
     if job.spec.dockerfile and not (job.folder / job.spec.dockerfile).is_file():
         yield from _in_code(job, code, "dockerfile", job.spec.dockerfile)
     yield from _check_default_chief(job)
+    yield from check_credential_files(job, code)
+    yield from check_secret_arguments(job)
     for name, path in job.local_inputs.items():
         if not path.exists():
             problem = f"inputs.{name}: {shown(path)} does not exist"

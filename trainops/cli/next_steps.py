@@ -89,6 +89,10 @@ def _after_the_end(record: Record) -> list[NextStep]:
         return [*steps, ("runs", "compare runs")]
     if record.state == "succeeded":
         changed = ("{deploy} --set KEY=VALUE", "train with a change")
+        if record.awaits_gate:
+            steps.append(("resume {run}", "apply its promote rules"))
+        elif not record.promoted:
+            steps.append(("promote {run}", "make it the job's current model"))
         return [*steps, changed, ("runs", "compare runs")]
     return [*steps, *AFTER_FAILURE.get(code, [RESUME])]
 

@@ -45,6 +45,7 @@ def tensorboard(run: str, env: str = "local", port: int = 0, json: bool = False)
 @task(
     compare="Another run of the environment, to show beside it. May be repeated.",
     out="The file to write. Default: report.html in the run's folder on this machine.",
+    sort="Mark the best run by this metric. Default: the first that the job's rules name.",
 )
 def report(
     run: str,
@@ -52,6 +53,7 @@ def report(
     out: str | None = None,
     env: str = "local",
     json: bool = False,
+    sort: str | None = None,
 ) -> None:
     """Write one self-contained HTML page about a run, or several.
 
@@ -61,5 +63,5 @@ def report(
     from trainops.config.environment import open_environment
     from trainops.operations.report.page import write_report
 
-    path, ids = write_report(open_environment(env), [run, *compare], out, Terminal())
+    path, ids = write_report(open_environment(env), [run, *compare], out, Terminal(), sort)
     print_result(json, {"path": str(path), "runs": ids}, f"Wrote {shown(path)}")

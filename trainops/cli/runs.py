@@ -27,22 +27,46 @@ def _open_run(env: str, run: str) -> "AbstractContextManager[tuple[Runner, Recor
     return open_run(open_environment(env), run)
 
 
-@task(job="Only this job's runs.", limit="Show this many, newest first; 0 for all. Default: all.")
-def runs(env: str = "local", job: str | None = None, limit: int = 0, json: bool = False) -> None:
+@task(
+    job="Only this job's runs.",
+    limit="Show this many, newest or best first; 0 for all. Default: all.",
+    sort="Best first by this metric, with the settings that differ. Takes :min or :max after it.",
+)
+def runs(
+    env: str = "local",
+    job: str | None = None,
+    limit: int = 0,
+    json: bool = False,
+    sort: str | None = None,
+) -> None:
     """List an environment's runs, newest first.
 
-    Example: invoke runs --job easyrec --limit 5
+    Example: invoke runs --job easyrec --sort auc --limit 5
     """
     from trainops.cli import show
     from trainops.config.environment import open_environment
     from trainops.operations.lookup import list_runs
+    from trainops.runs.ranking import Ranking, differences
 
-    records, findings = list_runs(open_environment(env), job and Path(job).name, limit)
+    records, findings = list_runs(
+        open_environment(env), job and Path(job).name, 0 if sort else limit
+    )
     print_findings(findings)
-    if json:
-        print_json([record.as_json() for record in records])
-    else:
-        show.runs(records, env)
+    ranking = Ranking.of(sort, records) if sort else None
+    if ranking:
+        records = ranking.sort(records)[: limit or None]
+    if not json:
+        if records or not findings:
+            show.runs(records, env, ranking)
+        return
+    documents = [record.as_json() for record in records]
+    if ranking:
+        best = ranking.best(records)
+        for document, record, differing in zip(
+            documents, records, differences(records), strict=True
+        ):
+            document |= {"is_best": record is best, "differences": differing}
+    print_json(documents)
 
 
 @task()
@@ -89,7 +113,7 @@ def logs(
                 if isinstance(item, Lines):
                     show.lines(item, sys.stdout)
                 elif isinstance(item, Finding):
-                    print(item, file=sys.stderr)
+                    print_findings([item])
                 elif not follow:
                     break
         except KeyboardInterrupt:
@@ -131,18 +155,19 @@ def resume(
 
 @task()
 def fetch(run: str, env: str = "local", json: bool = False) -> None:
-    """Copy an ended run's output to this machine.
+    """Copy an ended run's output to this machine, and check a model against its manifest.
 
     Example: invoke fetch last --env lab
     """
-    from trainops.cli import show
+    from trainops.cli.terminal import Terminal
     from trainops.operations.collect import collect
 
     with _open_run(env, run) as (runner, record):
         record = runner.observe(record)
         if not record.is_final:
             raise InputError.at(record.id, "is still going", "Wait for it, or stop it first.")
-        show.run(collect(runner, record), env, json)
+        terminal = Terminal()
+        terminal.show_run(collect(runner, record, terminal), env, json)
 
 
 @task(changes=True, older_than="Only runs that ended this long ago. Default: 7d. `0` means all.")

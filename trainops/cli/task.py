@@ -1,11 +1,13 @@
 """The one wrapper around every task: exit status, interruption, `--dry` and `--debug`."""
 
 import atexit
+import errno
 import functools
 import gc
 import inspect
 import json
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,6 +19,7 @@ from invoke.context import Context
 from invoke.parser.argument import Argument
 from invoke.tasks import Task
 
+from trainops.cli.printable import printable
 from trainops.errors import Finding, InputError, StageError, TrainopsError
 from trainops.installation import worded
 
@@ -106,7 +109,9 @@ class TrainopsTask(Task[Callable[..., None]]):
 
 
 def print_json(document: object) -> None:
-    print(json.dumps(document, indent=2, ensure_ascii=False, default=str))
+    text = json.dumps(document, indent=2, ensure_ascii=False, default=str)
+    # Control codes that JSON lets through, and the bytes of a name that is not UTF-8.
+    print(re.sub(r"[\x7f-\x9f\ud800-\udfff]", lambda code: f"\\u{ord(code[0]):04x}", text))
 
 
 def print_result(as_json: bool, document: object, *lines: object) -> None:
@@ -120,7 +125,7 @@ def print_result(as_json: bool, document: object, *lines: object) -> None:
 def print_findings(findings: Iterable[object]) -> None:
     sys.stdout.flush()  # They follow the result, when both streams go to one file.
     for finding in findings:
-        print(finding, file=sys.stderr)
+        print(printable(str(finding)), file=sys.stderr)
 
 
 def findings_json(findings: Sequence[Finding]) -> dict[str, object]:
@@ -182,7 +187,7 @@ def _reporting_errors(call: Callable[[], int | None], as_json: bool) -> int:
 
             traceback.print_exc()
         error = _explained(caught)
-        print(error, file=sys.stderr)
+        print(printable(str(error)), file=sys.stderr)
         if as_json:
             print_json(findings_json(error.findings))
         return error.exit_status
@@ -191,11 +196,19 @@ def _reporting_errors(call: Callable[[], int | None], as_json: bool) -> int:
 def _explained(error: Exception) -> TrainopsError:
     if isinstance(error, TrainopsError):
         return error
+    import shutil
+
     from trainops.tools import not_started
 
     if absent := not_started(error):
         return absent
+    if isinstance(error, shutil.Error) and isinstance(error.args[0], list):  # From copytree.
+        _, target, why = error.args[0][0]
+        return StageError.at(target, why.partition(": '")[0], "Fix that, and try again.")
     if isinstance(error, OSError) and error.strerror:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):  # In a copy, the second name is the target.
+            where = error.filename2 or error.filename or "this machine"
+            return StageError.at(where, error.strerror, "Make room on its disk, and try again.")
         remedy = "Fix that and run the command again."
         return StageError.at(error.filename or "this machine", error.strerror, remedy)
     problem = f"unexpected {type(error).__name__}: {error}"

@@ -13,6 +13,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from trainops.cli import show
+from trainops.cli.printable import one_line, printable
 from trainops.cli.task import INTERRUPTED, print_json
 from trainops.errors import Finding, InputError
 from trainops.progress import Progress, Stage
@@ -74,10 +75,23 @@ class Terminal(Progress):
             self.began(self._current)
 
     def note(self, text: str) -> None:
-        self._console.print(Text(text))
+        self._console.print(Text.from_ansi(printable(text)))
 
     def warn(self, finding: Finding) -> None:
-        self._console.print(Text(str(finding), "yellow"))
+        super().warn(finding)
+        self._console.print(Text(printable(str(finding)), "yellow"))
+
+    def warning_texts(self) -> list[str]:
+        """Return the warnings so far, for a JSON document."""
+        return list(dict.fromkeys(f"{each.where}: {each.problem}" for each in self.warnings))
+
+    def show_run(self, record: Record, env: str, as_json: bool) -> None:
+        """Show a run. In JSON, its warnings include those that this command has given."""
+        if as_json:
+            own = {f"{record.id}: {text}" for text in record.warnings}
+            more = [text for text in self.warning_texts() if text not in own]
+            record = record.model_copy(update={"warnings": [*more, *record.warnings]})
+        show.run(record, env, as_json)
 
     def log(self, lines: Lines) -> None:
         if self._quiet or self._console.is_interactive:
@@ -105,7 +119,7 @@ class Terminal(Progress):
             return Group()
         width = self._console.width - 3
         texts = [_line(stage, time.monotonic() - stage.started)]
-        texts += [Text(Text.from_ansi(line).plain.expandtabs(), "dim") for line in list(self._tail)]
+        texts += [Text(one_line(line.expandtabs()), "dim") for line in list(self._tail)]
         for text in texts:
             text.truncate(width, overflow="ellipsis")
         self._spinner.text = texts[0]
@@ -114,7 +128,9 @@ class Terminal(Progress):
 
 def _line(stage: Stage, seconds: float) -> Text:
     return Text.assemble(
-        (f"{stage.name:<8}", "bold"), f" {show.duration(seconds):>8}  ", (stage.detail, "dim")
+        (f"{stage.name:<8}", "bold"),
+        f" {show.duration(seconds):>8}  ",
+        (one_line(stage.detail), "dim"),
     )
 
 
@@ -147,5 +163,5 @@ def reporting(
     summary_has_lines = record.last_lines and not as_json
     if quiet and record.state == "failed" and not summary_has_lines:
         terminal.show_hidden_lines(record)
-    show.run(record, env, as_json)
+    terminal.show_run(record, env, as_json)
     return 1 if record.state in ("failed", "stopped") else 0

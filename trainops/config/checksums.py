@@ -3,14 +3,16 @@
 import hashlib
 import json
 import os
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from trainops import paths
 from trainops_store.journal import settled_stamp
-from trainops_supervisor import folder
+from trainops_supervisor import folder, state
 
+SHA256 = "[0-9a-f]{64}"
 SMALLEST_CACHED = 2**20
 CACHE_SECONDS = 24 * 3600
 """A checksum expires, since a disk can corrupt a file without changing its times."""
@@ -44,7 +46,8 @@ def recent_sha256(path: Path) -> str:
 def content_digest(path: Path) -> str:
     """The digest of a file's or a folder's content. Only changed files are read again."""
     memo = str(paths.cache() / "digests" / f"{hashlib.sha256(bytes(path)).hexdigest()[:32]}.json")
-    known, kept, whole = folder.read(memo) or {}, {}, []
+    known = {k: v for k, v in (state.read(memo) or {}).items() if re.fullmatch(SHA256, str(v))}
+    kept, whole = {}, []
     below = (Path(root, n) for root, _, names in os.walk(path, followlinks=True) for n in names)
     for file in sorted(below) if path.is_dir() else [path]:
         stat = file.stat()

@@ -14,6 +14,7 @@ from trainops.config.settings import PREFIX, SECRETS, Settings
 from trainops.errors import Finding, raise_on_errors
 from trainops.paths import locate
 from trainops_store import account as store_account
+from trainops_supervisor import masking
 
 # The facts that playbooks set on each host, with their older names. They are not settings.
 FACT_ALIASES = {"trainops_host": "this", "trainops_npu_plan": "npu_plan"}
@@ -47,9 +48,7 @@ class Environment:
         return sorted(set(filter(None, values)))
 
     def hide(self, text: str) -> str:
-        for secret in sorted(self.secrets, key=len, reverse=True):
-            text = text.replace(secret, "[hidden]")
-        return text
+        return masking.hide(text, masking.forms(self.secrets))
 
 
 def open_environment(env: str, sets: Iterable[str] = ()) -> Environment:

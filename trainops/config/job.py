@@ -11,6 +11,7 @@ from common_io import address
 from trainops.config import overrides
 from trainops.config.document import Document, Keys, read_yaml
 from trainops.config.jobfile import Args, JobFile, Resources
+from trainops.config.model_address import ModelAddress
 from trainops.config.overrides import fill, names_in
 from trainops.config.schema import PLACEHOLDER, Mistake, report_placeholder, texts, validate
 from trainops.errors import Finding, InputError, did_you_mean, listing
@@ -29,6 +30,10 @@ class Input:
     def tables(self) -> list[address.TableAddress]:
         return address.parse(self.source) if self.source.startswith("odps://") else []
 
+    @property
+    def model(self) -> ModelAddress | None:
+        return ModelAddress.parse(self.source) if self.source.startswith("model://") else None
+
 
 @dataclass(frozen=True)
 class Job:
@@ -38,6 +43,8 @@ class Job:
     home: Path
     """What relative inputs start from. For a run's copy of a job, this is still the original."""
     document: Document = field(repr=False, compare=False)
+    absent_inputs: frozenset[str] = frozenset()
+    """The optional models that do not exist."""
 
     @property
     def folder(self) -> Path:
@@ -82,12 +89,17 @@ class Job:
     @property
     def store_inputs(self) -> dict[str, str]:
         elsewhere = {n: item for n, item in self.inputs.items() if "://" in item.source}
-        return {name: item.source for name, item in elsewhere.items() if not item.tables}
+        return {n: item.source for n, item in elsewhere.items() if not (item.tables or item.model)}
+
+    @property
+    def model_inputs(self) -> dict[str, ModelAddress]:
+        return {name: item.model for name, item in self.inputs.items() if item.model}
 
     @property
     def staged_inputs(self) -> list[str]:
         """The inputs that go into the data folder. Tables are read in place."""
-        return [name for name, item in self.inputs.items() if not item.tables]
+        files = (name for name, item in self.inputs.items() if not item.tables)
+        return [name for name in files if name not in self.absent_inputs]
 
     @cached_property
     def uses_uai(self) -> bool:
@@ -128,11 +140,17 @@ class Job:
         """
         source, path = self.inputs[name].source, self.local_inputs.get(name)
         is_folder = path.is_dir() if path else source.endswith("/") or source.count("/") < 3
-        if self.staged_inputs == [name] and self.uses_uai:
+        if name in self.model_inputs:
+            return name
+        if [n for n in self.staged_inputs if n not in self.model_inputs] == [
+            name
+        ] and self.uses_uai:
             return Path(source).name if path and not is_folder else "."
         return name if is_folder else f"{name}/{Path(source).name}"
 
     def input_path(self, name: str, layout: Layout) -> str:
+        if name in self.absent_inputs:
+            return ""
         item = self.inputs[name]
         return item.source if item.tables else str(Path(layout.data_dir, self.staged_as(name)))
 
@@ -148,6 +166,18 @@ class Job:
             return [fill(word, values) for word in self.args]
         flags = {key if key.startswith("-") else f"--{key}": v for key, v in self.args.items()}
         return [flag if v is None else f"{flag}={fill(v, values)}" for flag, v in flags.items()]
+
+
+def job_path(home: Path) -> str:
+    """Tell a job from others of its name, in the same words in every colleague's checkout.
+
+    It is the path from the job's workspace or git repository, or else the whole path.
+    """
+    for top in (home, *home.parents):
+        is_workspace = os.path.isdir(top / "inventory") and os.path.isdir(top / "jobs")  # noqa: PTH112
+        if is_workspace or os.path.exists(top / ".git"):  # noqa: PTH110
+            return home.name if top == home else str(home.relative_to(top))
+    return str(home)
 
 
 def load_job(

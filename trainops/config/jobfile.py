@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
 
 from common_io import address
+from trainops.config.model_address import ModelAddress
 from trainops.config.overrides import fill
 from trainops.config.schema import Mistake, Section
 from trainops.config.values import (
@@ -17,6 +18,7 @@ from trainops.config.values import (
     Cores,
     Count,
     Duration,
+    Gate,
     Memory,
     PathText,
     PythonVersion,
@@ -82,6 +84,8 @@ def _source(text: str, info: ValidationInfo) -> str:
         )
     if not separator:
         return posix_path(source)
+    if scheme.lower() == "model":
+        return str(ModelAddress.parse(source))
     if scheme.lower() != "odps":
         return _in_store(source)
     try:
@@ -96,7 +100,9 @@ def _in_store(source: str) -> str:
     try:
         return str(store_address.parse(source))
     except ValueError as error:
-        remedy = "Use odps://, s3://BUCKET/KEY, oss://, obs://, a UFile address or a path."
+        remedy = (
+            "Use odps://, s3://BUCKET/KEY, oss://, obs://, model://, a UFile address or a path."
+        )
         raise Mistake(f"is not an address that can be read: {error}", remedy) from error
 
 
@@ -112,6 +118,30 @@ def _output(pattern: str) -> str:
     if path.is_absolute() or ".." in path.parts or not path.parts:
         raise Mistake(f'("{pattern}") is not inside the output folder', "Write it like model/*.pb.")
     return pattern
+
+
+def _log_pattern(pattern: str) -> str:
+    remedy = r"Put the number in a group, and the whole in single quotes: 'accuracy: (\S+)'."
+    try:
+        compiled = re.compile(pattern)
+    except (re.error, OverflowError) as error:
+        raise Mistake(f"is not a regular expression: {error}", remedy) from error
+    if compiled.groups != 1 and "value" not in compiled.groupindex:
+        raise Mistake(f"has {compiled.groups} groups, and needs one", f"{remedy} (?:...) is none.")
+    return pattern
+
+
+def _one_source(source: "MetricSource") -> "MetricSource":
+    if sum(map(bool, (source.file, source.log, source.summary))) != 1:
+        remedy = "Write {file: results.json, key: auc}, {log: 'auc=(\\S+)'} or {summary: eval/auc}."
+        raise Mistake("needs exactly one of file, log and summary", remedy)
+    if source.key and not source.file:
+        raise Mistake("has a key, but no file", "Only a JSON file has keys.")
+    return source
+
+
+def _metric_file(name: str) -> str:
+    return str(PurePosixPath(_output(name)))
 
 
 def _min_rows(value: object) -> int | dict[str, int]:
@@ -162,6 +192,17 @@ class ResourcesByRole(Resources):
     evaluator: Resources = Resources()
 
 
+class MetricSource(Section):
+    file: Annotated[Text, AfterValidator(_metric_file)] | None = None
+    """A JSON file in the output folder."""
+    key: Text | None = None
+    """Its key, such as `eval.f1`. Default: the metric's name."""
+    log: Annotated[str, AfterValidator(_log_pattern)] | None = None
+    """A regular expression whose group is the number. Its last match in the log counts."""
+    summary: Text | None = None
+    """A TensorBoard scalar's tag, after its folder if several have it."""
+
+
 class JobFile(Section):
     """A trainops job: what to train. It says nothing of where."""
 
@@ -191,7 +232,7 @@ class JobFile(Section):
         Annotated[str, AfterValidator(_input_name)], Annotated[Text, AfterValidator(_source)]
     ] = {}
     """The job's data by name, as in `{train: data/}`. Each is `odps://` tables joined by commas, an
-    `s3://` address, or a path from the job's folder."""
+    `s3://` address, a model as `model://JOB`, or a path from the job's folder."""
     min_rows: Annotated[
         int | dict[str, int], PlainValidator(_min_rows), written_as("integer", "object")
     ] = 1
@@ -224,6 +265,12 @@ class JobFile(Section):
     expect: dict[str, Rule] = {}
     """Rules on the final metrics, as in `{auc: ">= 0.91"}`, with `>=`, `<=`, `>`, `<`, `==` or
     `!=`."""
+    metrics: dict[str, Annotated[MetricSource, AfterValidator(_one_source)]] = {}
+    """Where the job reports each metric: `{file: results.json, key: eval_auc}`, `{log: PATTERN}` or
+    `{summary: eval/auc}`."""
+    promote: dict[str, Gate] = {}
+    """Rules as in `expect`, which may name the current model's value, as in
+    `{auc: ">= current - 0.002"}`. A run that succeeds and meets them all becomes current."""
     # Not dumped: they change nothing of a run, so they are no part of its identity.
     max_code_size: Memory = Field(default=limits.CODE_BYTES, exclude=True)
     """How much the job's folder may hold, apart from its inputs and what is ignored."""

@@ -325,3 +325,13 @@ ONLY_FOR_RUNS = tuple(
         *("store_kind", "store_addressing", "store_ca", "store_interval"),
     )
 )
+# Two deploys that differ in one of these are different runs.
+PART_OF_A_RUN = tuple(
+    PREFIX + name
+    for name in (
+        *("store", "store_endpoint", "store_interval", "webhook", "grace", "log_limit", "services"),
+        *("docker", "docker_mounts", "base_images", "platform", "maxcompute_tunnel_endpoint"),
+        *("manifests", "node_selector", "tolerations", "pod_patch", "queue", "scheduler"),
+        *("limit_cpu", "npu_resource", "start_timeout", "storage_claim"),
+    )
+)

@@ -106,6 +106,29 @@ def rule(value: object) -> tuple[str, float]:
     return match[1], float(match[2])
 
 
+def gate(value: object) -> list[tuple[str, float, float | None]]:
+    """One rule or several, each as its operator, a number, and a factor of `current` if named."""
+    return [_gate_rule(each) for each in (value if isinstance(value, list) else [value])]
+
+
+def _gate_rule(value: object) -> tuple[str, float, float | None]:
+    text = _text(value).lower()
+    before, is_relative, after = text.partition("current")
+    match = re.fullmatch(rf"\s*(?:([-+*])\s*({NUMBER}(?:e[-+]?\d\d?)?))?", after)
+    try:
+        if not is_relative:
+            return *rule(text), None
+        if match and not re.search(r"[\d.+-]", before):
+            operator, sign, amount = rule(f"{before}0")[0], match[1], float(match[2] or 0)
+            if sign == "*":
+                return operator, 0.0, amount
+            return operator, -amount if sign == "-" else amount, 1.0
+    except Mistake:
+        pass
+    remedy = 'Write it in quotes, like ">= 0.91", ">= current - 0.002" or "<= current * 1.05".'
+    raise Mistake(f'is not a rule ("{_text(value)}")', remedy)
+
+
 def one_of(noun: str, *choices: str) -> Callable[[object], str]:
     def choose(value: object) -> str:
         text = _text(value)
@@ -142,5 +165,8 @@ Cores = Annotated[
 Duration = Annotated[float, BeforeValidator(duration), written_as("string", "number")]
 PythonVersion = Annotated[str, BeforeValidator(python_version), written_as("string", "number")]
 Rule = Annotated[tuple[str, float], BeforeValidator(rule), written_as("string")]
+Gate = Annotated[
+    list[tuple[str, float, float | None]], BeforeValidator(gate), written_as("string", "array")
+]
 Text = Annotated[str, BeforeValidator(_text), written_as(*SCALAR)]
 PathText = Annotated[Text, AfterValidator(posix_path)]

@@ -10,7 +10,7 @@ from trainops.frameworks.easyrec import EasyRec
 from trainops.frameworks.paddle import Paddle
 from trainops.frameworks.paddle_v1 import PaddleV1
 from trainops.frameworks.tensorflow import TensorFlow
-from trainops.plan import Expectation, Layout, MetricPattern, Plan
+from trainops.plan import Expectation, Layout, MetricPattern, MetricSource, Plan
 
 FRAMEWORKS: dict[str, Framework] = {
     "easyrec": EasyRec(),
@@ -27,12 +27,12 @@ FOR_EVERY_JOB = (
     "trainops_files",
 )
 
-# `step = 100, loss = 0.3`, `Step: 100`, `{"loss": nan}` and the like, in any job's log.
+# For the supervisor of an older image. Today's has its own rules, in log_metrics.py.
 NAMED_NUMBER = (
     r"(?i)(?<![\w/.-])(?P<name>loss|step)['\"]?\s*[=:]\s*"
     r"(?P<value>-?(\d+\.?\d*(e[-+]?\d+)?|nan\b|inf\b))"
 )
-PROGRESS = [MetricPattern(marker, NAMED_NUMBER) for marker in ("oss", "tep")]
+PROGRESS = [MetricPattern(marker, NAMED_NUMBER, is_progress=True) for marker in ("oss", "tep")]
 
 
 def framework_of(job: Job) -> Framework:
@@ -73,6 +73,8 @@ def make_plan(job: Job, layout: Layout) -> Plan:
         env=env | plan.env,
         outputs=[*plan.outputs, *([pattern] for pattern in job.spec.outputs)],
         expect=[Expectation(metric, *rule) for metric, rule in job.spec.expect.items()],
+        promote=[Expectation(m, *rule) for m, rules in job.spec.promote.items() for rule in rules],
+        metric_sources=[MetricSource(name, **dict(s)) for name, s in job.spec.metrics.items()],
         max_seconds=job.spec.max_time,
         stall_seconds=job.spec.max_stall,
         stop_on_nan=job.spec.stop_on_nan,

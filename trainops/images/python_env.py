@@ -9,6 +9,7 @@ from filelock import FileLock
 
 from trainops import paths
 from trainops.config.job import Job
+from trainops.errors import InputError
 from trainops.images import packages
 from trainops.images.bundle_source import BundleSource
 from trainops.images.lock import (
@@ -39,7 +40,7 @@ def python_for(pins: Pins, source: BundleSource | None = None) -> Path:
 
 
 def is_built(pins: Pins) -> bool:
-    return (prefix_for(pins) / READY).exists()
+    return all((prefix_for(pins) / name).exists() for name in (READY, "bin/python"))
 
 
 def make_lock(wanted: Wanted, platforms: Iterable[str]) -> Lock:
@@ -143,10 +144,11 @@ def prefix_for(pins: Pins) -> Path:
 def _cached(wanted: Wanted, platform: str, make: Callable[[], Lock]) -> Lock:
     path = paths.cache() / "locks" / f"{wanted.digest()[:32]}-{platform}.json"
     with FileLock(path.with_suffix(".lock")):
-        lock = read_lock(path)
-        if lock is None:
-            lock = make()
-            lock.write(path)
+        with suppress(InputError):  # A damaged entry is made again.
+            if lock := read_lock(path):
+                return lock
+        lock = make()
+        lock.write(path)
     return lock
 
 

@@ -5,8 +5,9 @@ playbooks/train.yml. What each stage does on a runner is in trainops/runners/*/l
 """
 
 from trainops.operations.follow import wait_and_collect
+from trainops.operations.parents import with_parents
 from trainops.operations.provisioning import ensure_ready
-from trainops.operations.records import mark_launched, new_record
+from trainops.operations.records import mark_launched, new_record, with_history
 from trainops.progress import Progress
 from trainops.runners import open_runner
 from trainops.runners.api import Launcher, RemoteLauncher
@@ -19,7 +20,7 @@ def deploy(target: Target, progress: Progress, options: Options) -> Record:
     """Train a job in an environment, and return the record of its run."""
     with open_runner(target.environment, target.job) as runner:
         record = launch(runner.launcher(target, progress, options))
-        return record if options.detach else wait_and_collect(runner, record, progress)
+        return wait_and_collect(runner, record, progress, detach=options.detach)
 
 
 def launch(launcher: Launcher) -> Record:
@@ -31,6 +32,7 @@ def launch(launcher: Launcher) -> Record:
         check(launcher)
         with progress.stage("hosts", "comparing them with the inventory") as stage:
             ensure_ready(runner.cluster, remote.playbooks(), progress, stage, options.yes)
+    launcher.target = with_parents(launcher.target, runner, progress, options.resume_from)
     if not options.resume_from and (existing := launcher.find_existing()):
         return runner.start_if_pending(existing)
     if not (remote and options.prepare_hosts):
@@ -48,8 +50,8 @@ def launch(launcher: Launcher) -> Record:
         launcher.stage_data(record, stage)
 
     plan = launcher.target.with_run_settings(launcher.plan(record.id), record.id)
-    mark_launched(record, launcher)
-    return launcher.submit(record, plan)
+    mark_launched(record, plan, launcher)
+    return launcher.submit(record, with_history(plan, record, launcher))
 
 
 def check(launcher: Launcher) -> None:

@@ -1,12 +1,14 @@
 """Watching a run until it ends. The run does not depend on being watched."""
 
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from trainops.errors import ConnectionLost, Finding, InputError, listing
-from trainops.operations.collect import collect
+from trainops.operations.collect import RunOutput
+from trainops.operations.promotion import apply_gate
 from trainops.progress import Progress
 from trainops.remote.kubectl import KubectlError
 from trainops.runners.api import Runner
@@ -14,10 +16,11 @@ from trainops.runs.logs import Lines, LogReader, belongs_to
 from trainops.runs.metrics import describe_metrics
 from trainops.runs.reasons import remedy_for
 from trainops.runs.record import Record
-from trainops_supervisor import agent, folder
+from trainops_supervisor import agent, state
 
 POLL_SECONDS = 0.25
 RETRY_SECONDS = 30 * 60
+FLOOD = re.compile("floods its log|log has reached")
 FLOOD_REMEDY = "Print less often: it slows the training. trainops_log_limit bounds the logs."
 
 
@@ -37,7 +40,7 @@ def with_logs(runner: Runner, record: Record) -> Record:
 
 def log_reader(runner: Runner, record: Record, role: str | None = None) -> LogReader:
     launch = runner.store.launch(record)
-    plan = folder.read(launch.plan)
+    plan = state.read(launch.plan, state.PLAN)
     if role and plan:
         planned = (item["name"] for key in ("replicas", "opening", "closing") for item in plan[key])
         sources = sorted({*planned, *(path.stem for path in Path(launch.logs).glob("*.log"))})
@@ -80,7 +83,7 @@ def follow(
                 continue
             if isinstance(item, Record):
                 record, stage.detail = item, _headline(item)
-                for text in sorted(set(item.warnings) - floods):
+                for text in filter(FLOOD.search, sorted(set(item.warnings) - floods)):
                     progress.warn(Finding(item.id, text, FLOOD_REMEDY, "warning"))
                 floods.update(item.warnings)
             warning = item if isinstance(item, Finding) else _why_waiting(item)
@@ -92,16 +95,31 @@ def follow(
 
 
 def wait_and_collect(
-    runner: Runner, record: Record, progress: Progress, logs: LogReader | None = None
+    runner: Runner,
+    record: Record,
+    progress: Progress,
+    logs: LogReader | None = None,
+    detach: bool = False,
 ) -> Record:
-    """Follow a run to its end and bring its output here: the run and collect stages."""
-    if not record.is_final:
+    """Follow a run to its end and bring its model here: the run and collect stages.
+
+    With `detach`, neither is done. The model of a run that had already ended is checked either way.
+    """
+    had_ended = record.is_final
+    if not (had_ended or detach):
         record = follow(runner, record, progress, logs)
-    wants_copy = runner.environment.settings.trainops_collect and not record.output_dir
-    if wants_copy and record.state == "succeeded":
+    if record.state != "succeeded":
+        return record
+    output = RunOutput(runner, record, progress)
+    if runner.environment.settings.trainops_collect and not (record.output_dir or detach):
         with progress.stage("collect", "copying the output to this machine") as stage:
-            record = collect(runner, record)
+            output.fetch_model()
         record.time_stage(stage.name, stage.seconds)
+    elif had_ended and record.output_dir:
+        output.fetch_model()
+    elif had_ended:
+        output.require_whole()
+    apply_gate(runner, record, progress)
     return record
 
 

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from trainops.errors import Finding, raise_on_errors
+from trainops.errors import Finding, StageError, raise_on_errors
 from trainops.images.lock import wanted_by
 from trainops.operations import deploy
+from trainops.operations.parents import with_parents
 from trainops.operations.provisioning import pending_changes
 from trainops.plan import Plan
 from trainops.progress import Progress
@@ -32,6 +33,8 @@ def check(target: Target, offline: bool) -> list[Finding]:
         launcher = None if offline else runner.launcher(target, Progress(), Options())
         if isinstance(launcher, RemoteLauncher):
             warnings += raise_on_errors(launcher.check_room())
+        if launcher:
+            warnings += _pin_parents(launcher)
     return warnings
 
 
@@ -45,6 +48,7 @@ def preview(launcher: Launcher) -> Preview:
     changes = []
     if isinstance(launcher, RemoteLauncher) and launcher.options.prepare_hosts:
         changes = pending_changes(launcher.runner.cluster, launcher.playbooks())
+    launcher.progress.raise_or_warn(_pin_parents(launcher))
     wanted, plan = wanted_by(launcher.job), launcher.plan("RUN")
     return Preview(
         env=launcher.target.environment.name,
@@ -55,3 +59,12 @@ def preview(launcher: Launcher) -> Preview:
         plan=replace(plan, replicas=[replica.spelled_out() for replica in plan.replicas]),
         changes=changes,
     )
+
+
+def _pin_parents(launcher: Launcher) -> list[Finding]:
+    """Find the job's `model://` inputs. Hosts that are yet to be prepared cannot be asked."""
+    try:
+        launcher.target = with_parents(launcher.target, launcher.runner, launcher.progress)
+    except StageError as error:
+        return [replace(finding, severity="warning") for finding in error.findings]
+    return []

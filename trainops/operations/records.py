@@ -3,11 +3,22 @@
 import getpass
 import os
 import subprocess
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from trainops.config.job import Job, job_path
+from trainops.errors import Finding
+from trainops.images import code
+from trainops.paths import shown
+from trainops.plan import Plan
 from trainops.runners.api import Launcher
-from trainops.runs import names
+from trainops.runs import names, settings
 from trainops.runs.record import Record, now
+from trainops_supervisor.judge import evidence
+from trainops_supervisor.metrics import nan_loss
+from trainops_supervisor.promotions import is_same_job
+
+FINISHED_TRAINING = ("upload_failed", "expect_failed", "bad_metrics")
 
 
 def new_record(launcher: Launcher) -> Record:
@@ -17,26 +28,58 @@ def new_record(launcher: Launcher) -> Record:
         changes = {"request": launcher.request, "runner": launcher.runner.name}
         record = resume_from.model_copy(update=changes)
         record.reopen()
+    else:
+        record = Record(
+            id=names.fresh_id(job.name) if name is None else names.id_for_name(name),
+            name=name,
+            env=launcher.target.environment.name,
+            job=job.name,
+            runner=launcher.runner.name,
+            user=user(),
+            commit=resume_from.commit if resume_from else _commit(job),
+            created=now(),
+            request=launcher.request,
+            resumed_from=resume_from.id if resume_from else None,
+        )
+    record.job_path = (resume_from and resume_from.job_path) or job_path(job.home)
+    record.settings = settings.without_secrets(settings.of_job(job, launcher.request))
+    record.environment_digest = launcher.target.environment_digest
+    record.parents = launcher.target.parent_runs
+    record.input_paths = {name: str(path) for name, path in job.local_inputs.items()}
+    if resume_from is None:
+        _warn_of_namesake(launcher, record.job_path)
         return record
-    record = Record(
-        id=names.fresh_id(job.name) if name is None else names.id_for_name(name),
-        name=name,
-        env=launcher.target.environment.name,
-        job=job.name,
-        runner=launcher.runner.name,
-        user=_user(),
-        commit=resume_from.commit if resume_from else _commit(job.home),
-        created=now(),
-        request=launcher.request,
-    )
-    if resume_from:
+    _warn_of_moved_inputs(launcher, resume_from, record)
+    if record.id != resume_from.id:
         note = f"Run {record.id} goes on from a copy of the output of {resume_from.id}."
         launcher.progress.note(note)
     return record
 
 
-def mark_launched(record: Record, launcher: Launcher) -> None:
-    """Record the stages' times, the number of accelerators and the time of the launch."""
+def with_history(plan: Plan, record: Record, launcher: Launcher) -> Plan:
+    """Tell the supervisors what made the run, and how the launch before this one ended."""
+    job, before = launcher.job, launcher.options.resume_from
+    lineage = {
+        **{key: getattr(record, key) for key in ("user", "commit", "job_path", "image")},
+        **{key: getattr(record, key) for key in ("parents", "resumed_from", "settings")},
+        "code": code.digest(job.folder, code.code_files(job)),
+        "inputs": record.request.inputs,
+    }
+    if before is None:
+        return replace(plan, lineage=lineage)
+    if before.id != record.id or (record.resumed_from and not before.attempts):
+        earlier = {"label": f"run {record.resumed_from}", "outcome": evidence.COPIED}
+    else:
+        has_finished = before.reason_code in FINISHED_TRAINING
+        outcome = evidence.FINISHED if has_finished else before.reason_code or before.state
+        outcome = evidence.NAN if nan_loss(before.metrics) else outcome
+        earlier = {"label": f"launch {before.launch}", "outcome": outcome}
+    return replace(plan, lineage=lineage, earlier=earlier | {"metrics": before.metrics})
+
+
+def mark_launched(record: Record, plan: Plan, launcher: Launcher) -> None:
+    """Record the stages' times, the accelerators, the rules and the time of the launch."""
+    record.rules = {kind: list(map(asdict, getattr(plan, kind))) for kind in ("expect", "promote")}
     for stage in launcher.progress.done:
         record.time_stage(stage.name, stage.seconds, stage.skipped)
     sizes = [launcher.job.resources(role) for role, _ in launcher.job.slots()]
@@ -48,20 +91,47 @@ def mark_launched(record: Record, launcher: Launcher) -> None:
     record.launched = now()
 
 
-def _user() -> str:
+def user() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container's user may have no name.
         return str(os.getuid())
 
 
-def _commit(folder: Path) -> str | None:
-    """Return the folder's git commit, with `-dirty` if the repository has changes."""
-    options = ["--always", "--dirty", "--abbrev=40", "--exclude=*"]
+def _warn_of_namesake(launcher: Launcher, path: str) -> None:
+    """Warn if the last run of this name was another job's: the two would share their pointers."""
+    name = launcher.job.name
+    for last in launcher.runner.store.records(name, limit=1):
+        other = last.job_path or job_path(Path(last.request.job_home))
+        if not (last.is_benchmark or is_same_job(other, path)):
+            problem = f"the job in {other} is also called {name}, so both would move latest/{name}"
+            remedy = f"Rename one of the folders. current/{name} stays with the job that has it."
+            launcher.progress.warn(Finding(shown(launcher.job.home), problem, remedy, "warning"))
+
+
+def _warn_of_moved_inputs(launcher: Launcher, before: Record, record: Record) -> None:
+    for name, path in record.input_paths.items():
+        is_same_source = before.request.inputs.get(name) == record.request.inputs[name]
+        if is_same_source and (old := before.input_paths.get(name, path)) != path:
+            problem = f"inputs.{name} led to {old}, and now leads to {path}"
+            remedy = "A model:// input stays the same when its run is resumed."
+            launcher.progress.warn(Finding(record.id, problem, remedy, "warning"))
+
+
+def _commit(job: Job) -> str | None:
+    """Return the job's git commit, with `-dirty` unless that holds the code as it is."""
+
+    def git(*words: str) -> str:
+        done = subprocess.run(["git", "-C", str(job.home), *words], capture_output=True)
+        return os.fsdecode(done.stdout).removesuffix("\n")
+
     try:
-        done = subprocess.run(
-            ["git", "-C", str(folder), "describe", *options], capture_output=True, text=True
-        )
+        commit = git("describe", "--always", "--dirty", "--abbrev=40", "--exclude=*")
     except FileNotFoundError:
         return None
-    return done.stdout.strip() or None
+    if not commit or commit.endswith("-dirty"):
+        return commit or None
+    top = Path(git("rev-parse", "--show-toplevel"))
+    tracked = git("-C", str(top), "ls-files", "-z", "--recurse-submodules").split("\0")
+    files = {str((job.folder / name).resolve()) for name in code.code_files(job)}
+    return commit if files <= {f"{top}/{name}" for name in tracked} else f"{commit}-dirty"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from trainops.config.environment import open_environment
 from trainops.errors import InputError
+from trainops.operations.collect import RunOutput
 from trainops.operations.deploy import Options, launch
 from trainops.operations.follow import log_reader, wait_and_collect
 from trainops.operations.lookup import open_run
@@ -24,13 +25,15 @@ def resume(
                 remedy = f"Stop it first: invoke stop {record.id} --env {env}"
                 raise InputError.at(record.id, "is still going, so it cannot be changed", remedy)
             progress.run = record = runner.start_if_pending(record)
-            return record if detach else wait_and_collect(runner, record, progress)
+            return wait_and_collect(runner, record, progress, detach=detach)
         if record.state == "succeeded" and not sets:
             progress.note(f"Run {record.id} has succeeded. To train it further, pass --set.")
-            return record if detach else wait_and_collect(runner, record, progress)
+            return wait_and_collect(runner, record, progress, detach=detach)
         if record.is_benchmark:
             remedy = "Run the benchmark again. With an absolute model_dir, it goes on from there."
             raise InputError.at(record.id, "is a benchmark, which cannot be resumed", remedy)
+        if record.state == "succeeded":
+            RunOutput(runner, record, progress).require_whole()
         code = runner.download_code(record)
         logs = log_reader(runner, runner.observe(record, with_logs=True))
         logs.skip_to_end()
@@ -45,8 +48,5 @@ def resume(
     )
     with open_runner(target.environment, target.job) as runner:
         started = launch(runner.launcher(target, progress, options))
-        if detach:
-            return started
-        return wait_and_collect(
-            runner, started, progress, logs if started.id == record.id else None
-        )
+        own_logs = logs if started.id == record.id else None
+        return wait_and_collect(runner, started, progress, own_logs, detach)

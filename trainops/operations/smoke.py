@@ -12,6 +12,7 @@ from trainops.errors import Finding, InputError, StageError
 from trainops.operations import trial
 from trainops.operations.deploy import Options, launch
 from trainops.operations.follow import follow
+from trainops.operations.parents import with_parents
 from trainops.plan import Plan
 from trainops.progress import Progress, Stage
 from trainops.runners import open_runner
@@ -41,7 +42,9 @@ def try_here(target: Target, progress: Progress, options: Options, seconds: floa
         trials.mkdir(parents=True, exist_ok=True)
         store = RunStore(Path(tempfile.mkdtemp(dir=trials, prefix="trial-")))
         try:
-            record = _run(_shrunk(target, seconds), _NestedProgress(stage, progress), store)
+            with open_runner(target.environment, target.job) as runner:
+                shrunk = _shrunk(with_parents(target, runner, progress), seconds)
+                record = _run(shrunk, _NestedProgress(stage, progress), store)
         except BaseException:
             shutil.rmtree(store.root, ignore_errors=True)
             raise
@@ -83,7 +86,8 @@ def _shrunk(target: Target, seconds: float) -> Target:
     job = trial.scaled_down(target.job, list(target.job.replicas))
     grace = min(target.environment.settings.trainops_grace, GRACE_SECONDS)
     quiet = target.environment.changed(trainops_grace=grace, trainops_store="", trainops_webhook="")
-    return replace(target, environment=quiet, job=trial.changed(job, max_time=seconds, expect={}))
+    job = trial.changed(job, max_time=seconds, expect={}, promote={})
+    return replace(target, environment=quiet, job=job)
 
 
 def _fault(record: Record, is_cut_short: bool, has_output: bool) -> str | None:

@@ -9,23 +9,36 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
+from importlib import resources
 from pathlib import Path
 from typing import IO, ParamSpec, TypeVar, cast
 
 from trainops.config.environment import Environment
 from trainops.errors import ConnectionLost, StageError, TrainopsError
-from trainops_supervisor import agent, host_agent
+from trainops_supervisor import agent, folder, host_agent, promotions
 
 REPLY_SECONDS = 60.0
 SLOW_REQUESTS: dict[Callable[..., object], float] = {
     agent.copy_folder: 600,  # Closing one large file on NFS waits for all of it to be written.
     agent.try_table: 120,
+    promotions.promote: 120,
+    promotions.roll_back: 120,
     host_agent.lock: 600,  # Another command holds it while it copies a failed run's logs.
     host_agent.find: 300,
     host_agent.list_runs: 300,
     host_agent.clean_up: 120,
 }
 """How long the agent may be silent. A copy reports its progress, so its size has no limit."""
+
+MODULES = ("__init__", "folder", "state", "metrics", "rules", "manifest", "promotions", "agent")
+"""The agent and what it imports, in the order in which they are loaded."""
+LOADER = """\
+import json, sys, types
+for name, source in json.loads(sys.stdin.buffer.readline()):
+    sys.modules[name] = module = types.ModuleType(name)
+    exec(compile(source, name, "exec"), module.__dict__)
+"""
+"""A program that reads `sources`, and leaves the last of them in `module`."""
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -36,7 +49,17 @@ class AgentError(StageError):
     """The agent was reached, and the request failed there."""
 
 
-class Agent(ABC):
+class Caller:
+    """Calls the agent's functions beside a folder. This one's folders are on this machine."""
+
+    def call(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return function(*args, **kwargs)
+        except folder.Damaged as error:
+            raise AgentError.at("this machine", str(error), "Restore or delete it.") from error
+
+
+class Agent(Caller, ABC):
     """Calls the functions of runtime/trainops_supervisor/agent.py, and moves files both ways."""
 
     def __init__(self, name: str, environment: Environment) -> None:
@@ -132,3 +155,12 @@ class Agent(ABC):
         line = bytes(self._unread[:end])
         del self._unread[: end + 1]
         return line
+
+
+def sources(*more: str) -> str:
+    """Return the line that LOADER reads: the agent's modules, and then these."""
+    package = resources.files("trainops_supervisor")
+    texts = {name: (package / f"{name}.py").read_text() for name in (*MODULES, *more)}
+    return json.dumps(
+        [(f"trainops_supervisor.{n}".removesuffix(".__init__"), text) for n, text in texts.items()]
+    )

@@ -13,9 +13,11 @@ from trainops.checks.preflight import preflight
 from trainops.config.cluster import Cluster
 from trainops.config.cluster_checks import check_names
 from trainops.config.environment import Environment
+from trainops.config.job import Job
 from trainops.errors import Finding
 from trainops.plan import Plan
 from trainops.progress import Progress, Stage
+from trainops.runners.agent import Caller
 from trainops.runners.remote_folder import RemoteFolder
 from trainops.runs import names
 from trainops.runs.record import Record
@@ -95,6 +97,10 @@ class Runner(ABC):
         """Return the run's folder if it is on another machine."""
         return None
 
+    def models_dir(self, job: str | None) -> tuple[Caller, str] | None:
+        """Return the way to the folder that holds current/, or None if no run has made it."""
+        return Caller(), str(self.store.root)
+
     def download_code(self, record: Record) -> Path:
         """Bring the job as it was deployed to this machine, and return its folder."""
         return self.store.folder(record.id) / "code"
@@ -125,10 +131,13 @@ class Launcher(ABC):
     ) -> None:
         self.runner = runner
         self.target = target
-        self.job = target.job
         self.progress = progress
         self.options = options
         self.request = target.request(options.image)
+
+    @property
+    def job(self) -> Job:
+        return self.target.job
 
     def check(self) -> list[Finding]:
         return self.runner.check(self.target, offline=False, has_image=bool(self.options.image))
@@ -138,19 +147,34 @@ class Launcher(ABC):
         runner, name = self.runner, self.options.name
         if name is None:
             active = map(runner.observe, runner.store.active_runs(self.request.fingerprint))
-            record = next((each for each in active if not each.is_final), None)
+            record = next((r for r in active if not r.is_final and self.is_twin(r)), None)
         elif runner.store.has(run_id := names.id_for_name(name)):
             record = runner.observe(runner.store.load(run_id))
         else:
             return None
         if record is None or record.reason_code == "not_started":
             return None
-        note = f"Run {record.id} {'has already ended' if record.is_final else 'is already going'}."
-        if record.request.fingerprint != self.request.fingerprint:
-            note += " It was made from other code or settings; use another --name to train anew."
-        self.progress.note(note)
+        how = "has already ended" if record.is_final else "is already going"
+        self.progress.note(f"Run {record.id} {how}.")
+        if not self._has_same_settings(record):
+            problem = (
+                f"run {record.id} was made from other code or settings, so these were not used"
+            )
+            remedy = "Use another --name to train anew."
+            self.progress.warn(Finding("--name", problem, remedy, "warning"))
         self.progress.run = record
         return record
+
+    def is_twin(self, record: Record) -> bool:
+        """Whether a run does what this one would, on the same parent models."""
+        return self._has_same_settings(record) and record.parents == self.target.parent_runs
+
+    def _has_same_settings(self, record: Record) -> bool:
+        if record.request.fingerprint != self.request.fingerprint:
+            return False
+        if record.environment_digest is None:  # Of those settings, an older record has this one.
+            return record.store_uri == self.target.store_uri(record.id)
+        return record.environment_digest == self.target.environment_digest
 
     @abstractmethod
     def prepare_image(self, record: Record, stage: Stage) -> None:

@@ -45,7 +45,8 @@ class RemoteFolder:
                 os.pwrite(log, text.encode("latin-1"), sizes.get(name, 0))
                 os.close(log)
             for name, content in reply["state"].items():
-                folder.write(str(self._inside(copy, name)), content, durable=False)
+                path = self._inside(copy, name, f"launches/{launch}")
+                folder.write_bytes(str(path), content.encode("latin-1"), durable=False)
             if not (has_ended and reply["has_more"]):
                 break
         if has_ended:
@@ -68,9 +69,9 @@ class RemoteFolder:
             if not reply["has_more"]:
                 return bool(reply["exists"])
 
-    def _inside(self, top: Path, name: str) -> Path:
+    def _inside(self, top: Path, name: str, below: str = "") -> Path:
         path = Path(os.path.normpath(top / name))
-        if not path.is_relative_to(top):
+        if top / below not in path.parents or "\0" in name:
             problem = f"lists {name}, which is outside it"
             raise StageError.at(self.path, problem, "Check the Python that runs there.")
         return path

@@ -4,6 +4,7 @@ The work is done by runtime/trainops_staging, beside that folder, so data from t
 passes through this machine.
 """
 
+import hashlib
 import json
 import secrets
 import subprocess
@@ -74,10 +75,11 @@ def stage_data(
     with open_store(target.environment) if uses_store else nullcontext() as account:
         whole = request | {"account": account and account._asdict()}
         first = reply = _run(destination, whole, stage)
-        if (missing := reply["missing"]) and destination.send:
+        if missing := reply["missing"]:
             stage.tell(f"sending {listing(missing)}")
-            files = {inputs[name]["digest"]: job.local_inputs[name] for name in missing}
-            destination.send(files, str(request["incoming"]))
+            files = {n: path for name in missing for n, path in _here(target, inputs[name]).items()}
+            if destination.send:
+                destination.send(files, str(request["incoming"]))
             reply = _run(destination, whole, stage)
     if reply["missing"]:
         problem = f"{listing(reply['missing'])} did not arrive"
@@ -88,16 +90,32 @@ def stage_data(
     stage.detail = ", ".join(f"{n} (cached)" if n in first["cached"] else n for n in inputs)
 
 
-def _describe(target: Target, name: str, destination: Destination, stage: Stage) -> dict[str, str]:
+def _describe(target: Target, name: str, destination: Destination, stage: Stage) -> dict[str, Any]:
     job = target.job
-    item = {"name": name, "place": job.staged_as(name), "source": job.inputs[name].source}
+    item: dict[str, Any] = {
+        "name": name,
+        "place": job.staged_as(name),
+        "source": job.inputs[name].source,
+    }
     if name in job.store_inputs:
         return item | {"store": job.store_inputs[name]}
+    if parent := target.parents.get(name):
+        files = parent.files()
+        digest = hashlib.sha256(json.dumps([parent.run, files]).encode()).hexdigest()
+        return item | {"output": parent.output, "files": files, "digest": digest}
     path = job.local_inputs[name]
     if destination.send or (path.is_dir() and is_split(str(path))):
         stage.tell(f"reading {name}")
         item["digest"] = content_digest(path)
     return item if destination.send else item | {"path": str(path)}
+
+
+def _here(target: Target, item: dict[str, Any]) -> dict[str, Path]:
+    """Return an input's files on this machine, by their names among the uploads."""
+    if parent := target.parents.get(item["name"]):
+        item["output"] = str(output := parent.fetch())
+        return {f"{item['digest']}/{name}": output / name for name in item["files"]}
+    return {item["digest"]: target.job.local_inputs[item["name"]]}
 
 
 def _run(destination: Destination, request: Mapping[str, object], stage: Stage) -> dict[str, Any]:

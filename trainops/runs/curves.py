@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -11,8 +10,8 @@ from typing import Any, Literal, NamedTuple
 
 from trainops.runs import events
 from trainops.runs.logs import LogReader
-from trainops.runs.metrics import STEP_NAMES
-from trainops_supervisor.output import marked_lines
+from trainops_supervisor.log_metrics import TERMINAL_CODES, Patterns, marked_lines
+from trainops_supervisor.metrics import STEP_NAMES
 
 MOST_POINTS = 1000
 MOST_CURVES = 200
@@ -106,12 +105,12 @@ def from_events(root: Path) -> Curves:
 def from_logs(logs: Path, plan: Mapping[str, Any], is_complete: bool) -> Curves:
     """Read curves from the logs. Where replicas report the same metric, the earlier one wins."""
     curves = Curves()
-    patterns = [(p["marker"], re.compile(p["pairs"])) for p in plan["metric_patterns"]]
+    patterns = Patterns(plan["metric_patterns"])
     owners: dict[tuple[str, str], str] = {}
     for name in (replica["name"] for replica in plan["replicas"]):
         texts = (text for _, text in LogReader(logs, name).texts(is_complete))
-        for number, line in _marked(texts, [marker for marker, _ in patterns]):
-            kind, values = _read(line, patterns)
+        for number, line in _marked(texts, patterns.markers):
+            kind, values = patterns.read(re.sub(TERMINAL_CODES, "", line))
             steps = [values.pop(key) for key in list(values) if key.lower() in STEP_NAMES]
             step = next((step for step in steps if abs(step) < 2**63), None)
             source = f"{name} ({kind})" if kind else name
@@ -136,20 +135,3 @@ def _marked(texts: Iterable[str], markers: Sequence[str]) -> Iterator[tuple[int,
             number, counted = number + text.count("\n", counted, start), start
             yield number, text[start:end]
         number += text.count("\n", counted) + 1
-
-
-def _read(
-    line: str, patterns: Sequence[tuple[str, re.Pattern[str]]]
-) -> tuple[str, dict[str, float]]:
-    """Return a line's kind and its numbers.
-
-    Training and evaluation both report a loss. A marker that is a phrase tells such lines apart.
-    """
-    kind, values = "", dict[str, float]()
-    for marker, pairs in patterns:
-        for match in pairs.finditer(line) if marker in line else ():
-            with suppress(ValueError):
-                values[match["name"]] = float(match["value"])
-                if " " in (phrase := marker.strip(" :=-")):
-                    kind = kind or phrase
-    return kind, values

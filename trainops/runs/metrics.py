@@ -1,8 +1,9 @@
 """A run's metrics for people to read. The record and its JSON keep every name."""
 
-from trainops.runs.record import Record
+from collections.abc import Mapping
 
-STEP_NAMES = ("step", "global_step")
+from trainops.runs.record import Record
+from trainops_supervisor.metrics import STEP_NAMES
 
 
 def last_step(record: Record) -> int | None:
@@ -13,14 +14,18 @@ def last_step(record: Record) -> int | None:
 
 
 def describe_metrics(record: Record, with_step: bool = True) -> list[str]:
-    """Describe each metric once, as in `auc 0.9248`.
+    step = last_step(record) if with_step else None
+    return ([] if step is None else [f"step {step}"]) + describe_values(record.metrics)
+
+
+def describe_values(metrics: Mapping[str, float | None]) -> list[str]:
+    """Describe each metric but the step once, as in `auc 0.9248`.
 
     TensorFlow repeats `loss` under names such as `loss/loss/total_loss`. Such a name is left out
     unless its value is a new one.
     """
-    step = last_step(record)
-    described = [f"step {step}"] if with_step and step is not None else []
-    values = {name: _number(value) for name, value in record.metrics.items()}
+    described = []
+    values = {name: _number(value) for name, value in metrics.items()}
     seen = set(values.items())
     for name, value in values.items():
         parent = name.partition("/")[0]

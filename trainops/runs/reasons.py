@@ -31,7 +31,7 @@ REMEDIES = {
 }
 NEVER_REPORTED = (
     'Have the job write the metric to $TRAINOPS_OUTPUT_DIR/metrics.json, as in {"auc": 0.93}, '
-    "or correct its name in `expect`."
+    "or say where it is with `metrics` in job.yml, or correct its name in `expect`."
 )
 HOST_DID_NOT_START = "The supervisor's log shows why its host was late. Fix that, and resume."
 NO_CPU_LIMIT = "The quota wants a limit on CPU. Set trainops_limit_cpu: true, and resume."
@@ -39,6 +39,8 @@ NO_CPU_LIMIT = "The quota wants a limit on CPU. Set trainops_limit_cpu: true, an
 
 def remedy_for(record: Record) -> str:
     """What to do about the run's `reason_code`, or nothing if it has none."""
+    if record.remedy:
+        return record.remedy
     code = record.reason_code or ""
     if code == "expect_failed" and "never reported" in (record.reason or ""):
         return NEVER_REPORTED

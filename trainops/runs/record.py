@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from trainops_supervisor.catalog import FINAL
 
@@ -42,7 +42,8 @@ class Record(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     format: Literal[1] = 1
-    id: str
+    id: str = Field(pattern=r"^\w[\w.-]*$")
+    """It names a folder on this machine, and the record may come from another."""
     name: str | None = None
     env: str
     job: str
@@ -51,6 +52,8 @@ class Record(BaseModel):
     state: State = "pending"
     reason: str | None = None
     reason_code: str | None = None
+    remedy: str | None = None
+    """What to do about the failure, where that differs from the usual advice for its code."""
     failed_in: str | None = None
     """The replica or step whose log explains the failure."""
     last_lines: list[str] = []
@@ -60,6 +63,14 @@ class Record(BaseModel):
     models: list[str] = []
     """What the output patterns matched, relative to the output folder."""
     metrics: dict[str, int | float | None] = {}
+    manifest: str | None = None
+    """The SHA-256 of its manifest.json. Only a run that succeeded has one, and no older run."""
+    promoted: bool = False
+    """Whether it has been made current. It stays true once another is."""
+    promotion_reason: str | None = None
+    """Why its `promote` rules did not make it current."""
+    rules: dict[str, list[dict[str, Any]]] = {}
+    """Its `expect` and `promote` rules."""
     stages: list[StageTime] = []
     global_step: int | None = None
     steps_per_second: float | None = None
@@ -97,6 +108,18 @@ class Record(BaseModel):
     """When its training had ended, or was told to."""
     ended: datetime | None = None
     request: Request
+    job_path: str | None = None
+    """The job's folder, from its workspace or repository. It tells two jobs of one name apart."""
+    settings: dict[str, str] = {}
+    """The job's keys as flat text, with what looks like a secret hidden."""
+    environment_digest: str | None = None
+    """Of the environment's settings that change what a run does."""
+    parents: dict[str, str | None] = {}
+    """For each `model://` input, the run that it reads, or None if it is optional and absent."""
+    input_paths: dict[str, str] = {}
+    """Where each local input's path led, through any links."""
+    resumed_from: str | None = None
+    """The run whose output it started with a copy of."""
 
     @model_validator(mode="after")
     def _infer_runner(self) -> Self:
@@ -117,8 +140,14 @@ class Record(BaseModel):
 
     @property
     def is_uploading(self) -> bool:
-        """True during the final upload, which `stop` must not interrupt."""
-        return self.step == "upload"
+        """True while the output is hashed and uploaded, which `stop` must not interrupt."""
+        return self.step in ("judge", "upload")
+
+    @property
+    def awaits_gate(self) -> bool:
+        """Whether it has succeeded, and nobody has applied its `promote` rules yet."""
+        is_decided = self.promoted or self.promotion_reason
+        return self.state == "succeeded" and bool(self.rules.get("promote")) and not is_decided
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
@@ -153,7 +182,7 @@ class Record(BaseModel):
         self.launch += 1
         self.state, self.attempts, self.stages, self.last_lines = "pending", 0, [], []
         self.reason = self.reason_code = self.failed_in = self.launched = self.ended = None
-        self.models = []
+        self.models, self.remedy = [], None
 
     def time_stage(self, name: str, seconds: float, skipped: bool = False) -> None:
         others = [stage for stage in self.stages if stage.name != name]

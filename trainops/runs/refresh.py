@@ -6,26 +6,48 @@ from pathlib import Path
 
 from trainops.runs.logs import last_lines
 from trainops.runs.record import Record, now
-from trainops_supervisor import folder, judge
-from trainops_supervisor.folder import Launch
+from trainops_supervisor import folder, log_metrics, state
+from trainops_supervisor.folder import Json, Launch
+
+UNANNOUNCED = "its supervisor ended just after the verdict, so `latest` may not have moved"
 
 
 def apply_progress(record: Record, launch: Launch) -> None:
-    order, plan = folder.read(launch.order), folder.read(launch.plan)
-    stop = folder.read(launch.stop)
+    warnings: list[str] = []
+
+    def read(path: str, shape: state.Shape) -> Json | None:
+        content = state.read(path, shape)
+        if content is None and state.is_damaged(path, shape):
+            warnings.append(f"{_name(path, launch)} is damaged")
+        return content
+
+    order, plan = read(launch.order, state.ORDER), read(launch.plan, state.PLAN)
     if order and plan:
-        found = (folder.read(launch.report(replica["name"])) for replica in plan["replicas"])
+        found = (read(launch.report(each["name"]), state.REPORT) for each in plan["replicas"])
         reports = list(filter(None, found))
-        record.metrics = judge.logged_metrics(reports)
-        record.warnings = [report["warning"] for report in reports if report.get("warning")]
+        record.metrics = log_metrics.merged(reports, order["attempt"]).values
+        warnings += [report["warning"] for report in reports if report.get("warning")]
         record.attempts, record.step = order["attempt"], order.get("step")
-        record.state = "running" if order["started"] else "starting"
-        record.started, record.halted = _moment(order["started"]), _moment(order.get("halted"))
-        if pace := order.get("pace"):
-            record.global_step, record.steps_per_second = pace["step"], pace["rate"]
-    if stop is not None:
+        record.started, record.halted = _moment(order.get("started")), _moment(order.get("halted"))
+        record.state = "running" if record.started else "starting"
+        if (pace := order.get("pace")) and pace.get("step") is not None:
+            record.global_step, record.steps_per_second = int(pace["step"]), pace.get("rate")
+    record.warnings = warnings
+    if Path(launch.stop).exists():
         record.state = "stopping"
     record.count_time(now())
+
+
+def note_full_disk(record: Record, is_full: bool) -> None:
+    """Say why an active run may be stuck."""
+    if is_full:
+        record.reason_code, record.reason = "disk_full", "the disk of its folder is full"
+    elif record.reason_code == "disk_full":
+        record.reason_code = record.reason = None
+
+
+def _name(path: str, launch: Launch) -> str:
+    return f"runs/{Path(launch.run_dir).name}/{folder.name_of(path, launch.run_dir)}"
 
 
 def _moment(timestamp: float | None) -> datetime | None:
@@ -34,15 +56,24 @@ def _moment(timestamp: float | None) -> datetime | None:
 
 def apply_verdict(record: Record, launch: Launch) -> bool:
     """End the record as the lead's verdict says. Return False if there is none."""
-    verdict = folder.read(launch.verdict)
+    verdict = state.read(launch.verdict, state.VERDICT)
     if verdict is None:
         return False
-    failure = verdict["failure"] or {}
+    failure = verdict.get("failure") or {}
     ended = datetime.fromtimestamp(verdict["ended"], UTC)
     record.end(verdict["state"], failure.get("code"), failure.get("reason"), ended)
-    record.failed_in, record.last_lines = failure.get("source"), failure.get("last_lines", [])
+    record.failed_in, record.last_lines = failure.get("source"), failure.get("last_lines") or []
     record.metrics, record.attempts = verdict["metrics"], verdict["attempts"]
-    record.models = verdict["models"]
+    record.models, record.manifest = verdict["models"], verdict.get("manifest")
+    record.remedy = failure.get("remedy")
+    record.warnings += verdict.get("warnings") or []
+    if news := state.read(launch.announcement, state.ANNOUNCEMENT):
+        record.promoted, record.promotion_reason = news["promoted"], news.get("promotion_reason")
+        record.warnings += news["warnings"]
+        if record.promotion_reason:
+            record.warnings.append(f"not promoted: {record.promotion_reason}")
+    elif record.state == "succeeded" and verdict.get("has_announcement"):
+        record.warnings.append(UNANNOUNCED)
     return True
 
 
@@ -54,7 +85,9 @@ def end_without_verdict(record: Record, launch: Launch) -> None:
     if record.launched is None:
         record.end("failed", "not_started", "deploy ended before the run was started", now())
         return
-    if record.hosts and record.state == "starting":
+    if state.is_damaged(launch.verdict, state.VERDICT):
+        record.end("failed", "lost", f"{_name(launch.verdict, launch)} is damaged", now())
+    elif record.hosts and record.state == "starting" and not record.warnings:
         record.end("failed", "launch_failed", "its hosts could not start it", now())
     else:
         record.end("failed", "lost", "its processes ended without a verdict", now())

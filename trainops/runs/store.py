@@ -1,11 +1,11 @@
 """One environment's run folders on this machine."""
 
+import json
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from filelock import FileLock
-from pydantic import ValidationError
 
 from trainops.errors import Finding, InputError, listing
 from trainops.paths import shown
@@ -35,8 +35,9 @@ class RunStore:
         return self.folder(record.id) / f"collected-{record.launch}"
 
     def with_collected_output(self, record: Record) -> Record:
-        if record.is_final and self.collected_marker(record).exists():
-            record.output_dir = str(self.folder(record.id) / "output")
+        output = self.folder(record.id) / "output"
+        if record.is_final and self.collected_marker(record).exists() and output.is_dir():
+            record.output_dir = str(output)
         return record
 
     def locked(self) -> AbstractContextManager[object]:
@@ -52,7 +53,11 @@ class RunStore:
 
     def load(self, run_id: str) -> Record:
         path = self.folder(run_id) / "run.json"
-        return parse(path.read_bytes(), shown(path))
+        try:
+            return parse(path.read_bytes(), shown(path))
+        except OSError as error:
+            remedy = "Restore or delete it."
+            raise InputError.at(shown(path), f"cannot be read: {error.strerror}", remedy) from error
 
     def ids(self, job: str | None = None) -> list[str]:
         """Return the runs' ids, newest first, after any whose age is not known."""
@@ -83,16 +88,18 @@ class RunStore:
         """Let a remote store fetch these records in one request, for `load` to find."""
         return nullcontext()
 
-    def find(self, reference: str) -> Record:
-        """Find a run by its id, its name, a unique prefix of its id, or `last`."""
+    def find(self, reference: str, job: str | None = None) -> Record:
+        """Find a run by its id, its name, a unique prefix of its id, or as the job's `last`."""
         if reference == "last":
-            matches = [record.id for record in self.records(limit=1)]
+            matches = [record.id for record in self.records(job, limit=1)]
         elif self.has(id_for_name(reference)):
             matches = [id_for_name(reference)]
         else:
             matches = sorted(
                 name for name in self.ids() if reference and name.startswith(reference)
             )
+        if reference == "last" and not matches and self.unreadable:
+            raise InputError(*self.unreadable)
         if len(matches) == 1:
             return self.load(matches[0])
         if matches:
@@ -104,9 +111,17 @@ class RunStore:
 
 
 def parse(text: str | bytes, where: str) -> Record:
+    content = None
     try:
-        return Record.model_validate_json(text)
-    except ValidationError as error:
-        problem = "is damaged, or is in a format newer than this trainops"
-        remedy = "Upgrade trainops. The run's logs and output are still in its folder."
-        raise InputError.at(where, problem, remedy) from error
+        content = json.loads(text)  # Unlike pydantic's parser, it reads names that are not UTF-8.
+        return Record.model_validate(content)
+    except (ValueError, RecursionError) as error:
+        kept = "The run's logs and output are still in its folder."
+        if (
+            isinstance(content, dict)
+            and type(content.get("format")) is int
+            and content["format"] > 1
+        ):
+            problem = "is in a format newer than this trainops"
+            raise InputError.at(where, problem, f"Upgrade trainops. {kept}") from error
+        raise InputError.at(where, "is damaged", f"Restore or delete it. {kept}") from error

@@ -68,7 +68,7 @@ def _measure(setup: Setup, size: str, top: Path, progress: Progress) -> Result:
         names = {each.name: launcher.folder_of(each) for each in launcher.assignments}
         folder = results.open_folder(top, record, logs, names)
         record = wait_and_collect(runner, record, progress)
-        record = record if record.output_dir else collect(runner, record)
+        record = record if record.output_dir else collect(runner, record, progress)
     results.close_folder(folder, record, logs, names)
     logged = results.logged_speed(folder) if record.state == "succeeded" else None
     return Result(

@@ -6,15 +6,14 @@ from pathlib import Path
 from trainops.config.job import load_job
 from trainops.errors import TrainopsError
 from trainops.operations.follow import with_logs
-from trainops.operations.report import settings
 from trainops.operations.summaries import Summaries, warning
 from trainops.operations.target import job_sets
 from trainops.progress import Progress
 from trainops.runners.api import Runner
-from trainops.runs import curves
+from trainops.runs import curves, settings
 from trainops.runs.curves import Curves
 from trainops.runs.record import Record
-from trainops_supervisor import folder
+from trainops_supervisor import state
 
 
 @dataclass
@@ -54,7 +53,7 @@ def _curves(runner: Runner, subject: ReportedRun, progress: Progress) -> None:
     if subject.curves.are_sparse:
         launch = runner.store.launch(record)
         with_logs(runner, record)
-        if plan := folder.read(launch.plan):
+        if plan := state.read(launch.plan, state.PLAN):
             logged = curves.from_logs(Path(launch.logs), plan, record.is_final)
             subject.curves.fill_from(logged)
             subject.curves = subject.curves or logged

@@ -14,20 +14,24 @@ from trainops.operations.lookup import open_run
 from trainops.operations.report import tables
 from trainops.operations.report.charts import FRAME, charts
 from trainops.operations.report.collect import ReportedRun, collect
-from trainops.operations.report.settings import HIDDEN, secrets_in
 from trainops.progress import Progress
+from trainops.runs.ranking import Ranking
 from trainops.runs.reasons import remedy_for
 from trainops.runs.record import now
+from trainops.runs.settings import SHORTEST_GUESS, secrets_in
+from trainops_supervisor import masking
 
 COLOURS = 6
 OPEN_CHARTS = 6
-SHORTEST_GUESS = 6
-"""A shorter value is hidden only in its own row: `token: 1` must not take every 1 with it."""
 TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 def write_report(
-    environment: Environment, references: Sequence[str], out: str | None, progress: Progress
+    environment: Environment,
+    references: Sequence[str],
+    out: str | None,
+    progress: Progress,
+    sort: str | None = None,
 ) -> tuple[Path, list[str]]:
     """Write the report. Return its path and its runs' ids, without repeats."""
     chosen = Path(out).expanduser().absolute() if out else None
@@ -40,25 +44,26 @@ def write_report(
                 subjects[record.id] = collect(runner, record, progress)
     shown = list(subjects.values())
     path = chosen or shown[0].folder / "report.html"
-    page = render(shown, environment.secrets)
+    page = render(shown, environment.secrets, sort)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, encoding="utf-8", errors="replace")
     return path, list(subjects)
 
 
-def render(subjects: Sequence[ReportedRun], secrets: Iterable[str]) -> str:
+def render(subjects: Sequence[ReportedRun], secrets: Iterable[str], sort: str | None = None) -> str:
     guessed = (text for subject in subjects for text in secrets_in(subject.settings))
     hidden = {*secrets, *(text for text in guessed if len(text) >= SHORTEST_GUESS)}
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
-        finalize=partial(_cleaned, sorted(hidden, key=len, reverse=True)),
+        finalize=partial(_cleaned, masking.forms(hidden)),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     templates.filters["colour"] = lambda index: Markup(f"c{index % COLOURS:d}")
     records = [subject.record for subject in subjects]
+    ranking = Ranking.of(sort, records) if sort else Ranking.usual(records)
     drawn = charts([subject.curves for subject in subjects])
     shown = min(OPEN_CHARTS, sum(chart.is_curve for chart in drawn) or len(drawn))
     configuration = tables.configuration([subject.settings for subject in subjects])
@@ -67,6 +72,8 @@ def render(subjects: Sequence[ReportedRun], secrets: Iterable[str]) -> str:
         subjects=subjects,
         labels=[record.name or record.id for record in records],
         is_comparison=len(subjects) > 1,
+        ranking=ranking,
+        best=ranking.best(records) if ranking and len(records) > 1 else None,
         remedy_for=remedy_for,
         frame=FRAME,
         charts=drawn[:shown],
@@ -84,7 +91,4 @@ def render(subjects: Sequence[ReportedRun], secrets: Iterable[str]) -> str:
 def _cleaned(hidden: Sequence[str], value: object) -> object:
     if not isinstance(value, str) or isinstance(value, Markup):
         return value
-    text = TERMINAL_CODES.sub("", value)
-    for secret in hidden:
-        text = text.replace(secret, HIDDEN)
-    return text
+    return masking.hide(TERMINAL_CODES.sub("", value), hidden)

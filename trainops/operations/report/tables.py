@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from trainops.operations.report.settings import HIDDEN, is_secret
 from trainops.runs.record import Record
+from trainops.runs.settings import HIDDEN, is_secret
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ def configuration(settings: Sequence[Mapping[str, str]]) -> list[Row]:
 def origin(records: Sequence[Record]) -> list[Row]:
     made_of = [
         {"job": r.job, "commit": r.commit, "image": r.image, "user": r.user, "hosts": _hosts(r)}
+        | {f"model {name}": run for name, run in r.parents.items()}
         for r in records
     ]
     own = [

@@ -97,7 +97,8 @@ class KubernetesLauncher(RemoteLauncher):
         if is_overtaken or not store.save(record, text):
             return store.load(record.id)
         if self.options.name is None and record.launch == 1:
-            first = store.active_runs(self.request.fingerprint)[0]
+            twins = filter(self.is_twin, store.active_runs(self.request.fingerprint))
+            first = next(twins, record)
             if first.id != record.id:
                 store.discard(record.id)
                 return first

@@ -61,7 +61,8 @@ class Workload:
     def objects(self, plan: Plan, job: Job, image: str) -> list[Object]:
         settings = self.cluster.settings
         latest = f"{SHARED_DIR}/latest/{job.name}"
-        plan = replace(plan, start_seconds=settings.trainops_start_timeout, latest=latest)
+        plan = replace(plan, start_seconds=settings.trainops_start_timeout)
+        plan = replace(plan, latest=latest, models_dir=SHARED_DIR)
         is_gang = settings.trainops_scheduler == "volcano"
         is_queued = bool(settings.trainops_queue) and not is_gang
         queue = {"kueue.x-k8s.io/queue-name": settings.trainops_queue} if is_queued else {}

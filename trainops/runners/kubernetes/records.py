@@ -51,14 +51,18 @@ class ClusterStore(RunStore):
         """Return the record as this command last read or wrote it."""
         if run_id not in self._maps and not self.has(run_id):
             raise InputError.at(run_id, "its record has been deleted", "Deploy the job again.")
-        text = self._maps[run_id]["data"]["run.json"]
+        text = self._maps[run_id].get("data", {}).get("run.json", "")
         return self.with_collected_output(parse(text, f"configmap {_name(run_id)}"))
 
     def active_runs(self, fingerprint: str) -> list[Record]:
         """Return them oldest first, in an order that every command agrees on."""
         ids = self._list(f"{LABEL}=going,trainops/fingerprint={fingerprint[:63]}")
         ids.sort(key=lambda run_id: int(self._maps[run_id]["metadata"]["resourceVersion"]))
-        return sorted(map(self.load, ids), key=lambda record: record.state == "pending")
+        records = []
+        for run_id in ids:
+            with suppress(InputError):  # `runs` names a damaged one.
+                records.append(self.load(run_id))
+        return sorted(records, key=lambda record: record.state == "pending")
 
     def manifests(self, run_id: str) -> str:
         return str(self._maps[run_id]["data"]["manifests.yml"])

@@ -11,12 +11,14 @@ from trainops.config.environment import Environment
 from trainops.errors import Finding
 from trainops.progress import Progress
 from trainops.remote.kubectl import Kubectl
+from trainops.runners.agent import Caller
 from trainops.runners.api import Launcher, Options, Runner
 from trainops.runners.kubernetes import diagnosis
 from trainops.runners.kubernetes.diagnosis import PodProblem
 from trainops.runners.kubernetes.manifests import (
     LAUNCH_LABEL,
     RUN_LABEL,
+    SHARED_DIR,
     Object,
     has_operator,
     run_dir,
@@ -28,9 +30,11 @@ from trainops.runners.remote_folder import RemoteFolder, download
 from trainops.runs.record import Record, now
 from trainops.runs.refresh import apply_progress, apply_verdict
 from trainops.target import Target
-from trainops_supervisor import agent, folder
+from trainops_supervisor import agent, folder, state
 
 LINGER_SECONDS = 20
+ANNOUNCE_SECONDS = 300
+"""How long a lead, or its replacement, may take to do what follows from its verdict."""
 KINDS = {"jobs": "jobs,services,configmaps", "tfjob": "tfjobs,configmaps"}
 
 
@@ -103,9 +107,8 @@ class KubernetesRunner(Runner):
             if self.remote_folder(record).sync(record.launch, with_logs):
                 record.reason_code, record.reason = "disk_full", "shared storage is full"
             apply_progress(record, self.store.launch(record))
-        if verdict := folder.read(self.store.launch(record).verdict):
-            is_clear = not any(map(diagnosis.is_active, pods))
-            if is_clear or now().timestamp() > verdict["ended"] + LINGER_SECONDS:
+        if verdict := state.read(self.store.launch(record).verdict, state.VERDICT):
+            if self._is_settled(record, status, now().timestamp() - verdict["ended"]):
                 return self._conclude(record, pods)
         elif problem and problem.is_fatal:
             return self._fail(record, problem, [])
@@ -130,6 +133,18 @@ class KubernetesRunner(Runner):
     def remote_folder(self, record: Record) -> RemoteFolder:
         copy = self.store.folder(record.id)
         return RemoteFolder(self.storage_pod(record), run_dir(record.id), copy)
+
+    def models_dir(self, job: str | None) -> tuple[Caller, str] | None:
+        """A pod needs an image, so this takes the newest that has run."""
+        if self._storage_pods:
+            return next(iter(self._storage_pods.values())), SHARED_DIR
+        for limit in (10, 0):
+            # A run that nobody watched to its end is still recorded as starting.
+            records = self.store.records(job, limit)
+            started = [r for r in records if r.attempts] + [r for r in records if not r.is_final]
+            if started:
+                return self.storage_pod(started[0]), SHARED_DIR
+        return None
 
     def download_code(self, record: Record) -> Path:
         """The code is in the run's image."""
@@ -182,6 +197,12 @@ class KubernetesRunner(Runner):
         if last is None or last.is_stale(is_ending):
             last = self._statuses[record.id, record.launch] = get_status(self.kubectl, record)
         return last
+
+    def _is_settled(self, record: Record, status: LaunchStatus, seconds: float) -> bool:
+        """Whether nothing more will follow from a verdict that was given this long ago."""
+        if not state.is_over(self.store.launch(record)):
+            return status.is_gone or seconds > ANNOUNCE_SECONDS
+        return seconds > LINGER_SECONDS or not any(map(diagnosis.is_active, status.pods))
 
     def _conclude(self, record: Record, pods: list[Object]) -> Record:
         apply_verdict(record, self.store.launch(record))

@@ -19,7 +19,7 @@ from typing import IO
 from trainops.errors import ConnectionLost, StageError
 from trainops.remote import archives
 from trainops.remote.kubectl import Kubectl
-from trainops.runners.agent import Agent, Process
+from trainops.runners.agent import LOADER, Agent, Process, sources
 from trainops.runners.kubernetes import diagnosis, manifests
 from trainops.runs.reasons import REMEDIES
 
@@ -88,7 +88,8 @@ class StoragePod(Agent):
             self.kubectl.attempt("delete", "pod", pod, "--force", "--request-timeout=5s")
 
     def _connect(self) -> None:
-        self._server = self._exec(*AGENT, "serve")
+        self._server = self._exec("python", "-c", f'{LOADER}module.main("serve")')
+        self._send(self._server, sources())
         threading.Thread(target=self._send_heartbeats, args=(self._server,), daemon=True).start()
 
     def _send_heartbeats(self, server: Process) -> None:

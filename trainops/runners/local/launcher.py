@@ -3,7 +3,6 @@
 import json
 import os
 import secrets
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -24,7 +23,7 @@ from trainops.runs.record import Record
 from trainops.runs.secrets import secret_files, secret_variables
 from trainops.runs.services import with_ports
 from trainops.target import Target
-from trainops_supervisor import claims, folder, tree
+from trainops_supervisor import agent, claims, folder, tree
 
 NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX", "TF_CONFIG")
 
@@ -58,9 +57,7 @@ class LocalLauncher(Launcher):
         self.runner.cleanup.enter_context(self._alive)
         output = run_dir / "output"
         if resume_from and resume_from.id != record.id:
-            source = self.store.folder(resume_from.id) / "output"
-            if source.exists() or not resume_from.store_uri:  # Else it comes from the store.
-                shutil.copytree(source, output, symlinks=True)
+            agent.copy_folder(str(self.store.folder(resume_from.id) / "output"), str(output))
         record.output_uri, record.output_dir = output.as_uri(), str(output)
         run_folder.populate(run_dir, self.job, self._lock)
 
@@ -103,7 +100,8 @@ class LocalLauncher(Launcher):
             "PATH": f"{self._python.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
             **secret_variables(environment, secrets_dir),
         }
-        plan = replace(plan, env=variables | plan.env, latest=str(self.store.latest(record.job)))
+        latest, root = str(self.store.latest(record.job)), str(self.store.root)
+        plan = replace(plan, env=variables | plan.env, latest=latest, models_dir=root)
         folder.write(launch.plan, plan.as_json() | {"secrets_dir": secrets_dir})
         request = {
             "run_dir": launch.run_dir,

@@ -5,15 +5,16 @@ keeper and the supervisors, which inherit it. Unlike a pid, that cannot outlast 
 """
 
 import shutil
+from contextlib import suppress
 
 from trainops.config.environment import Environment
 from trainops.progress import Progress
 from trainops.runners.api import Launcher, Options, Runner
 from trainops.runs.record import Record
-from trainops.runs.refresh import apply_progress, apply_verdict, end_without_verdict
+from trainops.runs.refresh import apply_progress, apply_verdict, end_without_verdict, note_full_disk
 from trainops.runs.store import RunStore
 from trainops.target import Target
-from trainops_supervisor import agent, claims, folder, tree
+from trainops_supervisor import agent, claims, folder, state, tree
 
 
 class LocalRunner(Runner):
@@ -43,12 +44,14 @@ class LocalRunner(Runner):
             launch = self.store.launch(record)
             if claims.is_held(f"{launch.run_dir}/alive"):
                 apply_progress(record, launch)
+                note_full_disk(record, folder.is_full(launch.run_dir))
             elif not record.is_final:
                 self._clean_up(record)
                 apply_progress(record, launch)
                 if not apply_verdict(record, launch):
                     end_without_verdict(record, launch)
-                self.store.save(record)
+                with suppress(OSError):  # On a full disk. The next look finds the same.
+                    self.store.save(record)
         return record
 
     def stop(self, record: Record) -> Record:
@@ -62,5 +65,9 @@ class LocalRunner(Runner):
         """Remove the processes and secrets that a killed keeper left behind."""
         launch = self.store.launch(record)
         tree.kill_all(lambda: tree.marked(tree.MARK, launch.run_dir))
-        if plan := folder.read(launch.plan):
+        if plan := state.read(launch.plan, {"secrets_dir": _is_secrets_dir}):
             shutil.rmtree(plan["secrets_dir"], ignore_errors=True)
+
+
+def _is_secrets_dir(path: object) -> bool:
+    return isinstance(path, str) and path.rpartition("/")[2].startswith("trainops-")

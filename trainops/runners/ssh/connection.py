@@ -1,6 +1,5 @@
 """The connection to one SSH host: its agent, and files both ways."""
 
-import json
 import subprocess
 import tarfile
 import tempfile
@@ -8,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import resources
 from pathlib import Path
 from typing import IO
 
@@ -16,18 +14,11 @@ from trainops.config.pool import Pool
 from trainops.errors import ConnectionLost, Finding, InputError, StageError
 from trainops.remote import archives
 from trainops.remote.ssh import SSH_FAILED, Ssh
-from trainops.runners.agent import Agent, Process
+from trainops.runners.agent import LOADER, Agent, Process, sources
 from trainops_supervisor import host_agent
 
-MODULES = ("__init__", "folder", "catalog", "tree", "claims", "agent", "host_agent")
-LOADER = """\
-import json, sys, types
-for name, source in json.loads(sys.stdin.buffer.readline()):
-    sys.modules[name] = module = types.ModuleType(name)
-    exec(compile(source, name, "exec"), module.__dict__)
-print("trainops is here", flush=True)
-module.serve()
-"""
+HOST_MODULES = ("catalog", "tree", "claims", "host_agent")
+SERVE = LOADER + 'print("trainops is here", flush=True)\nmodule.serve()\n'
 GREETING = b"trainops is here"
 LOGIN_SECONDS = 180
 UNPACK = 'mkdir -p -- "$0" && exec tar -x --no-same-owner -f - -C "$0"'
@@ -111,8 +102,8 @@ class Connection(Agent):
 
     def _connect(self) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115  `close` closes it.
-        self._server = self._start((self._python, "-I", "-c", LOADER), self._errors)
-        self._send(self._server, _sources())
+        self._server = self._start((self._python, "-I", "-c", SERVE), self._errors)
+        self._send(self._server, sources(*HOST_MODULES))
         while not self._read_line(LOGIN_SECONDS).endswith(GREETING):
             pass  # A login script may print first.
         self._has_answered = True
@@ -134,11 +125,3 @@ class Connection(Agent):
             remedy = "Install Python 3.6 or later, or set ansible_python_interpreter."
             finding = Finding(self.name, problem, remedy)
         return InputError(finding)
-
-
-def _sources() -> str:
-    package = resources.files("trainops_supervisor")
-    texts = {name: (package / f"{name}.py").read_text() for name in MODULES}
-    return json.dumps(
-        [(f"trainops_supervisor.{n}".removesuffix(".__init__"), text) for n, text in texts.items()]
-    )

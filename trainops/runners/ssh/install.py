@@ -20,7 +20,10 @@ from trainops.runners.ssh.connection import Connection
 from trainops.runners.ssh.runner import SshRunner
 
 # Whoever renames first wins, so two deploys may race.
-PUT_IN_PLACE = '[ -e "$1" ] || mv -T -- "$0" "$1"; rm -rf -- "$0"; [ -e "$1" ]'
+PUT_IN_PLACE = """
+[ -e "$1/bin/python" ] || { rm -rf -- "$1"; mv -T -- "$0" "$1"; }
+rm -rf -- "$0"; [ -e "$1/bin/python" ]
+"""
 INSPECT = """
 command -v python3.7 || command -v python3 || echo
 ls -d /usr/local/Ascend/*/ /usr/local/Ascend/*/set_env.sh 2>/dev/null; true

@@ -19,7 +19,7 @@ from trainops.runners.ssh.connection import Connection
 from trainops.runners.ssh.placement import Placement
 from trainops.runners.ssh.runner import SshRunner
 from trainops.runners.ssh.start import host_requests, start
-from trainops.runners.ssh.toolchain import ProgramSpec, Toolchains
+from trainops.runners.ssh.toolchain import POINTERS, ProgramSpec, Toolchains
 from trainops.runs.record import Record
 from trainops.target import Target
 from trainops_supervisor import agent, folder, host_agent
@@ -101,9 +101,10 @@ class SshLauncher(RemoteLauncher):
                 staging.stage_data(self.target, resume_from, there, stage, self.progress)
 
         with tempfile.TemporaryDirectory() as draft:
-            files = {name: Path(draft, name) for name in (f"runs/{record.id}", "latest")}
+            files = {name: Path(draft, name) for name in (f"runs/{record.id}", *POINTERS)}
             self.populate_run_dir(files[f"runs/{record.id}"])
-            files["latest"].mkdir()
+            for name in POINTERS:
+                files[name].mkdir()
             self.runner.on_each(self.runner.one_per_filesystem(record.hosts), stage_on)
 
     def populate_run_dir(self, run_dir: Path) -> None:
@@ -122,7 +123,24 @@ class SshLauncher(RemoteLauncher):
         layout = Layout(run_id, toolchains.interpreter, *folders, self._addresses(placement))
         plan = self.target.plan(layout)
         plan = placement.applied_to(plan, f"{run_dir}/rank_table.json", self.in_docker)
-        return replace(plan, latest=f"{self.store.remote_root}/latest/{self.job.name}")
+        root = self.store.remote_root
+        can_promote = plan.promote and self._reaches_current(placement.hosts[0])
+        models_dir = root if can_promote else ""
+        return replace(plan, latest=f"{root}/latest/{self.job.name}", models_dir=models_dir)
+
+    def _reaches_current(self, lead: str) -> bool:
+        """Whether the lead's host has the first host's folder. If not, this command promotes."""
+        first = self.store.connection.name
+        if len(self.runner.one_per_filesystem(dict.fromkeys([first, lead]))) == 1:
+            return True
+        problem = (
+            f"the run starts on {lead}, and current/ is on {first}, so it cannot promote itself"
+        )
+        remedy = (
+            "Stay to its end, or `invoke resume` it then. A shared trainops_work_dir avoids this."
+        )
+        self.progress.warn(Finding(self.job.where("promote"), problem, remedy, "warning"))
+        return False
 
     def submit(self, record: Record, plan: Plan) -> Record:
         record.state = "starting"

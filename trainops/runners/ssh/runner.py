@@ -17,15 +17,16 @@ from trainops.config.environment import Environment
 from trainops.config.pool import Pool
 from trainops.errors import InputError, TrainopsError
 from trainops.progress import Progress
+from trainops.runners.agent import AgentError, Caller
 from trainops.runners.api import Launcher, Options, Runner
 from trainops.runners.remote_folder import RemoteFolder, download
 from trainops.runners.ssh import commands
 from trainops.runners.ssh.connection import Connection
 from trainops.runners.ssh.records import HostStore
 from trainops.runs.record import Record
-from trainops.runs.refresh import apply_progress, apply_verdict, end_without_verdict
+from trainops.runs.refresh import apply_progress, apply_verdict, end_without_verdict, note_full_disk
 from trainops.target import Target
-from trainops_supervisor import agent, folder, host_agent
+from trainops_supervisor import agent, folder, host_agent, state
 
 PARALLEL = 32
 
@@ -85,8 +86,9 @@ class SshRunner(Runner):
     def observe(self, record: Record, with_logs: bool = False) -> Record:
         """Return the run as it is now. It is final only when none of its processes is left."""
         if not record.is_final and self.is_alive(record):
-            self._sync(record, with_logs)
+            is_full = self._sync(record, with_logs)
             apply_progress(record, self.store.launch(record))
+            note_full_disk(record, is_full)
             return record
         if not record.is_final:
             with self.store.locked():
@@ -111,6 +113,10 @@ class SshRunner(Runner):
         path, copy = self.store.run_dir(record.id), self.store.folder(record.id)
         return RemoteFolder(self.lead(record), path, copy)
 
+    def models_dir(self, job: str | None) -> tuple[Caller, str]:
+        """It is on the first training host, beside the records."""
+        return self.store.connection, self.store.remote_root
+
     def download_code(self, record: Record) -> Path:
         return self._download(record, "code", record.hosts[:1])
 
@@ -128,21 +134,24 @@ class SshRunner(Runner):
             (c for c in connections if c.find(glob.escape(source))), source, copy / name
         )
 
-    def _sync(self, record: Record, with_logs: bool, has_ended: bool = False) -> None:
+    def _sync(self, record: Record, with_logs: bool, has_ended: bool = False) -> bool:
+        """Copy what is new, and return whether the disk of the run's folder is full."""
         if remote := self.remote_folder(record):
-            remote.sync(record.launch, with_logs, has_ended)
+            return remote.sync(record.launch, with_logs, has_ended)
+        return folder.is_full(self.store.run_dir(record.id))
 
     def _conclude(self, record: Record) -> None:
         launch = self.store.launch(record)
         self._sync(record, with_logs=False)
         apply_progress(record, launch)
-        verdict = folder.read(launch.verdict)
+        verdict = state.read(launch.verdict, state.VERDICT)
         if not verdict or verdict["state"] != "succeeded":
             self._clean_up(record)
         if not apply_verdict(record, launch):
             self._sync(record, with_logs=True, has_ended=True)
             end_without_verdict(record, launch)
-        self.store.save(record)
+        with suppress(AgentError):  # On a full disk. The next look finds the same.
+            self.store.save(record)
 
     def _clean_up(self, record: Record) -> None:
         run_dir, secrets_dir = self.store.run_dir(record.id), commands.secrets_dir(record)

@@ -18,6 +18,8 @@ from trainops.runners.ssh.runner import SshRunner
 from trainops.target import Target
 
 CODE_IN_CONTAINER = "/data"
+POINTERS = ("latest", "current", "promotions")
+"""The environment's folders that a lead writes to."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ class Toolchains:
     def _run_mounts(self, host: str, run_dir: str) -> list[Mount]:
         if self.program:
             return [*self.program.mounts(host), Mount(run_dir, is_writable=True)]
-        own = {run_dir: "", f"{self.runner.store.remote_root}/latest": ""}
+        own = {run_dir: ""} | {f"{self.runner.store.remote_root}/{name}": "" for name in POINTERS}
         own |= {f"{run_dir}/code": CODE_IN_CONTAINER} if self.python else {}
         own |= {f"{run_dir}/{name}": f"{CODE_IN_CONTAINER}/{name}" for name in ("data", "output")}
         return [Mount(source, target, is_writable=True) for source, target in own.items()]

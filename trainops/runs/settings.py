@@ -7,17 +7,30 @@ from trainops.config import overrides
 from trainops.config.job import Job
 from trainops.config.settings import PREFIX
 from trainops.runs.record import Request
+from trainops_supervisor import masking
 
-HIDDEN = "[hidden]"
-SECRET_NAME = r"(?:password|passwd|secret|token|credentials?|(?:api|access|private|secret)[-_]?key)"
-SECRET_VALUE = re.compile(rf"(?i){SECRET_NAME}[= ](?!-)(\S+)|://[^/\s:@]*:([^/\s@]+)@")
+HIDDEN = masking.MASK
+SHORTEST_GUESS = 6
+"""A shorter value is hidden only under its own key: `token: 1` must not take every 1 with it."""
+SECRET_NAME = (
+    r"(?:password|passwd|passphrase|secret|credentials?|(?:api|access|private|secret)[-_]?key"
+    r"|(?<![a-z])(?:pwd|auth|authorization)"
+    r"|(?<!(?:pad|eos|bos|unk|sep|cls|ask|max|per)[-_])token)"
+)
+SECRET_VALUE = re.compile(
+    rf"(?i)(?:{SECRET_NAME}(?:=|:? )(?:bearer |basic )?|\bbearer )(?!-)(\S+)"
+    r"|://[^/\s:@]*:([^/\s@]+)@"
+)
+
+
+def as_written(job: Job) -> dict[str, str]:
+    """The job file's keys as they were written, with the overrides applied."""
+    return dict(pair for key, v in job.document.data.items() for pair in _flat(key.lower(), v))
 
 
 def of_job(job: Job, request: Request) -> dict[str, str]:
-    """The job file's keys as they were written, with the overrides applied."""
-    written = (pair for key, v in job.document.data.items() for pair in _flat(key.lower(), v))
     of_environment = (item for item in request.sets if item.startswith(PREFIX))
-    return dict(written) | _inputs(request) | dict(overrides.pairs("--set", of_environment))
+    return as_written(job) | _inputs(request) | dict(overrides.pairs("--set", of_environment))
 
 
 def of_request(request: Request) -> dict[str, str]:
@@ -37,6 +50,12 @@ def secrets_in(settings: Mapping[str, str]) -> Iterable[str]:
         if is_secret(key):
             yield text
         yield from (match[1] or match[2] for match in SECRET_VALUE.finditer(text))
+
+
+def without_secrets(settings: Mapping[str, str]) -> dict[str, str]:
+    guessed = (text for text in secrets_in(settings) if len(text) >= SHORTEST_GUESS)
+    hidden = masking.forms(guessed)
+    return {k: HIDDEN if is_secret(k) else masking.hide(v, hidden) for k, v in settings.items()}
 
 
 def _inputs(request: Request) -> dict[str, str]:

@@ -1,0 +1,132 @@
+"""Find what a plan's `outputs` name, and check that it is whole."""
+
+import glob
+import os
+import re
+from typing import Callable, Collection, Dict, List, NamedTuple, Optional, Sequence
+
+from trainops_supervisor import folder
+from trainops_supervisor.failure import Failure
+from trainops_supervisor.judge import files, formats
+from trainops_supervisor.judge.files import Stamp
+
+WEIGHTS = re.compile(
+    r"\.(pt|pth|pth\.tar|ckpt|safetensors|bin|h5|keras|pb|onnx|tflite|om|npz|pkl|joblib|msgpack"
+    r"|gguf|pdparams|pdiparams|index)$"
+)
+"""The usual names of weights. Any file that is not in BESIDE_WEIGHTS may be weights too."""
+BESIDE_WEIGHTS = re.compile(
+    r"(?i)\.(json|jsonl|txt|ya?ml|md|csv|log|config|pbtxt|py|png|html|tmp)$|tfevents"
+    r"|(^|/)checkpoint$"
+)
+_CONFIG = re.compile(r"(^|/|_)config\.(json|ya?ml)$")
+_MEANT_AS_WEIGHTS = re.compile(r"(?i)(weight|model|param|variables)[^/]*$")
+NOT_WHOLE = "Look in the log for an error while it saved, or for a full disk. Then train again."
+
+
+class Output(NamedTuple):
+    """What one entry of `outputs` stands for."""
+
+    match: str
+    """The newest file or folder that it matches."""
+    weights: List[str]
+    """The files that make it a model. Checkpoints that a later attempt superseded are left out."""
+
+
+class Finder:
+    """`origin` gives the number of the attempt that wrote a file. Later ones are higher."""
+
+    def __init__(
+        self,
+        output_dir: str,
+        stamps: Dict[str, Stamp],
+        origin: Callable[[str], int],
+        metric_files: Collection[str],
+    ) -> None:
+        self.output_dir = output_dir
+        self.stamps = stamps
+        self.origin = origin
+        self.metric_files = metric_files
+
+    def require(self, outputs: Sequence[Sequence[str]], stray: Dict[str, str]) -> List[Output]:
+        """Return each output, or raise a Failure. `stray` are links that lead out of the folder."""
+        found, missing = [], []
+        for patterns in outputs:
+            options = [(pattern, self._find(pattern)) for pattern in patterns]
+            present = [(pattern, output) for pattern, output in options if output]
+            if not present:
+                missing.append(" or ".join(patterns) + self._why_not(patterns, stray))
+                continue
+            pattern, output = max(present, key=lambda pair: self._newest_origin(pair[1].weights))
+            self._require_whole(pattern, output)
+            found.append(output)
+        if missing:
+            reason = "the job exited 0, but its output folder has no " + ", and no ".join(missing)
+            raise Failure("missing_output", reason)
+        return found
+
+    def _find(self, pattern: str) -> Optional[Output]:
+        if os.path.isabs(pattern):  # A benchmark's own model_dir.
+            paths = filter(os.path.getsize, filter(os.path.isfile, glob.iglob(pattern)))
+            newest = max(paths, key=os.path.getmtime, default=None)
+            return Output(os.path.relpath(newest, self.output_dir), []) if newest else None
+        matches = files.matches(pattern, self.stamps)
+        match_of = {name: match for match, names in matches.items() for name in names}
+        filled = [name for name in match_of if self.stamps[name].size]
+        weights = [name for name in filled if not BESIDE_WEIGHTS.search(name)]
+        if not weights and not any(map(self._is_empty_weights, match_of)):
+            is_named = not pattern.endswith(("*", "/"))
+            weights = [
+                name
+                for name in filled
+                if (is_named and name in matches and (name == pattern or "*" not in pattern))
+                or not (name in self.metric_files or (name not in matches and _CONFIG.search(name)))
+            ]
+        if not weights:
+            return None
+        newest = max(weights, key=lambda name: (self.origin(name), self.stamps[name].modified))
+        return Output(match_of[newest], self._not_superseded(pattern, weights, weights))
+
+    def _not_superseded(self, pattern: str, names: List[str], weights: List[str]) -> List[str]:
+        """Leave out earlier attempts' numbered files, such as checkpoints/step-100.pt."""
+        newest, fixed = self._newest_origin(weights), len(re.split(r"[*?\[]", pattern)[0])
+        return [
+            name
+            for name in names
+            if self.origin(name) >= newest
+            or not re.search(r"\d|tmp|temp", re.sub(r"\d+-of-\d+|\.h5$", "", name[fixed:]))
+        ]
+
+    def _require_whole(self, pattern: str, output: Output) -> None:
+        named = [name for names in files.matches(pattern, self.stamps).values() for name in names]
+        try:
+            for name in self._not_superseded(pattern, named, output.weights):
+                path = folder.path_of(self.output_dir, name)
+                if WEIGHTS.search(name) and not self.stamps[name].size:
+                    raise formats.Broken(path, "is empty")
+                formats.check(formats.checkpoint_of(path) or path)
+        except formats.Broken as broken:
+            name = folder.name_of(broken.path, self.output_dir)
+            reason = "the job exited 0, but its model is not whole: {} {}".format(name, broken)
+            raise Failure("missing_output", reason, remedy=NOT_WHOLE) from broken
+
+    def _newest_origin(self, names: List[str]) -> int:
+        return max(map(self.origin, names), default=0)
+
+    def _is_empty_weights(self, name: str) -> bool:
+        is_weights = WEIGHTS.search(name) or _MEANT_AS_WEIGHTS.search(name)
+        return bool(is_weights and not self.stamps[name].size and not BESIDE_WEIGHTS.search(name))
+
+    def _why_not(self, patterns: Sequence[str], stray: Dict[str, str]) -> str:
+        """Explain what looks like the output and is not, if there is such a thing."""
+        for pattern in patterns:
+            top = pattern.split("/")[0]
+            for name in (name for name in stray if name == top or files.matches(pattern, [name])):
+                text = " ({} is a link to {}, which this attempt did not write in the folder)"
+                return text.format(name, stray[name])
+            named = [n for names in files.matches(pattern, self.stamps).values() for n in names]
+            for name in (name for name in named if not self.stamps[name].size):
+                return " ({} is empty)".format(name)
+            if named:
+                return " ({} alone is no model)".format(", ".join(named[:3]))
+        return ""

@@ -1,0 +1,184 @@
+"""Read metrics from log lines: by the plan's patterns, and the step and the loss of any job."""
+
+import contextlib
+import math
+import re
+from typing import AnyStr, Dict, Iterable, List, Optional, Sequence, Tuple
+
+from trainops_supervisor import masking, metrics
+from trainops_supervisor.folder import Json
+from trainops_supervisor.metrics import Readings
+
+LONGEST_LINE = 64 * 1024
+LONGEST_QUOTE = 300
+MOST_METRICS = 1000
+TERMINAL_CODES = r"\x1b\[[0-9;?]*[A-Za-z]|\x08+"
+# Paddle prints a tensor's value on a line of its own.
+_NOISE = re.compile(TERMINAL_CODES.encode() + rb"|(?<=stop_gradient=False,)\n|(?<=ient=True,)\n")
+
+_PAIR = re.compile(
+    r"""(?<![a-z0-9_/.-])(?P<name>step|{})['"]?\s*[=:\uff1a]\s*""".format(metrics.LOSS_NAME)
+    + metrics.NUMBER,
+    re.I | re.X,
+)
+# What is said of a number is the text since the last separator or the last value.
+_CLAUSE_END = re.compile(
+    r"""(?i)[,;|\t\uff0c]|\s-\s|[=:]\s*(?:[\w.]+\()?['"]?[-+.]?(?:\d|nan\b|inf\b|none\b)[\w./+-]*"""
+)
+_NOT_CURRENT = re.compile(
+    r"(?i)(?<![\w/.-])(?:(?<!new )best|lowest|prev|previous|target|if|when|whenever|unless|until"
+    r"|whether|once|should|would|e\.g\.|abort on|stop on)(?![\w/-]|\.py)|最佳|最优|最好"
+)
+# As in `best: {step: 30, loss: 0.2}` and `Best epoch: 3, loss: 0.2`.
+_BEST_HEADING = re.compile(
+    r"""(?i)(?:(?<!new\s)\bbest\b[a-z\s-]*[:=({][\s({'"]*[a-z_]+['"]?\s*[=:]"""
+    r"|^(?:(?!epoch|step|new).)*\bbest\s(?:epoch|step)\b)[^|)}]*$"
+)
+# transformers leaves NaN out of the loss that it logs, so that of a diverged model reads as 0.
+_HIDDEN_NAN = re.compile(r"""'?, 'grad_norm': '?(?:nan|inf)""")
+_OTHER_LOSS = re.compile(r"(?i)\b(?:packet|min|minimum|max|maximum|data|power|path)\W*$")
+_OTHER_STEP = re.compile(
+    r"(?i)(?:(?:lr|scheduler|schedule|learning.rate|warm.?up|decay)"
+    r"|\b(?:per|every|max|min|total|save|accumulation))\W*$"
+)
+_HELD_OUT = re.compile(r"(?i)\b(?:val|valid|validation|eval|test|dev)\b")
+_NOT_A_READING = re.compile(
+    r"(?i)\s*%|\s?(?:s|ms|us|sec|secs|seconds)\b|\s*[(\[]best(?: so far)?[)\]]"
+    r"|\s(?:means|indicates|will|would|stops|aborts|triggers|causes)\b"
+)
+
+
+def progress(line: str) -> Dict[str, float]:
+    """Return the current step and loss that a line gives, as in `step = 100, loss: 0.3`."""
+    found: Dict[str, float] = {}
+    for match in _PAIR.finditer(line):
+        name, value = match.group("name"), metrics.value_of(match)
+        before = line[max(match.start() - 200, 0) : match.start()]
+        clause = _CLAUSE_END.split(before)[-1]
+        if _NOT_A_READING.match(line, match.end()) or _NOT_CURRENT.search(clause):
+            continue
+        if "est" in before.lower() and _BEST_HEADING.search(before):
+            continue
+        if value == 0 and _HIDDEN_NAN.match(line, match.end()):
+            value = math.nan
+        if name.lower() == "step":
+            if abs(value) < 2**63 and value.is_integer() and not _OTHER_STEP.search(clause):
+                found[name] = value
+        elif not _OTHER_LOSS.search(clause):
+            has_loss = any(other.lower() == name.lower() for other in found)
+            if not (has_loss and _HELD_OUT.search(clause)):
+                found[name] = value
+    return found
+
+
+def marked_lines(text: AnyStr, markers: Iterable[AnyStr], newline: AnyStr) -> List[Tuple[int, int]]:
+    """Where each line that holds a marker starts and ends. The rest are passed over in bulk."""
+    ends = {}
+    for marker in markers:
+        found = text.find(marker)
+        while found >= 0:
+            end = text.find(newline, found) % (len(text) + 1)  # The last line may have none.
+            ends[text.rfind(newline, 0, found) + 1] = end
+            found = text.find(marker, end + 1)
+    return sorted(ends.items())
+
+
+class Patterns:
+    """A plan's `metric_patterns`. Only a line that holds one of `markers` can match."""
+
+    def __init__(self, patterns: Sequence[Json]) -> None:
+        self._has_progress = any(each.get("is_progress") for each in patterns)
+        own = (each for each in patterns if not each.get("is_progress"))
+        self._own = [(each["marker"], re.compile(each["pairs"])) for each in own]
+        self.markers = [marker for marker, _ in self._own]
+        self.markers += ["oss", "OSS", "tep", "TEP"] if self._has_progress else []
+
+    def read(self, line: str) -> Tuple[str, Dict[str, float]]:
+        """Return the kind and the numbers of a line that has no terminal codes.
+
+        Training and evaluation both report a loss. A marker that is a phrase tells them apart.
+        """
+        kind, values = "", {}
+        for marker, pairs in self._own:
+            for match in pairs.finditer(line) if marker in line else ():
+                with contextlib.suppress(ValueError):
+                    values[match.group("name")] = metrics.parse(match.group("value"))
+                    kind = kind or (marker.strip(" :=-") if " " in marker.strip(" :=-") else "")
+        return kind, dict(values, **progress(line)) if self._has_progress else values
+
+
+class LogMetrics:
+    """The latest metrics in one attempt's output. It reads the output before that is masked."""
+
+    def __init__(self, plan: Json, hidden: Sequence[str]) -> None:
+        self.readings = Readings()
+        self._hidden = hidden
+        self._patterns = Patterns(plan["metric_patterns"])
+        self._markers = [marker.encode() for marker in self._patterns.markers]
+        self._sources = {s["name"]: s["log"] for s in plan.get("metric_sources", ()) if s["log"]}
+        self._lines: Dict[str, str] = {}
+        self._pending = b""
+
+    def feed(self, data: bytes) -> None:
+        data = (self._pending + data).replace(b"\r", b"\n")
+        if b"\x1b" in data or b"\b" in data or b"stop_gradient" in data:
+            data = _NOISE.sub(b"", data)
+        cut = data.rfind(b"\n") + 1
+        data, self._pending = data[:cut], data[cut:][-LONGEST_LINE:]
+        latest: Dict[str, Tuple[str, float, str]] = {}
+        for start, end in marked_lines(data, self._markers, b"\n"):
+            line = data[start:end].decode("utf-8", "replace")
+            for name, value in self._patterns.read(line)[1].items():
+                latest[name.lower()] = name, value, line
+        for name in self._sources:
+            latest.pop(name.lower(), None)
+        for name, value, line in latest.values():
+            self._keep(masking.hide(name, self._hidden), value, line)
+        if self._sources and data:
+            self._read_sources(data.decode("utf-8", "replace").split("\n"))
+
+    def as_json(self) -> Json:
+        """Return the readings for a report, with the lines that a watchdog may have to quote."""
+        quotes = {name: self._quote(line) for name, line in self._lines.items()}
+        readings = self.readings
+        return {"metrics": readings.values, "unreadable": readings.unreadable, "quotes": quotes}
+
+    def _keep(self, name: str, value: float, line: str) -> None:
+        if name in self.readings.values or len(self.readings.values) < MOST_METRICS:
+            self.readings.update(Readings({name: metrics.finite(value)}))
+        if metrics.is_loss(name) or name.lower() in metrics.STEP_NAMES:
+            self._lines[name.lower()] = line
+
+    def _read_sources(self, lines: List[str]) -> None:
+        for name, pattern in self._sources.items():
+            text = None
+            try:
+                line, text = _last_capture(pattern, lines)
+                if text is not None:
+                    self._keep(name, metrics.parse(text), line)
+            except ValueError:
+                problem = 'is "{}" in the log'.format(self._quote(str(text)))
+                self.readings.update(Readings({}, {name: problem}))
+            except re.error as error:  # The job's Python may be older than the one that checked it.
+                self.readings.update(Readings({}, {name: "has a bad pattern: {}".format(error)}))
+
+    def _quote(self, line: str) -> str:
+        line = masking.hide(line.strip(), self._hidden)
+        return line if len(line) <= LONGEST_QUOTE else "..." + line[-LONGEST_QUOTE:]
+
+
+def _last_capture(pattern: str, lines: List[str]) -> Tuple[str, Optional[str]]:
+    compiled = re.compile(pattern)
+    for line in reversed(lines):
+        matches = list(compiled.finditer(line))
+        if matches:
+            return line, matches[-1].group(compiled.groupindex.get("value", 1))
+    return "", None
+
+
+def merged(reports: Iterable[Json], attempt: int) -> Readings:
+    """Merge what the replicas logged in one attempt. Where they differ, the earlier one wins."""
+    readings = Readings()
+    for report in reversed([report for report in reports if report["attempt"] == attempt]):
+        readings.update(Readings(report["metrics"], report.get("unreadable")))
+    return readings

@@ -1,0 +1,66 @@
+"""A model's manifest: the size and SHA-256 of each file, the metrics, and what made it."""
+
+import hashlib
+import json
+import os
+from typing import Callable, List, Optional
+
+from trainops_supervisor import folder, state
+from trainops_supervisor.folder import Json
+
+FORMAT = 1
+CHUNK = 1 << 20
+REPORT_BYTES = 64 << 20
+SHAPE: state.Shape = {
+    "format": state.one_of(FORMAT),
+    "files": state.by_name(state.having({"size": state.count, "sha256": state.text})),
+}
+
+
+def sha256(path: str, on_progress: Callable[[], None] = lambda: None) -> str:
+    digest, buffer = hashlib.sha256(), memoryview(bytearray(CHUNK))
+    with open(path, "rb", buffering=0) as file:
+        while True:
+            size = file.readinto(buffer)
+            if not size:
+                return digest.hexdigest()
+            digest.update(buffer[:size])
+            if file.tell() % REPORT_BYTES < size:
+                on_progress()
+
+
+def parse(data: bytes, digest: str) -> Optional[Json]:
+    """Return a manifest if it has this SHA-256, and names only files inside the output."""
+    if hashlib.sha256(data).hexdigest() != digest:
+        return None
+    try:
+        content: Json = json.loads(data.decode())
+    except ValueError:
+        return None
+    is_sound = state.having(SHAPE)(content) and all(map(_is_inside, content["files"]))
+    return content if is_sound else None
+
+
+def damaged_files(
+    output_dir: str,
+    files: Json,
+    by_size: bool = False,
+    on_progress: Callable[[], None] = lambda: None,
+) -> List[str]:
+    """Return the names of those of a manifest's files that are missing or have changed."""
+
+    def is_whole(name: str) -> bool:
+        path, wanted = folder.path_of(output_dir, name), files[name]
+        on_progress()
+        try:
+            if not os.path.isfile(path) or os.path.getsize(path) != wanted["size"]:
+                return False
+            return by_size or wanted["sha256"] == sha256(path, on_progress)
+        except OSError:
+            return False
+
+    return [name for name in files if not is_whole(name)]
+
+
+def _is_inside(name: str) -> bool:
+    return "\0" not in name and not {"", ".", ".."}.intersection(name.split("/"))

@@ -1,0 +1,61 @@
+"""Pin a job's `model://` inputs to runs, so that they stay the same until its own run has ended."""
+
+from dataclasses import replace
+
+from trainops.config.model_address import ModelAddress
+from trainops.errors import InputError
+from trainops.operations.collect import RunOutput
+from trainops.operations.promotion import current_run, load_run
+from trainops.progress import Progress
+from trainops.runners import runner_of
+from trainops.runners.api import Runner
+from trainops.runs.record import Record
+from trainops.target import Parent, Target
+
+
+def with_parents(
+    target: Target, runner: Runner, progress: Progress, resume_from: Record | None = None
+) -> Target:
+    """Return the target with its parents. A resumed run keeps those that it started with."""
+    job = target.job
+    if target.parents.keys() == job.model_inputs.keys():
+        return target
+    parents: dict[str, Parent | None] = {}
+    for name, address in job.model_inputs.items():
+        if resume_from and resume_from.request.inputs.get(name) == str(address):
+            pinned = resume_from.parents.get(name)
+            record = load_run(runner, pinned) if pinned else None
+        else:
+            record = _find(runner, address, job.where("inputs", name))
+        if record is None:
+            progress.note(f"Input {name} is empty: job {address.job} has no current model.")
+            parents[name] = None
+        else:
+            output = RunOutput(runner_of(record, runner), record, progress)
+            parents[name] = Parent(record.id, output.path, output.files, output.fetch_model)
+    absent = frozenset(name for name, parent in parents.items() if parent is None)
+    return replace(target, job=replace(job, absent_inputs=absent), parents=parents)
+
+
+def _find(runner: Runner, address: ModelAddress, where: str) -> Record | None:
+    listed = f"`invoke runs --job {address.job}` lists its runs."
+    if address.run:
+        try:
+            found = runner.store.find(address.run, address.job)
+        except InputError as error:
+            problem = f"{address}: {error.findings[0].problem}"
+            raise InputError.at(where, problem, listed) from error
+        record = runner_of(found, runner).observe(found)
+    elif run_id := current_run(runner, address.job):
+        record = load_run(runner, run_id)
+    elif address.is_optional:
+        return None
+    else:
+        remedy = f"Promote one of its runs, or write {address}?optional to start without. {listed}"
+        raise InputError.at(where, f"job {address.job} has no current model", remedy)
+    if record.job != address.job:
+        raise InputError.at(where, f"{address}: run {record.id} is of job {record.job}", listed)
+    if record.state != "succeeded":
+        problem = f"{address}: run {record.id} is {record.state}, so it has no model"
+        raise InputError.at(where, problem, listed)
+    return record
