@@ -12,7 +12,8 @@ from trainops.cli.next_steps import AFTER_FAILURE, next_steps
 from trainops.runs.metrics import describe_metrics
 from trainops.runs.reasons import REMEDIES, remedy_for
 from trainops.runs.record import Record, Request, State
-from trainops_supervisor import judge
+from trainops_supervisor import rules
+from trainops_supervisor.metrics import Readings
 
 PARSER = Parser(namespace.to_contexts())
 EASYREC = {
@@ -135,9 +136,8 @@ def test_more_memory_goes_to_the_role_that_ran_out(source, key):
 
 @pytest.mark.parametrize(("metrics", "advice"), [({}, "metrics.json"), ({"auc": 0.1}, "longer")])
 def test_a_metric_that_was_never_reported_is_not_blamed_on_the_training(metrics, advice):
-    with pytest.raises(judge.Failure) as failure:
-        judge.require_metrics(metrics, [{"metric": "auc", "operator": ">=", "value": 0.5}])
-    assert advice in remedy_for(run(code=failure.value.code, reason=failure.value.reason))
+    (reason,) = rules.misses([{"metric": "auc", "operator": ">=", "value": 0.5}], Readings(metrics))
+    assert advice in remedy_for(run(code="expect_failed", reason=reason))
 
 
 def test_kubectl_is_advised_only_on_a_cluster():
