@@ -140,8 +140,8 @@ class LogMetrics:
     def as_json(self) -> Json:
         """Return the readings for a report, with the lines that a watchdog may have to quote."""
         quotes = {name: self._quote(line) for name, line in self._lines.items()}
-        readings = self.readings
-        return {"metrics": readings.values, "unreadable": readings.unreadable, "quotes": quotes}
+        values, unreadable = dict(self.readings.values), dict(self.readings.unreadable)
+        return {"metrics": values, "unreadable": unreadable, "quotes": quotes}
 
     def _keep(self, name: str, value: float, line: str) -> None:
         if name in self.readings.values or len(self.readings.values) < MOST_METRICS:

@@ -75,12 +75,11 @@ class Finder:
         filled = [name for name in match_of if self.stamps[name].size]
         weights = [name for name in filled if not BESIDE_WEIGHTS.search(name)]
         if not weights and not any(map(self._is_empty_weights, match_of)):
-            is_named = not pattern.endswith(("*", "/"))
             weights = [
                 name
                 for name in filled
-                if (is_named and name in matches and (name == pattern or "*" not in pattern))
-                or not (name in self.metric_files or (name not in matches and _CONFIG.search(name)))
+                if os.path.basename(name) == os.path.basename(pattern)
+                or not (name in self.metric_files or _CONFIG.search(name))
             ]
         if not weights:
             return None

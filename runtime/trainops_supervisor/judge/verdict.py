@@ -76,7 +76,8 @@ class Judge:
         values = {n: v for n, v in logged.values.items() if n.lower() not in elsewhere}
         readings = Readings(values, logged.unreadable)
         written = [name for name, origin in self._origins.items() if origin == index]
-        readings.update(metric_files.read(self.plan["output_dir"], written, self._sources))
+        sources = self.plan.get("metric_sources", ())
+        readings.update(metric_files.read(self.plan["output_dir"], written, sources))
         return readings
 
     def _require_own(self, weights: List[str]) -> Set[int]:
