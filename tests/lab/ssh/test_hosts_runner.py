@@ -5,9 +5,11 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
+from tests import promotion_day
 from tests.benchmark_files import PROGRAM, seen, write_data, write_yaml
 from tests.conftest import ROOT, wait_for
 from tests.integration.jobs import final, script_job
@@ -222,3 +224,36 @@ def test_the_manuals_benchmark_runs_as_written(npu):
     said = npu.follow("frameworks/ssd-benchmark.md", "lab", OUT=npu.folder)
 
     assert re.search(r"^cluster +succeeded +\d", said, re.MULTILINE)
+
+
+@pytest.mark.parametrize("in_docker", [False, True], ids=["host", "docker"])
+def test_a_team_trains_gates_promotes_and_rolls_back(npu, in_docker):
+    settings = {"trainops_runner": "hosts", "trainops_docker": in_docker}
+    site = npu.variant({"npu": ["node2", "node3"]}, trainops_work_dir="/var/tmp/work", **settings)
+    root, pulled = f"/var/tmp/work/{site.name}", npu.folder / "pulled"
+
+    def read_current(job):
+        npu("artifact.pull", f"s3://runs/lab/current/{job}", pulled, "--env", site)
+        return npu.on("node2", f"cat {root}/current/{job}").strip() + "\n", pulled.read_text()
+
+    def damage(run):
+        npu.on("node2", f"echo 0.1 > {root}/runs/{run}/output/model")
+
+    promotion_day.play(npu, ("--env", site), read_current, damage)
+
+
+def test_a_run_on_another_host_is_promoted_by_its_deploy_and_read_from_there(npu):
+    name = f"far-{uuid4().hex[:6]}"
+    keys = {"resources": {"npu": 8}, "promote": {"loss": "<= current"}}
+    far = script_job(npu, "print('loss: 1'); save(text='far')", name, **keys)
+    script = "save(text=Path(os.environ['TRAINOPS_INPUT_FAR'], 'model').read_text())"
+    near = script_job(npu, script, "near", inputs={"far": f"model://{name}"})
+    holder = script_job(npu, "wait('never')", "holder", resources={"npu": 8})
+    held = npu.json("deploy", *ON_HOSTS, "--job", holder, "--detach")
+    npu.undo.callback(npu, "stop", held["id"], "--env", "lab")
+
+    run = npu.json("deploy", *ON_HOSTS, "--job", far)
+    child = npu.json("deploy", *ON_HOSTS, "--job", near)
+
+    assert (run["hosts"], run["promoted"], child["hosts"]) == (["node2"], True, ["node1"])
+    assert Path(child["output_dir"], "model").read_text() == "far"
