@@ -89,7 +89,9 @@ class Member:
         monitor, order = HeartbeatMonitor(), None
         while state.read(self.launch.verdict, state.VERDICT) is None:
             order = state.read(self.launch.order, state.ORDER) or order
-            if monitor.silence(order) > ABANDONED_SECONDS and order is not None:
+            has_damaged_verdict = state.is_damaged(self.launch.verdict, state.VERDICT)
+            patience = 5 * BEAT_SECONDS if has_damaged_verdict else ABANDONED_SECONDS
+            if monitor.silence(order) > patience and order is not None:
                 self.halt()
                 return False
             self.tick(order)
