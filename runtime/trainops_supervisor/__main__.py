@@ -22,8 +22,9 @@ def supervise(launch: folder.Launch, name: str) -> int:
     member = Member(launch, plan, name)
     if name != plan["replicas"][0]["name"]:
         return 0 if member.follow() else NOT_SUCCEEDED
-    verdict = state.read(launch.verdict, state.VERDICT) or Lead(member).run()
-    announce(member, verdict)
+    given = state.read(launch.verdict, state.VERDICT)
+    verdict = given or Lead(member).run()
+    announce(member, verdict, is_takeover=given is not None)
     return 0 if verdict["state"] == "succeeded" else NOT_SUCCEEDED
 
 

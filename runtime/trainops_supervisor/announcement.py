@@ -13,10 +13,10 @@ from trainops_supervisor.member import Member
 from trainops_supervisor.uploads import Uploads
 
 
-def announce(member: Member, verdict: Json) -> None:
+def announce(member: Member, verdict: Json, is_takeover: bool) -> None:
     launch, plan, log = member.launch, member.plan, member.open_log("supervisor")
     has_model = verdict["state"] == "succeeded" and plan["latest"]
-    warnings = _move_latest(launch, plan["latest"]) if has_model else []
+    warnings = _move_latest(launch, plan["latest"], is_takeover) if has_model else []
     if (state.read(launch.announcement, state.ANNOUNCEMENT) or {}).get("is_complete"):
         return
     news: Json = {"promoted": False, "promotion_reason": None, "warnings": warnings}
@@ -43,10 +43,11 @@ def _save(launch: folder.Launch, news: Json) -> None:
     retry_on_full_disk(partial(folder.write, launch.announcement, news))
 
 
-def _move_latest(launch: folder.Launch, link: str) -> List[str]:
+def _move_latest(launch: folder.Launch, link: str, is_takeover: bool) -> List[str]:
     try:
         # While this run had no lead, a later one may have succeeded.
-        if not os.path.islink(link) or os.lstat(link).st_mtime <= os.stat(launch.verdict).st_mtime:
+        is_in_doubt = is_takeover and os.path.islink(link)
+        if not (is_in_doubt and os.lstat(link).st_mtime > os.stat(launch.verdict).st_mtime):
             retry_on_full_disk(partial(folder.point, link, os.path.join(launch.run_dir, "output")))
     except OSError as error:  # Some volumes have no links.
         return ["{} could not be moved: {}".format(link, error.strerror)]

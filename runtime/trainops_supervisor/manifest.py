@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import time
 from typing import Callable, List, Optional
 
 from trainops_supervisor import folder, state
@@ -27,6 +28,23 @@ def sha256(path: str, on_progress: Callable[[], None] = lambda: None) -> str:
             digest.update(buffer[:size])
             if file.tell() % REPORT_BYTES < size:
                 on_progress()
+
+
+def write(path: str, plan: Json, models: List[str], metrics: Json, files: Json) -> None:
+    about, lock = plan.get("about", {}), os.path.join(plan["work_dir"], "job.lock")
+    content = {
+        "format": FORMAT,
+        "run": about.get("id"),
+        "job": about.get("job"),
+        "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "models": models,
+        "metrics": metrics,
+        "lineage": dict(
+            plan.get("lineage", {}), lock=sha256(lock) if os.path.isfile(lock) else None
+        ),
+        "files": files,
+    }
+    folder.retry_on_full_disk(lambda: folder.write(path, content))
 
 
 def parse(data: bytes, digest: str) -> Optional[Json]:

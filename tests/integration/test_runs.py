@@ -50,7 +50,9 @@ def test_a_name_always_returns_its_run(cli):
     job, name = script_job(cli, "save()"), "夜间 $(date) ../'x'"
     first = cli.json("deploy", "--job", job, "--name", name)
     again = cli("deploy", "--job", job, "--name", name, "--set", "retries=1", "--json")
-    assert json.loads(again.stdout) == first == cli.json("status", name)
+    (warning,) = json.loads(again.stdout)["warnings"]
+    assert json.loads(again.stdout) | {"warnings": []} == first == cli.json("status", name)
+    assert "other code or settings" in warning
     assert "other code or settings" in again.stderr
 
 

@@ -1,6 +1,7 @@
 import base64
 import io
 import tarfile
+from types import SimpleNamespace
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from tests.conftest import ROOT
 from trainops.checks.files import check_job
+from trainops.checks.secrets import check_secret_arguments
 from trainops.cli.printable import printable
 from trainops.config.job import load_job
 from trainops.errors import InputError
@@ -60,13 +62,13 @@ def warnings(tmp_path, keys="", files=()):
     }.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-    return "\n".join(map(str, check_job(load_job(tmp_path))))
+    job, environment = load_job(tmp_path), SimpleNamespace(secrets=["hunter22"])
+    return "\n".join(map(str, [*check_job(job), *check_secret_arguments(job, environment)]))
 
 
 @pytest.mark.parametrize(
     "name",
-    ".env.local .env.production id_rsa .aws/credentials .netrc .vault-password .ssh/config "
-    ".kube/config .git-credentials .pypirc .ossutilconfig certs/server.pem odps_config.ini.bak".split(),
+    [".env.local", ".env.production", "id_rsa", ".aws/credentials", ".netrc", ".vault-password", ".ssh/config", ".kube/config", ".git-credentials", ".pypirc", ".ossutilconfig", "certs/server.pem", "odps_config.ini.bak"],
 )
 def test_a_credential_file_is_named_until_it_is_left_out(tmp_path, name):
     said = warnings(tmp_path, files={name: "FAKE"})
@@ -82,12 +84,13 @@ def test_what_only_looks_like_a_secret_gets_no_warning(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "args", ["{pwd: hunter22}", "[--api-key, hunter22]", "{db: 'mysql://me:hunter22@db/x'}"]
+    "args",
+    ["{pwd: hunter33}", "[--api-key, hunter33]", "{db: 'a://me:hunter33@b'}", "{k: hunter22}"],
 )
 def test_a_secret_argument_gets_a_warning_that_does_not_repeat_it(tmp_path, args):
     said = warnings(tmp_path, f"args: {args}")
     assert "looks like a secret" in said
-    assert "hunter22" not in said
+    assert "hunter" not in said
 
 
 def test_names_in_an_archive_from_a_host_stay_inside(tmp_path):

@@ -29,7 +29,6 @@ def check_job(job: Job) -> Iterator[Finding]:
         yield from _in_code(job, code, "dockerfile", job.spec.dockerfile)
     yield from _check_default_chief(job)
     yield from check_credential_files(job, code)
-    yield from check_secret_arguments(job)
     for name, path in job.local_inputs.items():
         if not path.exists():
             problem = f"inputs.{name}: {shown(path)} does not exist"
@@ -47,7 +46,8 @@ def _check_default_chief(job: Job) -> Iterator[Finding]:
 
 
 def check_pairing(job: Job, environment: Environment) -> Iterator[Finding]:
-    """Whether this environment has what this job needs."""
+    """Whether this environment has what this job needs, and keeps its secrets from it."""
+    yield from check_secret_arguments(job, environment)
     if job.reads_tables and environment.maxcompute is None:
         yield Finding(
             environment.where(),

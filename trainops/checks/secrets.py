@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from trainops.config.environment import Environment
 from trainops.config.job import Job
 from trainops.errors import Finding, listing
 from trainops.paths import shown
@@ -20,6 +21,7 @@ CREDENTIAL_FILES = re.compile(
     | (?:^|/)\.(?:ssh|aws|kube|docker|gnupg|aliyun|azure|huggingface)(?=/)""",
     re.VERBOSE,
 )
+NO_SECRET = re.compile(r"(?i)true|false|\(no value\)|\$.*|")
 MAYBE_KEYS = (".pem", ".key")
 MOST_NAMED = 30
 
@@ -38,13 +40,15 @@ def check_credential_files(job: Job, code: Sequence[Path]) -> Iterator[Finding]:
         yield Finding(shown(job.home), problem, remedy, "warning")
 
 
-def check_secret_arguments(job: Job) -> Iterator[Finding]:
+def check_secret_arguments(job: Job, environment: Environment) -> Iterator[Finding]:
+    """Find arguments that are named like a secret, or that hold one of the environment's."""
+    known = [text for text in environment.secrets if len(text) >= settings.SHORTEST_GUESS]
     for key, text in settings.as_written(job).items():
         section, _, rest = key.partition(".")
-        values = (
-            [*settings.secrets_in({key: text})] if section in ("args", "params", "entry") else []
-        )
-        if any(not re.fullmatch(r"(?i)true|false|\(no value\)|\$.*|", each) for each in values):
+        guessed = [
+            each for each in settings.secrets_in({key: text}) if not NO_SECRET.fullmatch(each)
+        ]
+        if section in ("args", "params", "entry") and (guessed or any(k in text for k in known)):
             yield Finding(
                 job.where(section, *filter(None, [rest])),
                 f"{key} looks like a secret, and arguments are in the run's record and in `ps`",

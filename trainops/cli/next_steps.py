@@ -91,8 +91,8 @@ def _after_the_end(record: Record) -> list[NextStep]:
         changed = ("{deploy} --set KEY=VALUE", "train with a change")
         if record.awaits_gate:
             steps.append(("resume {run}", "apply its promote rules"))
-        elif not record.promoted:
-            steps.append(("promote {run}", "make it the job's current model"))
+        elif record.promotion_reason:
+            steps.append(("promote {run}", "make it current all the same"))
         return [*steps, changed, ("runs", "compare runs")]
     return [*steps, *AFTER_FAILURE.get(code, [RESUME])]
 

@@ -47,7 +47,8 @@ def apply(document: Document, key: str, text: str, known: Container[str]) -> Non
     section = next(iter(sections), None)
     if rest and not text and section is None and first.lower() in known:
         return  # There is nothing to remove, and an empty section would replace the default.
-    if is_free_form and not text and isinstance(section, dict):
+    is_by_name = is_free_form or (first.lower() == "metrics" and rest)
+    if is_by_name and not text and isinstance(section, dict):
         _remove(section, rest.lstrip("-"))
         document.places[first, rest] = "--set"
     elif is_free_form:

@@ -43,8 +43,9 @@ class RunOutput:
         if self._is_fetched:
             return self.copy
         marker = self.runner.store.collected_marker(self.record)
-        damaged = self._damaged_here() if not self.remote or marker.exists() else None
-        if self.remote and damaged != []:
+        is_own = not self.remote and self.record.output_dir
+        damaged = self._damaged_here() if is_own or marker.exists() else None
+        if not is_own and damaged != []:
             marker.unlink(missing_ok=True)
             self._download()
             damaged = self._damaged_here()

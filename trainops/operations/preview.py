@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from trainops.errors import Finding, StageError, raise_on_errors
+from trainops.errors import Finding, TrainopsError, raise_on_errors
 from trainops.images.lock import wanted_by
 from trainops.operations import deploy
 from trainops.operations.parents import with_parents
@@ -65,6 +65,9 @@ def _pin_parents(launcher: Launcher) -> list[Finding]:
     """Find the job's `model://` inputs. Hosts that are yet to be prepared cannot be asked."""
     try:
         launcher.target = with_parents(launcher.target, launcher.runner, launcher.progress)
-    except StageError as error:
+    except TrainopsError as error:
+        job = launcher.job
+        if error.findings[0].where in (job.where("inputs", name) for name in job.model_inputs):
+            raise
         return [replace(finding, severity="warning") for finding in error.findings]
     return []

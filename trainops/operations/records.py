@@ -9,6 +9,7 @@ from pathlib import Path
 from trainops.config.job import Job, job_path
 from trainops.errors import Finding
 from trainops.images import code
+from trainops.images.lock import FILE_NAME
 from trainops.paths import shown
 from trainops.plan import Plan
 from trainops.runners.api import Launcher
@@ -25,7 +26,10 @@ def new_record(launcher: Launcher) -> Record:
     """Return a new run's record, or that of an unfinished run, reopened for another launch."""
     job, name, resume_from = launcher.job, launcher.options.name, launcher.options.resume_from
     if resume_from and resume_from.state != "succeeded":
-        changes = {"request": launcher.request, "runner": launcher.runner.name}
+        # Its copy of the job has gained a lock, which must not make it another run to `deploy`.
+        is_unchanged = launcher.request.sets == resume_from.request.sets
+        request = resume_from.request if is_unchanged else launcher.request
+        changes = {"request": request, "runner": launcher.runner.name}
         record = resume_from.model_copy(update=changes)
         record.reopen()
     else:
@@ -42,7 +46,9 @@ def new_record(launcher: Launcher) -> Record:
             resumed_from=resume_from.id if resume_from else None,
         )
     record.job_path = (resume_from and resume_from.job_path) or job_path(job.home)
-    record.settings = settings.without_secrets(settings.of_job(job, launcher.request))
+    record.settings = settings.without_secrets(
+        settings.of_job(job, launcher.request), launcher.target.environment.secrets
+    )
     record.environment_digest = launcher.target.environment_digest
     record.parents = launcher.target.parent_runs
     record.input_paths = {name: str(path) for name, path in job.local_inputs.items()}
@@ -62,7 +68,7 @@ def with_history(plan: Plan, record: Record, launcher: Launcher) -> Plan:
     lineage = {
         **{key: getattr(record, key) for key in ("user", "commit", "job_path", "image")},
         **{key: getattr(record, key) for key in ("parents", "resumed_from", "settings")},
-        "code": code.digest(job.folder, code.code_files(job)),
+        "code": code.digest(job.folder, (f for f in code.code_files(job) if f != Path(FILE_NAME))),
         "inputs": record.request.inputs,
     }
     if before is None:

@@ -25,7 +25,8 @@ SECRET_VALUE = re.compile(
 
 def as_written(job: Job) -> dict[str, str]:
     """The job file's keys as they were written, with the overrides applied."""
-    return dict(pair for key, v in job.document.data.items() for pair in _flat(key.lower(), v))
+    written = job.document.data or {}  # A benchmark's job has no file.
+    return dict(pair for key, v in written.items() for pair in _flat(key.lower(), v))
 
 
 def of_job(job: Job, request: Request) -> dict[str, str]:
@@ -52,9 +53,9 @@ def secrets_in(settings: Mapping[str, str]) -> Iterable[str]:
         yield from (match[1] or match[2] for match in SECRET_VALUE.finditer(text))
 
 
-def without_secrets(settings: Mapping[str, str]) -> dict[str, str]:
-    guessed = (text for text in secrets_in(settings) if len(text) >= SHORTEST_GUESS)
-    hidden = masking.forms(guessed)
+def without_secrets(settings: Mapping[str, str], known: Iterable[str] = ()) -> dict[str, str]:
+    found = (*secrets_in(settings), *known)
+    hidden = masking.forms(text for text in found if len(text) >= SHORTEST_GUESS)
     return {k: HIDDEN if is_secret(k) else masking.hide(v, hidden) for k, v in settings.items()}
 
 

@@ -17,6 +17,8 @@ from trainops_supervisor.judge.outputs import WEIGHTS
 from trainops_supervisor.metrics import Metrics, nan_loss
 
 FORMAT = 1
+CLOCK_TICK = 0.01
+"""How far a file's time may be behind the clock."""
 FINISHED, EVICTED, NAN, COPIED = "finished", "evicted", "nan_loss", "copied"
 """Outcomes. Any other is the code of the attempt's failure, and None means that it was lost."""
 DONE = (FINISHED, EVICTED)
@@ -25,6 +27,7 @@ DONE = (FINISHED, EVICTED)
 _ATTEMPT: state.Shape = {
     "label": state.text,
     "outcome": state.optional(state.text),
+    "began": state.optional(state.number),
     "metrics": state.METRICS,
     "unfinished": state.list_of(state.text),
 }
@@ -53,7 +56,7 @@ class Evidence:
         # With no list, as in a copy or a folder that came back from the store, the plan knows.
         earlier = dict(_attempt("an earlier launch"), **(plan.get("earlier") or {}))
         self.attempts: List[Json] = (stored and stored["attempts"]) or [earlier]
-        self.began = os.path.getmtime(launch.evidence) if stored else time.time()
+        self.began: float = self.attempts[-1].get("began") or time.time()
         self._files: Dict[str, Json] = stored["files"] if stored else {}
         self._by_stamp = _by_stamp(self._files)
 
@@ -74,10 +77,11 @@ class Evidence:
         }
         self._by_stamp = _by_stamp(self._files)
         self._hash_weights()
-        self.attempts.append(_attempt(self._label(attempt)))
+        began = time.time() - CLOCK_TICK
+        self.attempts.append(dict(_attempt(self._label(attempt)), began=began))
         folder.retry_on_full_disk(self._save)
         # The job's other files may be on a disk with another clock.
-        self.began = min(os.path.getmtime(self.launch.evidence), time.time() - 0.01)
+        self.began = min(os.path.getmtime(self.launch.evidence), began)
 
     def end(self, attempt: int, outcome: str, metrics: Metrics, unfinished: Sequence[str]) -> None:
         """Record how an attempt ended. Only the judge's FINISHED replaces an earlier outcome."""

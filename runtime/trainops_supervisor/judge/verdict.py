@@ -1,7 +1,6 @@
 """Judge an attempt that exited 0: its outputs, whose they are, and its metrics."""
 
 import os
-import time
 from typing import Dict, List, Optional, Sequence, Set
 
 from trainops_supervisor import folder, manifest, masking, rules
@@ -194,22 +193,8 @@ class Judge:
                 left_out.append("{} ({})".format(name, why))
         if left_out:
             self.warnings.append("the model leaves out " + _some(left_out))
-        about, lock = self.plan.get("about", {}), os.path.join(self.plan["work_dir"], "job.lock")
-        content = {
-            "format": manifest.FORMAT,
-            "run": about.get("id"),
-            "job": about.get("job"),
-            "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-            "models": self.models,
-            "metrics": self.metrics,
-            "lineage": dict(
-                self.plan.get("lineage", {}),
-                lock=manifest.sha256(lock) if os.path.isfile(lock) else None,
-            ),
-            "files": listed,
-        }
         path = self.evidence.launch.manifest
-        folder.retry_on_full_disk(lambda: folder.write(path, content))
+        manifest.write(path, self.plan, self.models, self.metrics, listed)
         self.manifest_sha256 = manifest.sha256(path)
 
     def _sha256(self, name: str) -> str:
