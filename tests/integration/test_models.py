@@ -27,10 +27,10 @@ def run_folder(cli, run):
     return [path for path in run_folders(cli) if (path / "code").exists() and path.name == run][-1]
 
 
-def stored(cli, env, address):
+def stored(cli, site, address):
     target = cli.folder / "pulled"
     target.unlink(missing_ok=True)
-    cli("artifact.pull", address, target, *env)
+    cli("artifact.pull", address, target, *site)
     return target.read_text()
 
 
@@ -84,7 +84,7 @@ def test_a_damaged_model_is_never_handed_over(cli):
 def test_fetch_turns_to_the_store_for_files_links_and_the_manifest(cli, env):  # noqa: F811
     script = """
         (out / "step-2").mkdir(); save("step-2/w"); (out / "best").symlink_to(out / "step-2")
-        Path("elsewhere").write_text("weights"); (out / "model").symlink_to(Path.cwd() / "elsewhere")
+        Path("own").write_text("weights"); (out / "model").symlink_to(Path.cwd() / "own")
         (out / "loop").symlink_to("loop"); (out / "old").symlink_to("/etc/passwd")
     """
     run = cli.json("deploy", *env, "--job", script_job(cli, script, outputs=["best", "model"]))

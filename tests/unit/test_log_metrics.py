@@ -111,7 +111,11 @@ def test_other_words_are_not_the_current_value(line):
 
 @pytest.mark.parametrize(
     "text",
-    ["nan", "NaN", "-nan", "+inf", "-Infinity", "INF", "nan.0", "-nan(ind)", "1.#INF", "-1.#IND", "1.#QNAN", "∞", ".nan", "1e999", "'nan'", "tensor(nan,", "np.float32(inf)", "[nan]", "\x1b[31mnan"],
+    [
+        *("nan", "NaN", "-nan", "+inf", "-Infinity", "INF", "nan.0", "-nan(ind)", "1.#INF"),
+        *("-1.#IND", "1.#QNAN", "∞", ".nan", "1e999", "'nan'", "tensor(nan,", "np.float32(inf)"),
+        *("[nan]", "\x1b[31mnan"),
+    ],
 )
 def test_every_spelling_of_nan_replaces_the_last_loss(text):
     assert read(f"loss: 0.4\nloss: {text}").values == {"loss": None}

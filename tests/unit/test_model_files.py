@@ -63,7 +63,10 @@ def test_a_model_is_whole_until_any_of_its_files_is_cut_or_gone(tmp_path, patter
 
 @pytest.mark.parametrize(
     "name",
-    ["m.pt", "m.ckpt", "m.keras", "m.h5", "m.safetensors", "m.index", "m.index.json", "saved_model.pb", "m.bin"],
+    [
+        *("m.pt", "m.ckpt", "m.keras", "m.h5", "m.safetensors", "m.index", "m.index.json"),
+        *("saved_model.pb", "m.bin"),
+    ],
 )
 @pytest.mark.parametrize(
     "data", [b"m\n", b"12345678{ and so on", bytes(999), (MODELS / "torch-legacy.pt").read_bytes()]

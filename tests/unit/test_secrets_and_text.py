@@ -68,7 +68,11 @@ def warnings(tmp_path, keys="", files=()):
 
 @pytest.mark.parametrize(
     "name",
-    [".env.local", ".env.production", "id_rsa", ".aws/credentials", ".netrc", ".vault-password", ".ssh/config", ".kube/config", ".git-credentials", ".pypirc", ".ossutilconfig", "certs/server.pem", "odps_config.ini.bak"],
+    [
+        *(".env.local", ".env.production", "id_rsa", ".aws/credentials", ".netrc"),
+        *(".vault-password", ".ssh/config", ".kube/config", ".git-credentials", ".pypirc"),
+        *(".ossutilconfig", "certs/server.pem", "odps_config.ini.bak"),
+    ],
 )
 def test_a_credential_file_is_named_until_it_is_left_out(tmp_path, name):
     said = warnings(tmp_path, files={name: "FAKE"})
