@@ -41,6 +41,7 @@ test-suites: setup
 	$(PYTEST) --verbose $(addprefix tests/lab/,$(filter-out slow,$(SUITE)))
 
 drill: setup
+	$(BIN)/python -m tests.histories $(if $(SEED),--seed '$(SEED)') $(if $(HISTORIES),--count '$(HISTORIES)')
 	$(BIN)/python -m tests.drill $(if $(SEED),--seed '$(SEED)') $(if $(FAULTS),--faults '$(FAULTS)')
 
 lint: setup
