@@ -1,6 +1,5 @@
 """A team trains, gates, promotes and rolls back. It is played on every runner."""
 
-import json
 import shutil
 from pathlib import Path
 from uuid import uuid4

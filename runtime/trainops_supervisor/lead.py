@@ -44,10 +44,12 @@ class Lead:
         self.reports: Dict[str, Json] = {}
         self.log = member.open_log("supervisor")
         self.uploads = Uploads(self.launch, self.plan) if self.plan.get("upload") else None
-        self.evidence = Evidence(self.launch, self.plan)
+        self.evidence = Evidence(self.launch, self.plan, os.path.lexists(self.launch.order))
         if self.order.was_damaged:
-            self.log.say("{} was damaged, so its attempt counts as lost".format(self.launch.order))
             self.order.post(attempt=member.report["attempt"] or 1, phase="halt")
+            member.warn_of_damage(self.launch.order)
+        if self.evidence.was_damaged:
+            member.warn_of_damage(self.launch.evidence)
 
     def run(self) -> Json:
         with contextlib.suppress(FileNotFoundError):

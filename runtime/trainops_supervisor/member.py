@@ -78,6 +78,7 @@ class Member:
         if self.report.was_damaged:
             attempt = (state.read(launch.order, state.ORDER) or {}).get("attempt", 0)
             self.report.post(state="lost", attempt=attempt)
+            self.warn_of_damage(self.report.path)
         elif self.report["state"] in ("running", "evicted"):
             self.report.post(state="lost" if self.report["state"] == "running" else "replaced")
         self._is_evicted = False
@@ -112,6 +113,11 @@ class Member:
             fresh: Json = dict(self.metrics.as_json(), last_lines=[], lines=0, unfinished=[])
             self.report.post(attempt=wanted, state="running", **fresh)
         self._work()
+
+    def warn_of_damage(self, path: str) -> None:
+        text = "{} was damaged, so what it said is lost".format(os.path.basename(path))
+        self.open_log("supervisor").say("warning: " + text)
+        self.report.post(warning=text)
 
     def open_log(self, name: str) -> output.Output:
         return output.Output(self.launch.log(name), self.hidden)

@@ -23,11 +23,9 @@ from pathlib import Path
 from tests.histories.generator import INTERRUPTED, simpler
 from tests.histories.model import ANY, Model, loss_of
 from trainops.frameworks import PROGRESS
-from trainops.operations.records import FINISHED_TRAINING
 from trainops.plan import Expectation, Plan, Replica, Upload
 from trainops_supervisor import agent, folder, output
 from trainops_supervisor.judge import evidence
-from trainops_supervisor.metrics import nan_loss
 
 RUNTIME = Path(__file__).parents[2] / "runtime"
 JOB = Path(__file__).with_name("job.sh")
@@ -127,26 +125,21 @@ class Game:
             if code not in truth.codes:
                 break
             self._damage(launch.attempts[-1] if code != "succeeded" else None, is_replaced=False)
-            earlier = self._resume(code, verdict["metrics"])
+            earlier = self._resume(code, verdict)
             if code == "succeeded":
                 model.copy()
         return result
 
-    def _resume(self, code, metrics):
-        """Go on to the next launch, and return its plan's `earlier`, as `with_history` does."""
+    def _resume(self, code, verdict):
+        """Go on to the next launch, and return its plan's `earlier`."""
         before, source = self.launch, self.output
         if code == "succeeded":
             self.launch = folder.Launch(str(self.root / f"runs/r{self.attempts + 1}"), 1)
             agent.copy_folder(str(source), str(self.output))
-            label, outcome = f"run {source.parent.name}", evidence.COPIED
-        else:
-            self.launch = folder.Launch(before.run_dir, before.number + 1)
-            outcome = evidence.FINISHED if code in FINISHED_TRAINING else code
-            label, outcome = (
-                f"launch {before.number}",
-                evidence.NAN if nan_loss(metrics) else outcome,
-            )
-        return {"label": label, "outcome": outcome, "metrics": metrics}
+            return evidence.copied_from(source.parent.name)
+        self.launch = folder.Launch(before.run_dir, before.number + 1)
+        models = verdict.get("models", [])
+        return evidence.earlier_launch(before.number, code, models, verdict["metrics"])
 
     def _launch(self, launch, earlier):
         first = self.attempts + 1

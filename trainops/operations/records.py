@@ -16,10 +16,7 @@ from trainops.runners.api import Launcher
 from trainops.runs import names, settings
 from trainops.runs.record import Record, now
 from trainops_supervisor.judge import evidence
-from trainops_supervisor.metrics import nan_loss
 from trainops_supervisor.promotions import is_same_job
-
-FINISHED_TRAINING = ("upload_failed", "expect_failed", "bad_metrics")
 
 
 def new_record(launcher: Launcher) -> Record:
@@ -73,14 +70,12 @@ def with_history(plan: Plan, record: Record, launcher: Launcher) -> Plan:
     }
     if before is None:
         return replace(plan, lineage=lineage)
-    if before.id != record.id or (record.resumed_from and not before.attempts):
-        earlier = {"label": f"run {record.resumed_from}", "outcome": evidence.COPIED}
+    if record.resumed_from and (before.id != record.id or not before.attempts):
+        earlier = evidence.copied_from(record.resumed_from)
     else:
-        has_finished = before.reason_code in FINISHED_TRAINING
-        outcome = evidence.FINISHED if has_finished else before.reason_code or before.state
-        outcome = evidence.NAN if nan_loss(before.metrics) else outcome
-        earlier = {"label": f"launch {before.launch}", "outcome": outcome}
-    return replace(plan, lineage=lineage, earlier=earlier | {"metrics": before.metrics})
+        verdict = before.reason_code, before.models, before.metrics
+        earlier = evidence.earlier_launch(before.launch, *verdict)
+    return replace(plan, lineage=lineage, earlier=earlier)
 
 
 def mark_launched(record: Record, plan: Plan, launcher: Launcher) -> None:

@@ -10,8 +10,9 @@ import time
 from typing import Dict, List, Optional, Sequence
 
 from trainops_supervisor import folder, manifest, state
+from trainops_supervisor.failure import Failure
 from trainops_supervisor.folder import Json, Launch
-from trainops_supervisor.judge import files
+from trainops_supervisor.judge import files, metric_files
 from trainops_supervisor.judge.files import Stamp
 from trainops_supervisor.judge.outputs import WEIGHTS
 from trainops_supervisor.metrics import Metrics, nan_loss
@@ -29,6 +30,9 @@ _ATTEMPT: state.Shape = {
     "outcome": state.optional(state.text),
     "began": state.optional(state.number),
     "metrics": state.METRICS,
+    "written": state.optional(state.METRICS),
+    "unreadable": state.optional(state.by_name(state.text)),
+    "problem": state.optional(state.text),
     "unfinished": state.list_of(state.text),
 }
 _FILE: state.Shape = {
@@ -45,17 +49,21 @@ _SHAPE: state.Shape = {
 
 
 class Evidence:
-    def __init__(self, launch: Launch, plan: Json) -> None:
+    """`is_takeover` says that an attempt of this launch may have run already."""
+
+    def __init__(self, launch: Launch, plan: Json, is_takeover: bool) -> None:
         self.launch = launch
         self.plan = plan
         stored = state.read(launch.evidence, _SHAPE)
-        if stored and any(
-            f["attempt"] >= len(stored["attempts"]) for f in stored["files"].values()
-        ):
+        count = len(stored["attempts"]) if stored else 0
+        if stored and not (count and all(f["attempt"] < count for f in stored["files"].values())):
             stored = None
+        self.was_damaged = stored is None and os.path.lexists(launch.evidence)
         # With no list, as in a copy or a folder that came back from the store, the plan knows.
-        earlier = dict(_attempt("an earlier launch"), **(plan.get("earlier") or {}))
-        self.attempts: List[Json] = (stored and stored["attempts"]) or [earlier]
+        earlier = dict(_attempt("an earlier attempt"), **(plan.get("earlier") or {}))
+        if is_takeover and earlier["outcome"] in DONE:
+            earlier = _attempt("an earlier attempt")
+        self.attempts: List[Json] = stored["attempts"] if stored else [earlier]
         self.began: float = self.attempts[-1].get("began") or time.time()
         self._files: Dict[str, Json] = stored["files"] if stored else {}
         self._by_stamp = _by_stamp(self._files)
@@ -76,6 +84,7 @@ class Evidence:
             for name, stamp in stamps.items()
         }
         self._by_stamp = _by_stamp(self._files)
+        self._keep_written_metrics()
         self._hash_weights()
         began = time.time() - CLOCK_TICK
         self.attempts.append(dict(_attempt(self._label(attempt)), began=began))
@@ -112,6 +121,20 @@ class Evidence:
         is_same = entry and (entry["size"], entry["modified"]) == stamp
         return entry if is_same else self._by_stamp.get(stamp)
 
+    def _keep_written_metrics(self) -> None:
+        """Read the last attempt's metric files, before the next can overwrite them."""
+        last = self.attempts[-1]
+        names = [name for name, entry in self._files.items() if entry["attempt"] == self.present]
+        try:
+            sources = self.plan.get("metric_sources", ())
+            written = metric_files.read(self.plan["output_dir"], names, sources)
+        except Failure as failure:
+            last["problem"] = failure.reason
+            return
+        last.update(written=written.values, unreadable=written.unreadable)
+        if nan_loss(written.values) and last["outcome"] != COPIED:
+            last["outcome"] = NAN
+
     def _hash_weights(self) -> None:
         """Hash the files that would prove nothing if the next attempt only wrote them again."""
         patterns = [pattern for each in self.plan["outputs"] for pattern in each]
@@ -130,6 +153,20 @@ class Evidence:
     def _save(self) -> None:
         content = {"format": FORMAT, "attempts": self.attempts, "files": self._files}
         folder.write(self.launch.evidence, content)
+
+
+def earlier_launch(number: int, code: Optional[str], models: List[str], metrics: Metrics) -> Json:
+    """Return a plan's `earlier`, from the verdict of the launch that is being resumed.
+
+    Only a judge that has accepted the outputs lists `models`. An eviction vouches for nothing.
+    """
+    outcome = NAN if code == NAN or nan_loss(metrics) else FINISHED if models else "failed"
+    return {"label": "launch {}".format(number), "outcome": outcome, "metrics": metrics}
+
+
+def copied_from(run_id: str) -> Json:
+    """Return a plan's `earlier`, for a run that starts with a copy of another's output."""
+    return {"label": "run " + run_id, "outcome": COPIED}
 
 
 def _attempt(label: str) -> Json:

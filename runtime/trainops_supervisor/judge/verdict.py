@@ -14,6 +14,7 @@ from trainops_supervisor.metrics import STEP_NAMES, Readings, is_loss, nan_loss,
 
 NOTHING_NEW = "Give the job more to do, such as more steps, or deploy it again to train anew."
 NAN_REMEDY = "Lower the learning rate or check the data, and deploy again to train anew."
+UNKNOWN = "is unknown, as "
 BAD_METRIC = "Have the job report a number there, or correct `metrics` or `expect` in job.yml."
 
 
@@ -37,15 +38,22 @@ class Judge:
         stray = links.settle(self.plan, evidence.launch.run_dir, evidence.began)
         self._stamps = files.scan(output_dir)
         self._origins = {name: evidence.origin(name, s) for name, s in self._stamps.items()}
-        own = self.readings = self._reported(evidence.present, self.readings)
+        written = [name for name, origin in self._origins.items() if origin == evidence.present]
+        own = self.readings = self._without_sources(self.readings)
+        own.update(metric_files.read(output_dir, written, self.plan.get("metric_sources", ())))
         if self.plan.get("stop_on_nan") and nan_loss(own.values):
             raise Failure(NAN, "its final {} is NaN or infinite".format(nan_loss(own.values)))
 
         finder = Finder(output_dir, self._stamps, self._origins.__getitem__, self._metric_files)
         outputs = finder.require(self.plan["outputs"], stray)
         weights = sorted({name for output in outputs for name in output.weights})
-        self._require_rules([r for r in self.plan["expect"] if _has(own, r["metric"])])
-        self._add_earlier_metrics(self._require_own(weights))
+        try:
+            makers = self._require_own(weights)
+        except Failure as failure:
+            if failure.code != NAN:  # What this attempt itself has missed says more.
+                self._require_rules([r for r in self.plan["expect"] if _has(own, r["metric"])])
+            raise
+        self._add_earlier_metrics(makers)
         self.models = [output.match for output in outputs]
         self._require_rules(self.plan["expect"])
 
@@ -69,15 +77,11 @@ class Judge:
         )
         return {masking.hide(name, self.hidden): value for name, value in kept.items()}
 
-    def _reported(self, index: int, logged: Readings) -> Readings:
-        """Return one attempt's metrics. Its files win over its logs."""
+    def _without_sources(self, logged: Readings) -> Readings:
+        """Leave out the logged metrics that the job says are in a file or a summary."""
         elsewhere = {source["name"].lower() for source in self._sources}
         values = {n: v for n, v in logged.values.items() if n.lower() not in elsewhere}
-        readings = Readings(values, logged.unreadable)
-        written = [name for name, origin in self._origins.items() if origin == index]
-        sources = self.plan.get("metric_sources", ())
-        readings.update(metric_files.read(self.plan["output_dir"], written, sources))
-        return readings
+        return Readings(values, logged.unreadable)
 
     def _require_own(self, weights: List[str]) -> Set[int]:
         """Raise unless this attempt may call these files its model.
@@ -93,7 +97,8 @@ class Judge:
         makers = {self._maker(name) for name in main}
         has_new_model = any(self._is_trusted(self._origins[name]) for name in main)
         has_loss = any(is_loss(name) for name in self.readings.values)
-        if makers and not has_loss and all(attempts[each]["outcome"] == NAN for each in makers):
+        is_all_nan = all(each != present and attempts[each]["outcome"] == NAN for each in makers)
+        if makers and is_all_nan and not has_loss:
             raise _from_nan(main[0], attempts[min(makers)])
         if not is_declared and has_new_model:  # Any of the rest may be an old checkpoint.
             return makers
@@ -144,14 +149,17 @@ class Judge:
         attempts, present, own = self.evidence.attempts, self.evidence.present, self.readings
         readings, used = Readings(), set()
         for index in range(max(makers, default=0), present):
-            is_done = attempts[index]["outcome"] in DONE
-            if is_done or (index in makers and attempts[index]["outcome"] not in (NAN, COPIED)):
-                logged = Readings(attempts[index]["metrics"] if is_done else {})
-                reported = self._reported(index, logged)
-                if nan_loss(reported.values):  # Only its metrics file said so.
-                    raise _from_nan("its model", attempts[index])
-                readings.update(reported)
-                used.add(index)
+            attempt = attempts[index]
+            if attempt["outcome"] in DONE:
+                readings.update(self._without_sources(Readings(attempt["metrics"])))
+            elif index not in makers or attempt["outcome"] in (NAN, COPIED):
+                continue
+            if attempt.get("problem"):  # Its file would have won over all of these.
+                readings = Readings(
+                    {}, dict.fromkeys(readings.values, UNKNOWN + attempt["problem"])
+                )
+            readings.update(Readings(attempt.get("written"), attempt.get("unreadable")))
+            used.add(index)
         borrowed = [name for name in readings.values if not _has(own, name)]
         if borrowed:
             self.warnings.append("these metrics are an earlier attempt's: " + _some(borrowed))
@@ -164,7 +172,7 @@ class Judge:
                 self.warnings.append("{} is from {}, so it does not count".format(name, label))
         for source in (each for each in self._sources if not _has(readings, each["name"])):
             where = source["file"] or "summaries"
-            readings.unreadable[source["name"]] = "is unknown, as this attempt wrote no " + where
+            readings.unreadable[source["name"]] = UNKNOWN + "this attempt wrote no " + where
         if len(readings.values) > MOST_METRICS:
             self.warnings.append("only the first {:,} metrics are kept".format(MOST_METRICS))
 
