@@ -1,13 +1,13 @@
 """Read metrics from log lines: by the plan's patterns, and the step and the loss of any job."""
 
 import contextlib
-import math
 import re
 from typing import AnyStr, Dict, Iterable, List, Optional, Sequence, Tuple
 
 from trainops_supervisor import masking, metrics
 from trainops_supervisor.folder import Json
 from trainops_supervisor.metrics import Readings
+from trainops_supervisor.progress_line import progress
 
 LONGEST_LINE = 64 * 1024
 LONGEST_QUOTE = 300
@@ -15,60 +15,6 @@ MOST_METRICS = 1000
 TERMINAL_CODES = r"\x1b\[[0-9;?]*[A-Za-z]|\x08+"
 # Paddle prints a tensor's value on a line of its own.
 _NOISE = re.compile(TERMINAL_CODES.encode() + rb"|(?<=stop_gradient=False,)\n|(?<=ient=True,)\n")
-
-_PAIR = re.compile(
-    r"""(?<![a-z0-9_/.-])(?P<name>step|{})['"]?\s*[=:\uff1a]\s*""".format(metrics.LOSS_NAME)
-    + metrics.NUMBER,
-    re.I | re.X,
-)
-# What is said of a number is the text since the last separator or the last value.
-_CLAUSE_END = re.compile(
-    r"""(?i)[,;|\t\uff0c]|\s-\s|[=:]\s*(?:[\w.]+\()?['"]?[-+.]?(?:\d|nan\b|inf\b|none\b)[\w./+-]*"""
-)
-_NOT_CURRENT = re.compile(
-    r"(?i)(?<![\w/.-])(?:(?<!new )best|lowest|prev|previous|target|if|when|whenever|unless|until"
-    r"|whether|once|should|would|e\.g\.|abort on|stop on)(?![\w/-]|\.py)|最佳|最优|最好"
-)
-# As in `best: {step: 30, loss: 0.2}` and `Best epoch: 3, loss: 0.2`.
-_BEST_HEADING = re.compile(
-    r"""(?i)(?:(?<!new\s)\bbest\b[a-z\s-]*[:=({][\s({'"]*[a-z_]+['"]?\s*[=:]"""
-    r"|^(?:(?!epoch|step|new).)*\bbest\s(?:epoch|step)\b)[^|)}]*$"
-)
-# transformers leaves NaN out of the loss that it logs, so that of a diverged model reads as 0.
-_HIDDEN_NAN = re.compile(r"""'?, 'grad_norm': '?(?:nan|inf)""")
-_OTHER_LOSS = re.compile(r"(?i)\b(?:packet|min|minimum|max|maximum|data|power|path)\W*$")
-_OTHER_STEP = re.compile(
-    r"(?i)(?:(?:lr|scheduler|schedule|learning.rate|warm.?up|decay)"
-    r"|\b(?:per|every|max|min|total|save|accumulation))\W*$"
-)
-_HELD_OUT = re.compile(r"(?i)\b(?:val|valid|validation|eval|test|dev)\b")
-_NOT_A_READING = re.compile(
-    r"(?i)\s*%|\s?(?:s|ms|us|sec|secs|seconds)\b|\s*[(\[]best(?: so far)?[)\]]"
-    r"|\s(?:means|indicates|will|would|stops|aborts|triggers|causes)\b"
-)
-
-
-def progress(line: str) -> Dict[str, float]:
-    """Return the current step and loss that a line gives, as in `step = 100, loss: 0.3`."""
-    found: Dict[str, float] = {}
-    for match in _PAIR.finditer(line):
-        name, value = match.group("name"), metrics.value_of(match)
-        before = line[max(match.start() - 200, 0) : match.start()]
-        clause = _CLAUSE_END.split(before)[-1]
-        if _NOT_A_READING.match(line, match.end()) or _NOT_CURRENT.search(clause):
-            continue
-        if "est" in before.lower() and _BEST_HEADING.search(before):
-            continue
-        if value == 0 and _HIDDEN_NAN.match(line, match.end()):
-            value = math.nan
-        if name.lower() == "step":
-            if abs(value) < 2**63 and value.is_integer() and not _OTHER_STEP.search(clause):
-                found[name] = value
-        elif not _OTHER_LOSS.search(clause):
-            has_loss = any(other.lower() == name.lower() for other in found)
-            if not (has_loss and _HELD_OUT.search(clause)):
-                found[name] = value
-    return found
 
 
 def marked_lines(text: AnyStr, markers: Iterable[AnyStr], newline: AnyStr) -> List[Tuple[int, int]]:

@@ -8,9 +8,10 @@ Metrics = Dict[str, Optional[float]]
 """None stands for NaN and infinity, which JSON lacks."""
 
 STEP_NAMES = ("step", "global_step")
-LOSS_NAME = r"(?:train(?:ing)?[_/])?loss|train_loss_(?:step|epoch)"
+LOSS_NAME = r"(?:train(?:ing)?[_/.-])?loss|train_loss_(?:step|epoch)"
 
-_WRAPPERS = r"""(?:['"\[]\s* | (?:tf\.)?tensor\((?:shape=[^=]*(?:=[^=]*){2}=\w+,\s*)?
+_WRAPPERS = r"""(?:['"\[]\s* | (?:tf\.|meta)?tensor\(
+      (?:shape=[^=]*(?:=[^=]*){2}=\w+,\s* | shape=[^=]*=\w+,\svalue=\s*)?
     | (?:np\.|device)?(?:array|float\d+|int\d+)\( | <tf\.Tensor:[^>]{0,99}?numpy=){0,4}"""
 NUMBER = (
     _WRAPPERS

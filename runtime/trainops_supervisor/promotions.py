@@ -94,6 +94,8 @@ def promote(
         if gate and any(each["run"] == promotion["run"] for each in history):
             return None
         current = next((each for each in history if each["is_current"]), None)
+        if run_id is None and standing(history):  # A lost file must not open the gate.
+            current = standing(history)[-1]
         if current and run_id == promotion["run"]:
             return None
         if current and not force and not is_same_job(current["job_path"], promotion["job_path"]):

@@ -49,6 +49,33 @@ def test_a_nan_model_never_succeeds(cli, again, has_evidence):
         assert cli.json("resume", "last", status=1)["reason_code"] == "nan_loss"
 
 
+def test_a_nan_checkpoint_that_is_only_exported_is_no_model(cli):
+    script = f"""{FIRST_TIME}save('ckpt.pt'); print('loss = nan'); sys.exit()
+print(*sys.argv[1:]); save(text='exported')"""
+    cli("deploy", "--job", script_job(cli, script), status=1)
+
+    assert cli.json("resume", "last", status=1)["reason_code"] == "nan_loss"
+    assert cli.json("resume", "last", "--set", "args=['loss=1']")["state"] == "succeeded"
+
+
+def test_notes_and_monitors_beside_the_weights_decide_nothing(cli):
+    script = """
+        (out / "m").mkdir(exist_ok=True)
+        subprocess.Popen(["sleep", "600"], stdout=open(out / "m/gpu.out", "w"))
+        save("m/training_args.bin", sys.argv); save("m/done", 1)
+        if len(sys.argv) == 1:
+            save("m/resnet50.pt")
+    """
+    cli("deploy", "--job", script_job(cli, script, outputs=["m"]))
+    assert "no new model" in cli.json("resume", "last", "--set", "args.a=1", status=1)["reason"]
+
+
+def test_a_cut_model_fails_a_job_that_names_no_outputs(cli):
+    whole = f"Path('{ROOT}/tests/fixtures/models/torch.pt').read_bytes()"
+    job = script_job(cli, f"(out / 'm.pt').write_bytes({whole}[:900])", outputs=[])
+    assert "m.pt is cut short" in cli.json("deploy", "--job", job, status=1)["reason"]
+
+
 def test_a_retry_keeps_its_best_checkpoint_and_is_watched_afresh(cli):
     script = f"""{FIRST_TIME}save('best.pt'); print('step: 5'); time.sleep(1.2); sys.exit(1)
 for _ in range(40): print('loading'); time.sleep(0.1)

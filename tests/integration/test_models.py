@@ -129,6 +129,13 @@ def test_two_jobs_of_one_name_do_not_share_current(cli):
     assert cli.json("promote", second["id"], "--force")["promoted"]
 
 
+def test_a_job_of_one_name_in_another_workspace_gets_a_warning(cli):
+    for team in "ab":
+        (cli.folder / team / "inventory").mkdir(parents=True)
+        run = cli.json("deploy", "--job", script_job(cli, "save()", f"{team}/jobs/train"))
+    assert f"{cli.folder}/a/jobs/train is also called train" in run["warnings"][0]
+
+
 def test_a_released_run_is_fetched_promoted_and_read(cli):
     shutil.copytree(ROOT / "tests/fixtures/format-1/hosts", cli.folder / "work/site")
     hosts = f"server ansible_connection=local\n[all:vars]\ntrainops_work_dir={cli.folder}/work\n"

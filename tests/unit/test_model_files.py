@@ -93,6 +93,11 @@ def test_a_cut_archive_that_ends_in_a_whole_one_is_cut(tmp_path):
         ("*", {"metrics.json": "{}"}, "metrics.json alone"),
         ("**/*.json", {"metrics.json": "{}"}, "metrics.json alone"),
         ("*", {"config.json": "{}", "metrics.json": "{}"}, "alone is no model"),
+        ("m", {"m/config.json": "{}", "m/tokenizer.json": "{}"}, "alone is no model"),
+        ("m", {"m/checkpoint": "x", "m/model.pt.tmp": "1"}, "alone is no model"),
+        ("m", {"m/variables/variables.index": "1"}, "saved_model.pb is missing"),
+        ("m", {"m/pytorch_model-00001-of-00002.bin": "1"}, "00002-of-00002.bin is missing"),
+        ("*", {"metrics.json": "{}", "train.log": "1"}, "alone is no model"),
         ("model/", {"model": "1"}, "has no model/"),
         ("*", {".hidden": "1"}, "has no"),
     ],
@@ -110,12 +115,21 @@ def test_these_are_no_model(tmp_path, pattern, contents, said):
         ("metrics.json", {"metrics.json": "{}"}, "metrics.json"),
         ("./model", {"model/trees.json": "{}", "model/_SUCCESS": ""}, "model"),
         ("*", {"a.bin": "1", "metrics.json": "{}", "z.log": "1"}, "a.bin"),
+        ("m", {"m/tokenizer_config.json": "{}", "m/tokenizer.json": "{}"}, "m"),
+        ("m", {"m/model.bin": "1", "m/cache.index": ""}, "m"),
         ("**/b/*.pb", {"a/a/b/x.pb": "1"}, "a/a/b/x.pb"),
     ],
 )
 def test_these_are_models(tmp_path, pattern, contents, match):
     write(tmp_path, contents)
     assert require(tmp_path, pattern) == match
+
+
+def test_a_link_does_not_hide_a_files_format(tmp_path):
+    (tmp_path / "e3.pt").write_bytes((MODELS / "torch.pt").read_bytes()[:900])
+    (tmp_path / "best").symlink_to("e3.pt")
+    with pytest.raises(Failure, match=r"e3\.pt is cut short"):
+        require(tmp_path, "best")
 
 
 def test_a_maze_of_links_and_a_pipe_do_not_hang_the_search(tmp_path):

@@ -111,3 +111,11 @@ def test_a_damaged_file_is_named_and_kept(tmp_path, name, text):
     assert promote(tmp_path, "b", force=True) is None
     assert current(tmp_path) == "b"
     assert [path.read_text() for path in tmp_path.glob("promotions/*.damaged")] == [text]
+
+
+def test_a_lost_pointer_does_not_open_the_gate(tmp_path):
+    promote(tmp_path, "a", 0.6)
+    (tmp_path / "current/j").unlink()
+
+    assert "from run a" in promote(tmp_path, "b", 0.1, [">= current"])
+    assert (promote(tmp_path, "a"), current(tmp_path)) == (None, "a")

@@ -12,7 +12,9 @@ from trainops.runs import settings
 
 CREDENTIAL_FILES = re.compile(
     r"""(?:^|/)(?:
-      \.env\.(?!(?:example|sample|template|dist)$)[^/]+ | \.envrc | id_(?:rsa|dsa|ecdsa|ed25519)
+      \.env\.(?!(?:example|sample|template|dist)$)[^/]+ | \.envrc | [^/]+\.env
+    | id_(?:rsa|dsa|ecdsa|ed25519)[\w-]* | secrets?\.(?:ya?ml|json|toml) | client_secret[^/]*\.json
+    | [Aa]ccess_?[Kk]eys?\.csv | [^/]+\.kubeconfig
     | [._]netrc | \.pgpass | \.pypirc | \.npmrc | \.git-credentials | \.?vault[-_]?pass[^/]*
     | \.ossutilconfig | \.obsutilconfig | \.s3cfg | \.boto | [^/]*odps_config\.ini[^/]+
     | kubeconfig | admin\.conf | kaggle\.json | credentials\.json | service[-_]account[^/]*\.json
@@ -21,7 +23,7 @@ CREDENTIAL_FILES = re.compile(
     | (?:^|/)\.(?:ssh|aws|kube|docker|gnupg|aliyun|azure|huggingface)(?=/)""",
     re.VERBOSE,
 )
-NO_SECRET = re.compile(r"(?i)true|false|\(no value\)|\$.*|")
+NO_SECRET = re.compile(r"(?i)true|false|yes|no|\(no value\)|\$.*|")
 MAYBE_KEYS = (".pem", ".key")
 MOST_NAMED = 30
 

@@ -2,7 +2,8 @@
 
 import re
 
-COLOUR = r"\x1b\[[0-9;]*m"
+COLOUR = r"\x1b\[(?!(?:\d;)*8[;m])[0-9;]*m"
+"""Colours and styles, but for 8, which hides text."""
 # What a progress bar redraws itself with. It is dropped, since each drawing gets a line.
 REDRAWING = re.compile(r"\x1b\[[0-9]*[AK]|\x1b\[\?25[hl]|\x08+")
 # With those that turn text around, and the bytes of a name that is not UTF-8.

@@ -1,5 +1,6 @@
 """Pin a job's `model://` inputs to runs, so that they stay the same until its own run has ended."""
 
+import shlex
 from dataclasses import replace
 
 from trainops.config.model_address import ModelAddress
@@ -38,7 +39,7 @@ def with_parents(
 
 
 def _find(runner: Runner, address: ModelAddress, where: str) -> Record | None:
-    listed = f"`invoke runs --job {address.job}` lists its runs."
+    listed = f"`invoke runs --job {shlex.quote(address.job)}` lists its runs."
     if address.run:
         try:
             found = runner.store.find(address.run, address.job)

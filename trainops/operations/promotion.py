@@ -1,5 +1,6 @@
 """`promote`, `rollback` and `models`: move a job's `current`, move it back, and list the moves."""
 
+import shlex
 import tempfile
 from collections.abc import Sequence
 from functools import partial
@@ -24,7 +25,7 @@ def promote(runner: Runner, record: Record, progress: Progress, force: bool = Fa
     """Make a run its job's current model, whatever the job's `promote` rules say."""
     if record.state != "succeeded" or record.is_benchmark:
         what = "is a benchmark" if record.is_benchmark else f"is {record.state}"
-        remedy = f"`invoke runs --job {record.job}` lists those that have succeeded."
+        remedy = f"`invoke runs --job {shlex.quote(record.job)}` lists those that have succeeded."
         raise InputError.at(record.id, f"{what}, so it has no model to promote", remedy)
     if reason := _promote(runner, record, progress, (), force):
         is_damaged = reason.endswith("is damaged")
@@ -43,20 +44,22 @@ def roll_back(runner: Runner, job: str, progress: Progress) -> Record:
     """Make the model that was current before this one current again, and return its run."""
     history = _history(runner, job)
     standing = promotions.standing(history)
+    listed = f"`invoke models --job {shlex.quote(job)}`"
     if len(standing) < 2 or not standing[-1]["is_current"]:
-        problem = (
-            f"has no model before {standing[-1]['run']}" if standing else "has no current model"
-        )
-        remedy = (
-            f"`invoke models --job {job}` lists its promotions, and `invoke promote` takes any run."
-        )
+        problem = "has no current model"
+        if standing:
+            last = standing[-1]
+            problem = f"has no model before {last['run']}"
+            if not last["is_current"]:
+                problem = f"current/{job} no longer names {last['run']}, its last promotion"
+        remedy = f"{listed} lists its promotions, and `invoke promote` takes any run."
         raise InputError.at(f"job {job}", problem, remedy)
     record = load_run(runner, standing[-2]["run"])
     output = RunOutput(runner_of(record, runner), record, progress)
     output.require_whole()
     caller, root = _models_dir(runner, job)
     if not caller.call(promotions.roll_back, root, job, history, user()):
-        remedy = f"Nothing was changed. Look at `invoke models --job {job}`, and try again."
+        remedy = f"Nothing was changed. Look at {listed}, and try again."
         raise StageError.at(f"job {job}", "its current model has just changed", remedy)
     _mirror(output, _store_for(runner, record, history))
     return record

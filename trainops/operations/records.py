@@ -101,13 +101,20 @@ def user() -> str:
 
 def _warn_of_namesake(launcher: Launcher, path: str) -> None:
     """Warn if the last run of this name was another job's: the two would share their pointers."""
-    name = launcher.job.name
+    name, home = launcher.job.name, launcher.job.home
     for last in launcher.runner.store.records(name, limit=1):
         other = last.job_path or job_path(Path(last.request.job_home))
-        if not (last.is_benchmark or is_same_job(other, path)):
-            problem = f"the job in {other} is also called {name}, so both would move latest/{name}"
+        if last.is_benchmark or last.request.job_home == str(home):
+            return
+        if not is_same_job(other, path):
             remedy = f"Rename one of the folders. current/{name} stays with the job that has it."
-            launcher.progress.warn(Finding(shown(launcher.job.home), problem, remedy, "warning"))
+        elif not _has_commit(home, last.commit):  # Else it is a colleague's checkout.
+            other = last.request.job_home
+            remedy = f"If it is another job, rename one now: they would share current/{name} too."
+        else:
+            return
+        problem = f"the job in {other} is also called {name}, so both would move latest/{name}"
+        launcher.progress.warn(Finding(shown(home), problem, remedy, "warning"))
 
 
 def _warn_of_moved_inputs(launcher: Launcher, before: Record, record: Record) -> None:
@@ -121,18 +128,24 @@ def _warn_of_moved_inputs(launcher: Launcher, before: Record, record: Record) ->
 
 def _commit(job: Job) -> str | None:
     """Return the job's git commit, with `-dirty` unless that holds the code as it is."""
-
-    def git(*words: str) -> str:
-        done = subprocess.run(["git", "-C", str(job.home), *words], capture_output=True)
-        return os.fsdecode(done.stdout).removesuffix("\n")
-
-    try:
-        commit = git("describe", "--always", "--dirty", "--abbrev=40", "--exclude=*")
-    except FileNotFoundError:
-        return None
+    commit = _git(job.home, "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*")
     if not commit or commit.endswith("-dirty"):
         return commit or None
-    top = Path(git("rev-parse", "--show-toplevel"))
-    tracked = git("-C", str(top), "ls-files", "-z", "--recurse-submodules").split("\0")
+    top = Path(_git(job.home, "rev-parse", "--show-toplevel"))
+    tracked = _git(top, "ls-files", "-z", "--recurse-submodules").split("\0")
     files = {str((job.folder / name).resolve()) for name in code.code_files(job)}
     return commit if files <= {f"{top}/{name}" for name in tracked} else f"{commit}-dirty"
+
+
+def _has_commit(folder: Path, commit: str | None) -> bool:
+    name = (commit or "").removesuffix("-dirty")
+    return name.isalnum() and _git(folder, "cat-file", "-t", name) == "commit"
+
+
+def _git(folder: Path, *words: str) -> str:
+    """Return what git prints, which is nothing if it fails or is not installed."""
+    try:
+        done = subprocess.run(["git", "-C", str(folder), *words], capture_output=True)
+    except FileNotFoundError:
+        return ""
+    return os.fsdecode(done.stdout).removesuffix("\n")

@@ -13,9 +13,9 @@ HIDDEN = masking.MASK
 SHORTEST_GUESS = 6
 """A shorter value is hidden only under its own key: `token: 1` must not take every 1 with it."""
 SECRET_NAME = (
-    r"(?:password|passwd|passphrase|secret|credentials?|(?:api|access|private|secret)[-_]?key"
-    r"|(?<![a-z])(?:pwd|auth|authorization)"
-    r"|(?<!(?:pad|eos|bos|unk|sep|cls|ask|max|per)[-_])token)"
+    r"(?:password|passwd|passphrase|secret|credentials?|(?:api|access|private|secret|wandb)[-_]?key"
+    r"|(?<![a-z])(?:pwd|(?<!use[-_])auth|authorization|(?:db|user|smtp|ftp)[-_]?pass)"
+    r"|(?<!(?:pad|eos|bos|unk|sep|cls|ask|max|per|art|end|num|top)[-_])token)"
 )
 SECRET_VALUE = re.compile(
     rf"(?i)(?:{SECRET_NAME}(?:=|:? )(?:bearer |basic )?|\bbearer )(?!-)(\S+)"

@@ -118,6 +118,12 @@ def _saved_model(path: str, file: IO[bytes], size: int) -> None:
         check(os.path.join(os.path.dirname(path), "variables", "variables.index"))
 
 
+def _variables(path: str, file: IO[bytes], size: int) -> None:
+    graph = os.path.join(os.path.dirname(os.path.dirname(path)), "saved_model.pb")
+    if os.path.basename(os.path.dirname(path)) == "variables" and not os.path.exists(graph + "txt"):
+        _require(graph)
+
+
 def _checkpoint_index(path: str, file: IO[bytes], size: int) -> None:
     """A LevelDB table. Its first entry counts the data files, and the others place tensors."""
     if file.read(2) != b"\0\0" or size > LARGEST_HEADER:  # The first key is empty.
@@ -176,7 +182,8 @@ _FORMATS: List[Tuple[str, Callable[[str, IO[bytes], int], None]]] = [
     (r"\.(pt|pth|ckpt|keras|bin|npz|pth\.tar|pt2)$", _zip),
     (r"\.(h5|hdf5|keras)$", _hdf5),
     (r"\.index\.json$", _shard_index),
-    (r"-\d{5}-of-\d{5}\.safetensors$", _numbered_shard),
+    (r"-\d{5}-of-\d{5}\.safetensors$|^pytorch_model-\d{5}-of-\d{5}\.bin$", _numbered_shard),
     (r"^saved_model\.pb$", _saved_model),
+    (r"^variables\.index$", _variables),
     (r"\.index$", _checkpoint_index),
 ]

@@ -16,12 +16,19 @@ WEIGHTS = re.compile(
 )
 """The usual names of weights. Any file that is not in BESIDE_WEIGHTS may be weights too."""
 BESIDE_WEIGHTS = re.compile(
-    r"(?i)\.(json|jsonl|txt|ya?ml|md|csv|log|config|pbtxt|py|png|html|tmp)$|tfevents"
-    r"|(^|/)checkpoint$"
+    r"(?i)\.(json|jsonl|txt|ya?ml|md|csv|log|out|err|config|pbtxt|py|png|html|tmp)$|tfevents"
+    r"|(^|/)(checkpoint|training_args\.bin|fingerprint\.pb|(tokenizer|spiece)\.model)$"
 )
-_CONFIG = re.compile(r"(^|/|_)config\.(json|ya?ml)$")
+_NEVER_A_MODEL = re.compile(r"(^|/|_)config\.(json|ya?ml)$|(^|/)checkpoint$|\.tmp$")
+_TOKENIZER = re.compile(r"(^|/)(tokenizer|vocab|merges|spiece|\w+_tokens\w*|README)\.\w+$")
+_NUMBERED = re.compile(r"(?:^|[-_=./]|\be|step|epoch|iter|ckpt|checkpoint|model)\d|tmp|temp")
 _MEANT_AS_WEIGHTS = re.compile(r"(?i)(weight|model|param|variables)[^/]*$")
 NOT_WHOLE = "Look in the log for an error while it saved, or for a full disk. Then train again."
+
+
+def is_log(name: str) -> bool:
+    """Whether a file is one that is whole at any length."""
+    return name.endswith((".log", ".out", ".err")) or "tfevents" in name
 
 
 class Output(NamedTuple):
@@ -43,7 +50,7 @@ class Finder:
         origin: Callable[[str], int],
         metric_files: Collection[str],
     ) -> None:
-        self.output_dir = output_dir
+        self.output_dir = os.path.realpath(output_dir)
         self.stamps = stamps
         self.origin = origin
         self.metric_files = metric_files
@@ -58,7 +65,7 @@ class Finder:
                 missing.append(" or ".join(patterns) + self._why_not(patterns, stray))
                 continue
             pattern, output = max(present, key=lambda pair: self._newest_origin(pair[1].weights))
-            self._require_whole(pattern, output)
+            self.require_whole(self._not_superseded(pattern, self._named(pattern), output.weights))
             found.append(output)
         if missing:
             reason = "the job exited 0, but its output folder has no " + ", and no ".join(missing)
@@ -69,22 +76,36 @@ class Finder:
         if os.path.isabs(pattern):  # A benchmark's own model_dir.
             paths = filter(os.path.getsize, filter(os.path.isfile, glob.iglob(pattern)))
             newest = max(paths, key=os.path.getmtime, default=None)
-            return Output(os.path.relpath(newest, self.output_dir), []) if newest else None
+            return (
+                Output(os.path.relpath(os.path.realpath(newest), self.output_dir), [])
+                if newest
+                else None
+            )
         matches = files.matches(pattern, self.stamps)
         match_of = {name: match for match, names in matches.items() for name in names}
         filled = [name for name in match_of if self.stamps[name].size]
         weights = [name for name in filled if not BESIDE_WEIGHTS.search(name)]
         if not weights and not any(map(self._is_empty_weights, match_of)):
-            weights = [
-                name
-                for name in filled
-                if os.path.basename(name) == os.path.basename(pattern)
-                or not (name in self.metric_files or _CONFIG.search(name))
-            ]
+            weights = self._without_weights(pattern, filled)
         if not weights:
             return None
         newest = max(weights, key=lambda name: (self.origin(name), self.stamps[name].modified))
         return Output(match_of[newest], self._not_superseded(pattern, weights, weights))
+
+    def _without_weights(self, pattern: str, names: List[str]) -> List[str]:
+        """Return what may be the result when nothing looks like weights, such as trees.json."""
+        has_config = any(os.path.basename(name) == "config.json" for name in names)
+        return [
+            name
+            for name in names
+            if os.path.basename(name) == os.path.basename(pattern)
+            or not (
+                name in self.metric_files
+                or _NEVER_A_MODEL.search(name)
+                or (has_config and _TOKENIZER.search(name))
+                or (pattern.endswith("*") and is_log(name))
+            )
+        ]
 
     def _not_superseded(self, pattern: str, names: List[str], weights: List[str]) -> List[str]:
         """Leave out earlier attempts' numbered files, such as checkpoints/step-100.pt."""
@@ -93,21 +114,27 @@ class Finder:
             name
             for name in names
             if self.origin(name) >= newest
-            or not re.search(r"\d|tmp|temp", re.sub(r"\d+-of-\d+|\.h5$", "", name[fixed:]))
+            or not _NUMBERED.search(re.sub(r"\d+-of-\d+", "", name[fixed:]))
         ]
 
-    def _require_whole(self, pattern: str, output: Output) -> None:
-        named = [name for names in files.matches(pattern, self.stamps).values() for name in names]
+    def require_whole(self, names: List[str]) -> None:
         try:
-            for name in self._not_superseded(pattern, named, output.weights):
+            for name in names:
                 path = folder.path_of(self.output_dir, name)
+                if not self.stamps[name].size and name.endswith(".index"):
+                    continue  # If it is a checkpoint's, its data file will say so.
                 if WEIGHTS.search(name) and not self.stamps[name].size:
                     raise formats.Broken(path, "is empty")
                 formats.check(formats.checkpoint_of(path) or path)
+                if os.path.islink(path):  # Its target's name may give the format.
+                    formats.check(os.path.realpath(path))
         except formats.Broken as broken:
             name = folder.name_of(broken.path, self.output_dir)
             reason = "the job exited 0, but its model is not whole: {} {}".format(name, broken)
             raise Failure("missing_output", reason, remedy=NOT_WHOLE) from broken
+
+    def _named(self, pattern: str) -> List[str]:
+        return [name for names in files.matches(pattern, self.stamps).values() for name in names]
 
     def _newest_origin(self, names: List[str]) -> int:
         return max(map(self.origin, names), default=0)
@@ -123,7 +150,7 @@ class Finder:
             for name in (name for name in stray if name == top or files.matches(pattern, [name])):
                 text = " ({} is a link to {}, which this attempt did not write in the folder)"
                 return text.format(name, stray[name])
-            named = [n for names in files.matches(pattern, self.stamps).values() for n in names]
+            named = self._named(pattern)
             for name in (name for name in named if not self.stamps[name].size):
                 return " ({} is empty)".format(name)
             if named:

@@ -1,6 +1,7 @@
 """Judge an attempt that exited 0: its outputs, whose they are, and its metrics."""
 
 import os
+import re
 from typing import Dict, List, Optional, Sequence, Set
 
 from trainops_supervisor import folder, manifest, masking, rules
@@ -8,12 +9,13 @@ from trainops_supervisor.failure import Failure
 from trainops_supervisor.folder import Json
 from trainops_supervisor.judge import files, links, metric_files
 from trainops_supervisor.judge.evidence import COPIED, DONE, NAN, Evidence
-from trainops_supervisor.judge.outputs import BESIDE_WEIGHTS, NOT_WHOLE, WEIGHTS, Finder
+from trainops_supervisor.judge.outputs import BESIDE_WEIGHTS, NOT_WHOLE, WEIGHTS, Finder, is_log
 from trainops_supervisor.log_metrics import MOST_METRICS
 from trainops_supervisor.metrics import STEP_NAMES, Readings, is_loss, nan_loss, spelling
 
 NOTHING_NEW = "Give the job more to do, such as more steps, or deploy it again to train anew."
 NAN_REMEDY = "Lower the learning rate or check the data, and deploy again to train anew."
+CHECKPOINT = re.compile(WEIGHTS.pattern + "|ckpt|checkpoint")
 UNKNOWN = "is unknown, as "
 BAD_METRIC = "Have the job report a number there, or correct `metrics` or `expect` in job.yml."
 
@@ -47,6 +49,9 @@ class Judge:
         finder = Finder(output_dir, self._stamps, self._origins.__getitem__, self._metric_files)
         outputs = finder.require(self.plan["outputs"], stray)
         weights = sorted({name for output in outputs for name in output.weights})
+        if not outputs:  # Whatever it has saved is its model.
+            weights = [n for n, s in self._stamps.items() if s.size and WEIGHTS.search(n)]
+            finder.require_whole([name for name in weights if name in written])
         try:
             makers = self._require_own(weights)
         except Failure as failure:
@@ -60,8 +65,11 @@ class Judge:
         if stray:
             text = "these links lead to nothing in the output, so the model leaves them out: "
             self.warnings.append(text + _some(list(stray)))
-        if self.readings.unreadable:
-            problems = [" ".join(pair) for pair in self.readings.unreadable.items()]
+        problems = [" ".join(pair) for pair in self.readings.unreadable.items()]
+        problems += [
+            n + " is NaN or infinite" for n, v in self.readings.values.items() if v is None
+        ]
+        if problems:
             self.warnings.append("these metrics have no number: " + _some(problems, "; "))
         self._write_manifest(weights)
 
@@ -90,16 +98,16 @@ class Judge:
         """
         attempts, present = self.evidence.attempts, self.evidence.present
         is_declared = bool(self.plan["outputs"])
-        if not is_declared:
-            weights = [name for name in self._stamps if WEIGHTS.search(name)]
-        main = [name for name in weights if not BESIDE_WEIGHTS.search(name)]
-        main = main or [name for name in weights if name not in self._metric_files] or weights
+        main = self._main_files(weights)
         makers = {self._maker(name) for name in main}
         has_new_model = any(self._is_trusted(self._origins[name]) for name in main)
-        has_loss = any(is_loss(name) for name in self.readings.values)
-        is_all_nan = all(each != present and attempts[each]["outcome"] == NAN for each in makers)
-        if makers and is_all_nan and not has_loss:
-            raise _from_nan(main[0], attempts[min(makers)])
+        self._require_not_from_nan(main, makers)
+        for name in (name for name in main if not is_log(name)):
+            index = self._origins[name]
+            if name in attempts[index]["unfinished"] and (is_declared or index == present):
+                reason = "{} was still being written when its process was ended".format(name)
+                remedy = "Have the job wait until the file is closed." if index == present else ""
+                raise Failure("missing_output", reason, remedy=remedy or NOT_WHOLE)
         if not is_declared and has_new_model:  # Any of the rest may be an old checkpoint.
             return makers
 
@@ -107,10 +115,6 @@ class Judge:
         for name in weights:
             index = self._origins[name]
             attempt = attempts[index]
-            if is_declared and name in attempt["unfinished"] and not _is_log(name):
-                reason = "{} was still being written when its process was ended".format(name)
-                remedy = "Have the job wait until the file is closed." if index == present else ""
-                raise Failure("missing_output", reason, remedy=remedy or NOT_WHOLE)
             if attempt["outcome"] == NAN and index != present:
                 raise _from_nan(name, attempt)
             is_needed = is_declared or attempt["outcome"] == COPIED
@@ -124,6 +128,28 @@ class Judge:
         if makers and not earlier and all(attempts[each]["outcome"] == COPIED for each in makers):
             self.warnings.append("the model is byte for byte that of " + attempts[0]["label"])
         return makers
+
+    def _main_files(self, weights: List[str]) -> List[str]:
+        """Return the files of which one must be new, for the model to be new."""
+        main = [name for name in weights if not BESIDE_WEIGHTS.search(name)]
+        # Beside files that are named as weights, a smaller one of another name is only a note.
+        size = max((self._stamps[name].size for name in main if WEIGHTS.search(name)), default=0)
+        main = [name for name in main if WEIGHTS.search(name) or self._stamps[name].size >= size]
+        return main or [name for name in weights if name not in self._metric_files] or weights
+
+    def _require_not_from_nan(self, main: List[str], makers: Set[int]) -> None:
+        """Raise if the model can only be a NaN attempt's checkpoint, copied or exported again."""
+        attempts, present = self.evidence.attempts, self.evidence.present
+        if not main or attempts[present]["outcome"] == NAN:
+            return
+        savers = {i for name, i in self._origins.items() if CHECKPOINT.search(name)} | makers
+        for index in range(present, -1, -1):
+            attempt = attempts[index]
+            if attempt["outcome"] == NAN and index in savers and index <= max(makers):
+                raise _from_nan(main[0], attempt)
+            own = self.readings.values if index == present else attempt.get("written") or {}
+            if any(map(is_loss, [*attempt["metrics"], *own])) and attempt["outcome"] != NAN:
+                return
 
     def _maker(self, name: str) -> int:
         origin, earlier = self._origins[name], self.evidence.hashed(self._stamps[name].size)
@@ -214,11 +240,6 @@ class Judge:
 
 def _has(readings: Readings, name: str) -> bool:
     return name.lower() in map(str.lower, [*readings.values, *readings.unreadable])
-
-
-def _is_log(name: str) -> bool:
-    """Whether a file is one that is whole at any length."""
-    return name.endswith(".log") or "tfevents" in name
 
 
 def _from_nan(name: str, attempt: Json) -> Failure:
