@@ -2,12 +2,12 @@
 
 import contextlib
 import re
-from typing import AnyStr, Dict, Iterable, List, Optional, Sequence, Tuple
+from typing import AbstractSet, AnyStr, Dict, Iterable, List, Optional, Sequence, Set, Tuple
 
 from trainops_supervisor import masking, metrics
 from trainops_supervisor.folder import Json
 from trainops_supervisor.metrics import Readings
-from trainops_supervisor.progress_line import progress
+from trainops_supervisor.progress_line import NAMES, progress
 
 LONGEST_LINE = 64 * 1024
 LONGEST_QUOTE = 300
@@ -39,10 +39,13 @@ class Patterns:
         self.markers = [marker for marker, _ in self._own]
         self.markers += ["oss", "OSS", "tep", "TEP"] if self._has_progress else []
 
-    def read(self, line: str) -> Tuple[str, Dict[str, float]]:
+    def read(
+        self, line: str, known: AbstractSet[str] = frozenset()
+    ) -> Tuple[str, Dict[str, float]]:
         """Return the kind and the numbers of a line that has no terminal codes.
 
         Training and evaluation both report a loss. A marker that is a phrase tells them apart.
+        A step or a loss whose name is `known`, in lower case, may be left out.
         """
         kind, values = "", {}
         for marker, pairs in self._own:
@@ -50,7 +53,9 @@ class Patterns:
                 with contextlib.suppress(ValueError):
                     values[match.group("name")] = metrics.parse(match.group("value"))
                     kind = kind or (marker.strip(" :=-") if " " in marker.strip(" :=-") else "")
-        return kind, dict(values, **progress(line)) if self._has_progress else values
+        if self._has_progress and not known >= set(NAMES.findall(line.lower())):
+            values.update(progress(line))
+        return kind, values
 
 
 class LogMetrics:
@@ -71,11 +76,7 @@ class LogMetrics:
             data = _NOISE.sub(b"", data)
         cut = data.rfind(b"\n") + 1
         data, self._pending = data[:cut], data[cut:][-LONGEST_LINE:]
-        latest: Dict[str, Tuple[str, float, str]] = {}
-        for start, end in marked_lines(data, self._markers, b"\n"):
-            line = data[start:end].decode("utf-8", "replace")
-            for name, value in self._patterns.read(line)[1].items():
-                latest[name.lower()] = name, value, line
+        latest = self._latest(data)
         for name in self._sources:
             latest.pop(name.lower(), None)
         for name, value, line in latest.values():
@@ -88,6 +89,18 @@ class LogMetrics:
         quotes = {name: self._quote(line) for name, line in self._lines.items()}
         values, unreadable = dict(self.readings.values), dict(self.readings.unreadable)
         return {"metrics": values, "unreadable": unreadable, "quotes": quotes}
+
+    def _latest(self, data: bytes) -> Dict[str, Tuple[str, float, str]]:
+        """Return each metric's last name, value and line. Going backwards saves parsing most."""
+        found: List[Tuple[str, float, str]] = []
+        known: Set[str] = set()
+        for start, end in reversed(marked_lines(data, self._markers, b"\n")):
+            line = data[start:end].decode("utf-8", "replace")
+            for name, value in reversed(list(self._patterns.read(line, known)[1].items())):
+                if name.lower() not in known:
+                    known.add(name.lower())
+                    found.append((name, value, line))
+        return {each[0].lower(): each for each in reversed(found)}
 
     def _keep(self, name: str, value: float, line: str) -> None:
         if name in self.readings.values or len(self.readings.values) < MOST_METRICS:

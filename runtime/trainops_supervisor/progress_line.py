@@ -6,6 +6,8 @@ from typing import Dict
 
 from trainops_supervisor import metrics
 
+NAMES = re.compile("train_loss_(?:step|epoch)|step|" + metrics.LOSS_NAME)
+"""Finds, in a line in lower case, every name that `progress` could return."""
 # MindSpore prints `step: 10, loss is 0.3`.
 _PAIR = re.compile(
     r"""(?<![a-z0-9_/.-])(?P<name>step|{})(?:['"]?\s*[=:\uff1a]|(?<=\d,\sloss)\sis)\s*{}""".format(
