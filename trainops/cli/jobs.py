@@ -91,7 +91,7 @@ def deploy(
     with Terminal() as terminal:
         planned = preview.dry_run(target, terminal, options)
     if json:
-        print_json({"dry_run": True, **asdict(planned)})
+        print_json({"dry_run": True, **asdict(planned), "warnings": terminal.warning_texts()})
     else:
         show.preview(planned)
     return 0

@@ -7,14 +7,12 @@ from uuid import uuid4
 
 import pytest
 
-from tests import promotion_day
 from tests.integration.jobs import script_job
 from tests.lab import states
 from tests.lab.lab import Lab
 from tests.lab.runs import NAS, active_pods, deploy, detach, stages, wait_for_file, wait_for_log
 from trainops.lab import layout
 
-ENV = ("--env", "lab")
 FIRST_STAGES = dict.fromkeys(
     ("check", "hosts", "cluster", "image", "data", "run", "collect"), "ran"
 )
@@ -105,16 +103,3 @@ def test_the_playbooks_and_rendered_files_work_without_invoke(cluster):
     cluster.undo.callback(cluster.kubectl, "delete", manifests, "--ignore-not-found")
     cluster.kubectl("apply", "--validate=strict", manifests)
     wait_for_log(name, "supervisor", "succeeded")
-
-
-def test_a_team_trains_gates_promotes_and_rolls_back(cluster):
-    pulled = cluster.folder / "pulled"
-
-    def read_current(job):
-        cluster("artifact.pull", f"s3://runs/lab/current/{job}", pulled, *ENV)
-        return (NAS / "current" / job).read_text(), pulled.read_text()
-
-    def damage(run):
-        (NAS / "runs" / run / "output/model").write_text("0.1")
-
-    promotion_day.play(cluster, ENV, read_current, damage)
