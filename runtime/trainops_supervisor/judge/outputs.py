@@ -18,6 +18,7 @@ WEIGHTS = re.compile(
 BESIDE_WEIGHTS = re.compile(
     r"(?i)\.(json|jsonl|txt|ya?ml|md|csv|log|out|err|config|pbtxt|py|png|html|tmp)$|tfevents"
     r"|(^|/)(checkpoint|training_args\.bin|fingerprint\.pb|(tokenizer|spiece)\.model)$"
+    r"|(^|/)(optimizer|scheduler|scaler|rng_state\w*)\.(pt|pth|bin)$"
 )
 _NEVER_A_MODEL = re.compile(r"(^|/|_)config\.(json|ya?ml)$|(^|/)checkpoint$|\.tmp$")
 _TOKENIZER = re.compile(r"(^|/)(tokenizer|vocab|merges|spiece|\w+_tokens\w*|README)\.\w+$")
