@@ -63,6 +63,7 @@ class Evidence:
         earlier = dict(_attempt("an earlier attempt"), **(plan.get("earlier") or {}))
         if is_takeover and earlier["outcome"] in DONE:
             earlier = _attempt("an earlier attempt")
+        earlier["is_guess"] = is_takeover
         self.attempts: List[Json] = stored["attempts"] if stored else [earlier]
         self.began: float = self.attempts[-1].get("began") or time.time()
         self._files: Dict[str, Json] = stored["files"] if stored else {}

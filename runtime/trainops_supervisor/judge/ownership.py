@@ -115,6 +115,9 @@ class Ownership:
 
 
 def _from_nan(name: str, attempt: Json) -> Failure:
+    if attempt.get("is_guess"):
+        reason = "evidence.json was lost, so {} may be from {}, whose loss was NaN or infinite"
+        return Failure("missing_output", reason.format(name, attempt["label"]), remedy=NAN_REMEDY)
     reason = "the job exited 0, but {} is from {}, whose loss was NaN or infinite"
     return Failure(NAN, reason.format(name, attempt["label"]), remedy=NAN_REMEDY)
 
