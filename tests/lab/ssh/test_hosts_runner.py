@@ -229,15 +229,15 @@ def test_the_manuals_benchmark_runs_as_written(npu):
 @pytest.mark.parametrize("in_docker", [False, True], ids=["host", "docker"])
 def test_a_team_trains_gates_promotes_and_rolls_back(npu, in_docker):
     settings = {"trainops_runner": "hosts", "trainops_docker": in_docker}
-    site = npu.variant({"npu": ["node2", "node3"]}, trainops_work_dir="/var/tmp/work", **settings)
+    site = npu.variant(trainops_work_dir="/var/tmp/work", **settings)
     root, pulled = f"/var/tmp/work/{site.name}", npu.folder / "pulled"
 
     def read_current(job):
         npu("artifact.pull", f"s3://runs/lab/current/{job}", pulled, "--env", site)
-        return npu.on("node2", f"cat {root}/current/{job}").strip() + "\n", pulled.read_text()
+        return npu.on("node1", f"cat {root}/current/{job}").strip() + "\n", pulled.read_text()
 
     def damage(run):
-        npu.on("node2", f"echo 0.1 > {root}/runs/{run}/output/model")
+        npu.on("node1", f"echo 0.1 > {root}/runs/{run}/output/model")
 
     promotion_day.play(npu, ("--env", site), read_current, damage)
 
