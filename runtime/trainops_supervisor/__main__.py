@@ -5,8 +5,6 @@ import signal
 import sys
 
 from trainops_supervisor import folder, state, tree
-from trainops_supervisor.announcement import announce
-from trainops_supervisor.lead import Lead
 from trainops_supervisor.member import Evicted, Member
 
 PLAN_FORMATS = (1, 2)
@@ -22,6 +20,10 @@ def supervise(launch: folder.Launch, name: str) -> int:
     member = Member(launch, plan, name)
     if name != plan["replicas"][0]["name"]:
         return 0 if member.follow() else NOT_SUCCEEDED
+    # Only here, since a host may start many members at once, and the judge is slow to load.
+    from trainops_supervisor.announcement import announce
+    from trainops_supervisor.lead import Lead
+
     given = state.read(launch.verdict, state.VERDICT)
     verdict = given or Lead(member).run()
     announce(member, verdict, is_takeover=given is not None)
