@@ -13,6 +13,7 @@ import pytest
 
 from tests.conftest import ROOT, wait_for
 from tests.integration.jobs import final, output_file, script_job
+from trainops_supervisor import tree
 
 FIRST_TIME = "if not (out / 'tried').exists():\n    save('tried'); "
 
@@ -192,7 +193,7 @@ def test_damaged_state_files_cost_at_most_their_run(cli, text, runner):
     cli("deploy", "--job", job, "--name", "j", "--detach", *env)
     tried = wait_for(lambda: next(cli.folder.glob("*/site/runs/j/output/tried"), None))
     for number in (signal.SIGSTOP, signal.SIGKILL):
-        subprocess.run(["kill", f"-{number:d}", *map(str, cli.processes())], capture_output=True)
+        tree.send(cli.processes(), number)
     wait_for(lambda: not cli.processes())
     launch = tried.parent.with_name("launches") / "1"
     for path in (*launch.rglob("*.json"), launch / "verdict.json", launch / "../../evidence.json"):

@@ -29,6 +29,7 @@ def test_success_returns_the_model_and_moves_latest(cli):
     ("script", "code", "said"),
     [
         ("pass", "missing_output", "has no model"),
+        ("Path('model').write_text('w')", "missing_output", "in the job's working folder"),
         ("save(); save('metrics.json', '{\"auc\": 0.5}')", "expect_failed", "0.9, but it is 0.5"),
         ("save(); save('metrics.json', '{\"auc\": NaN}')", "expect_failed", "not a finite number"),
         ("save(); save('metrics.json', '{')", "bad_metrics", "metrics.json cannot be read"),

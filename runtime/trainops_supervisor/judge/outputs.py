@@ -56,14 +56,16 @@ class Finder:
         self.origin = origin
         self.metric_files = metric_files
 
-    def require(self, outputs: Sequence[Sequence[str]], stray: Dict[str, str]) -> List[Output]:
+    def require(
+        self, outputs: Sequence[Sequence[str]], stray: Dict[str, str], work_dir: str = ""
+    ) -> List[Output]:
         """Return each output, or raise a Failure. `stray` are links that lead out of the folder."""
         found, missing = [], []
         for patterns in outputs:
             options = [(pattern, self._find(pattern)) for pattern in patterns]
             present = [(pattern, output) for pattern, output in options if output]
             if not present:
-                missing.append(" or ".join(patterns) + self._why_not(patterns, stray))
+                missing.append(" or ".join(patterns) + self._why_not(patterns, stray, work_dir))
                 continue
             pattern, output = max(present, key=lambda pair: self._newest_origin(pair[1].weights))
             self.require_whole(self._not_superseded(pattern, self._named(pattern), output.weights))
@@ -144,7 +146,7 @@ class Finder:
         is_weights = WEIGHTS.search(name) or _MEANT_AS_WEIGHTS.search(name)
         return bool(is_weights and not self.stamps[name].size and not BESIDE_WEIGHTS.search(name))
 
-    def _why_not(self, patterns: Sequence[str], stray: Dict[str, str]) -> str:
+    def _why_not(self, patterns: Sequence[str], stray: Dict[str, str], work_dir: str) -> str:
         """Explain what looks like the output and is not, if there is such a thing."""
         for pattern in patterns:
             top = pattern.split("/")[0]
@@ -156,4 +158,6 @@ class Finder:
                 return " ({} is empty)".format(name)
             if named:
                 return " ({} alone is no model)".format(", ".join(named[:3]))
+            if work_dir and os.path.exists(folder.path_of(work_dir, pattern)):
+                return " (it is in the job's working folder, which is not kept as output)"
         return ""

@@ -39,7 +39,7 @@ class Judge:
             raise Failure(NAN, "its final {} is NaN or infinite".format(nan_loss(own.values)))
 
         finder = Finder(output_dir, output.stamps, output.origins.__getitem__, self._metric_files)
-        outputs = finder.require(self.plan["outputs"], stray)
+        outputs = finder.require(self.plan["outputs"], stray, self.plan["work_dir"])
         weights = sorted({name for output in outputs for name in output.weights})
         if not outputs:  # Whatever it has saved is its model.
             weights = [n for n, s in output.stamps.items() if s.size and WEIGHTS.search(n)]
