@@ -130,6 +130,15 @@ def test_failures_come_newest_first_and_a_clean_exit_is_none():
     assert reasons == ["ps-1 exited with status 9", "ps-0 exited with status 7"]
 
 
+def test_a_node_without_shared_storage_is_named_before_the_exits_that_follow():
+    end = {"exitCode": 3, "message": "mount_failed: the run's token is not there\n"}
+    bare = pod("Failed", {"terminated": end})
+    bare["spec"]["nodeName"] = "node2"
+    first, second = ended([exited(3, index="1", second=5), bare])
+    assert (first.code, first.source, second.code) == ("mount_failed", "ps-0", "replica_failed")
+    assert first.reason == "ps-0 cannot start on node node2: the run's token is not there"
+
+
 def test_only_final_conditions_that_hold_are_endings():
     states = {"Running": "True", "Succeeded": "False", "Failed": "True"}
     conditions = [{"type": kind, "status": status} for kind, status in states.items()]

@@ -8,6 +8,8 @@ from trainops.runners.kubernetes.manifests import INDEX_LABELS, ROLE_LABEL, Obje
 
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 NEVER_PULLS = re.compile(r"(?i)not found|manifest unknown|denied|unauthorized|invalid|40[13]|x509")
+NO_STORAGE = "mount_failed: "
+"""How a supervisor's termination message starts when its node lacks the shared storage."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,16 @@ def stuck(pods: list[Object], events: list[Object], may_wait: bool) -> Iterator[
 
 
 def ended(pods: list[Object]) -> Iterator[PodProblem]:
-    """Yield why each failed pod ended, newest first."""
-    for pod in sorted(pods, key=lambda p: p["metadata"]["creationTimestamp"], reverse=True):
+    """Yield why each failed pod ended, newest first.
+
+    A pod that found no shared storage comes before all others, since they end because of it.
+    """
+    newest_first = sorted(pods, key=lambda p: p["metadata"]["creationTimestamp"], reverse=True)
+    yield from sorted(_endings(newest_first), key=lambda problem: problem.code != "mount_failed")
+
+
+def _endings(pods: list[Object]) -> Iterator[PodProblem]:
+    for pod in pods:
         name, status = replica_of(pod), pod["status"]
         disruptions = [c for c in status.get("conditions", []) if c["type"] == "DisruptionTarget"]
         if disruptions or status.get("reason") == "Evicted":
@@ -84,6 +94,10 @@ def ended(pods: list[Object]) -> Iterator[PodProblem]:
                 limit = asked.get(container.get("name"), {}).get("limits", {}).get("memory")
                 size = f"limit {limit}" if limit else "its node's, since it has no limit"
                 yield PodProblem("out_of_memory", name, f"{name} ran out of memory ({size})", True)
+            elif end.get("message", "").startswith(NO_STORAGE):
+                cause = end["message"].removeprefix(NO_STORAGE).strip()
+                said = f"{name} cannot start on node {pod['spec'].get('nodeName')}: {cause}"
+                yield PodProblem("mount_failed", name, said, True)
             elif end.get("exitCode"):
                 said = f"{name} exited with status {end['exitCode']} {end.get('message', '')}"
                 yield PodProblem("replica_failed", name, said.strip(), True)
