@@ -11,6 +11,7 @@ from typing import Any
 FORMAT = 1
 FORMAT_WITH_PREFIXES = 2
 """Written only for a plan with `env_prefixes`: an old image's supervisor reads only format 1."""
+MOST_REPEATED_BYTES = 128 * 1024
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,12 @@ class Replica:
     def spelled_out(self) -> "Replica":
         whole = {name: prefix + self.env[name] for name, prefix in self.env_prefixes.items()}
         return replace(self, env=self.env | whole, env_prefixes={})
+
+
+def spelled_out_if_small(replicas: list[Replica]) -> list[Replica]:
+    """Keep `env_prefixes` only where the plan would otherwise grow with the replicas' square."""
+    repeated = sum(map(len, replicas[0].env_prefixes.values())) * len(replicas)
+    return replicas if repeated > MOST_REPEATED_BYTES else [r.spelled_out() for r in replicas]
 
 
 @dataclass(frozen=True)
@@ -97,6 +104,22 @@ class Upload:
 
 
 @dataclass(frozen=True)
+class Channel:
+    """Where the other supervisors reach the lead."""
+
+    host: str
+    port: int = 0
+    """With 0 the lead takes a free one, and the others read it from order.json."""
+    bind: str = ""
+    """The address that the lead listens on. Default: that of its own host name."""
+    relayed: list[str] = field(default_factory=list)
+    """The replicas that do not share the lead's folder, and so send it their logs."""
+
+
+LOOPBACK = Channel("127.0.0.1", bind="127.0.0.1")
+
+
+@dataclass(frozen=True)
 class Plan:
     replicas: list[Replica]
     """The first one's supervisor leads."""
@@ -137,6 +160,10 @@ class Plan:
     """What made the run, for its manifest."""
     earlier: dict[str, Any] = field(default_factory=dict)
     """For a resumed run whose folder has no evidence.json: whose files it starts with."""
+    channel: Channel | None = None
+    token_file: str = ""
+    """A file in the launch's folder that `submit` wrote. It proves that a replica has the right
+    storage, and holds the channel's key. With none, the lead makes the key."""
 
     def as_json(self) -> dict[str, Any]:
         replicas = [{"name": replica.name, **asdict(replica)} for replica in self.replicas]

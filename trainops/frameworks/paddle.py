@@ -7,9 +7,10 @@ from trainops.config.job import Job
 from trainops.errors import Finding
 from trainops.frameworks.base import Framework
 from trainops.paths import shown
-from trainops.plan import Layout, MetricPattern, Plan, Replica
+from trainops.plan import Layout, MetricPattern, Plan, Replica, spelled_out_if_small
 
 WAIT_SECONDS = 600
+ENDPOINTS = "PADDLE_TRAINER_ENDPOINTS"
 MODEL_FILES = ["*.pdparams", "*.pdiparams", "*.pdmodel"]
 # As paddle.Model prints them: step 10/20 - loss: 0.3 - acc: 0.9 - 4ms/step
 MODEL_METRICS = MetricPattern("/step", r" - (?P<name>[\w/@.-]+): (?P<value>\S+)")
@@ -41,10 +42,12 @@ class Paddle(Framework):
         endpoints = [layout.addresses[role][index] for role, index in slots]
         wait = ["-m", "trainops_paddle", f"{job.spec.max_stall or WAIT_SECONDS:g}"]
         command = [layout.python, *(wait if len(slots) > 1 else []), *script]
-        replicas = [
-            Replica(role, index, command, _variables(endpoints, rank, job.resources(role).gpu))
-            for rank, (role, index) in enumerate(slots)
-        ]
+        shared = {ENDPOINTS: ",".join(endpoints)} if len(slots) > 1 else {}
+        replicas = []
+        for rank, (role, index) in enumerate(slots):
+            env = _variables(endpoints, rank, job.resources(role).gpu)
+            replicas.append(Replica(role, index, command, env, env_prefixes=shared))
+        replicas = spelled_out_if_small(replicas)
         any_model = [] if job.spec.outputs else [[f"**/{name}" for name in MODEL_FILES]]
         return Plan(replicas, outputs=any_model, metric_patterns=[MODEL_METRICS])
 
@@ -54,10 +57,13 @@ def _variables(endpoints: list[str], rank: int, gpus: int | None) -> dict[str, s
     if len(endpoints) == 1:
         return own
     hosts = [endpoint.rpartition(":")[0] for endpoint in endpoints]
-    return own | {
-        "PADDLE_MASTER": endpoints[0],
-        "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
-        "PADDLE_CURRENT_ENDPOINT": endpoints[rank],
-        "PADDLE_DISTRI_BACKEND": "nccl" if gpus else "gloo",
-        **({"FLAGS_selected_gpus": str(hosts[:rank].count(hosts[rank]))} if gpus else {}),
-    }
+    return (
+        own
+        | {
+            "PADDLE_MASTER": endpoints[0],
+            ENDPOINTS: "",  # All of it is the prefix that the replicas share.
+            "PADDLE_CURRENT_ENDPOINT": endpoints[rank],
+            "PADDLE_DISTRI_BACKEND": "nccl" if gpus else "gloo",
+            **({"FLAGS_selected_gpus": str(hosts[:rank].count(hosts[rank]))} if gpus else {}),
+        }
+    )

@@ -7,7 +7,7 @@ from trainops.config.job import Job
 from trainops.errors import Finding
 from trainops.frameworks import uai
 from trainops.frameworks.base import Framework
-from trainops.plan import Layout, MetricPattern, Plan, Replica
+from trainops.plan import Layout, MetricPattern, Plan, Replica, spelled_out_if_small
 
 ESTIMATOR_METRICS = MetricPattern(
     "Saving dict for global step", r"(?P<name>[\w/@.-]+) = (?P<value>[^\s,]+)"
@@ -15,7 +15,6 @@ ESTIMATOR_METRICS = MetricPattern(
 KERAS_METRICS = MetricPattern("/step - ", r" - (?P<name>[\w/@.-]+): (?P<value>\S+)")
 
 MODEL_FILES = ["saved_model.pb", "*.keras", "*.h5", "*.index", "*.tflite"]
-MOST_REPEATED_BYTES = 128 * 1024
 
 
 def cluster_replicas(job: Job, layout: Layout, command: list[str]) -> list[Replica]:
@@ -29,15 +28,13 @@ def _with_tf_config(replicas: list[Replica], layout: Layout) -> list[Replica]:
     # An evaluator that is listed in the cluster has hung TF 1.x Estimators.
     cluster = {name: hosts for name, hosts in layout.addresses.items() if name != "evaluator"}
     prefix = f'{{"cluster": {json.dumps(cluster)}, "task": '
-    is_large = len(prefix) * len(replicas) > MOST_REPEATED_BYTES
 
     def configured(replica: Replica) -> Replica:
         task = json.dumps({"type": replica.role, "index": replica.index})
         rest = f'{task}, "environment": "cloud"}}'
-        split = replace(replica, env={"TF_CONFIG": rest}, env_prefixes={"TF_CONFIG": prefix})
-        return split if is_large else split.spelled_out()
+        return replace(replica, env={"TF_CONFIG": rest}, env_prefixes={"TF_CONFIG": prefix})
 
-    return list(map(configured, replicas))
+    return spelled_out_if_small(list(map(configured, replicas)))
 
 
 def script_replicas(job: Job, layout: Layout, command: list[str]) -> list[Replica]:
