@@ -1,15 +1,24 @@
 """python -m trainops_supervisor RUN_DIR LAUNCH REPLICA"""
 
 import argparse
+import contextlib
+import os
 import signal
 import sys
+import time
 
-from trainops_supervisor import folder, state, tree
+from trainops_supervisor import folder, state, tokens, tree
+from trainops_supervisor.failure import Failure
+from trainops_supervisor.folder import Json
+from trainops_supervisor.follower import Follower
 from trainops_supervisor.member import Evicted, Member
 
 PLAN_FORMATS = (1, 2)
 NOT_SUCCEEDED = 3
 EVICTED = 128 + signal.SIGTERM
+TOKEN_SECONDS = 5
+LAST_WORDS = "/dev/termination-log"
+"""Kubernetes puts this file in the pod's status."""
 
 
 def supervise(launch: folder.Launch, name: str) -> int:
@@ -19,15 +28,34 @@ def supervise(launch: folder.Launch, name: str) -> int:
     tree.adopt_orphans()
     member = Member(launch, plan, name)
     if name != plan["replicas"][0]["name"]:
-        return 0 if member.follow() else NOT_SUCCEEDED
+        return 0 if Follower(member).run() else NOT_SUCCEEDED
     # Only here, since a host may start many members at once, and the judge is slow to load.
     from trainops_supervisor.announcement import announce
+    from trainops_supervisor.group import Group
     from trainops_supervisor.lead import Lead
 
     given = state.read(launch.verdict, state.VERDICT)
-    verdict = given or Lead(member).run()
+    group = Group(member)
+    verdict = group.hub.verdict = given or Lead(member, group).run()
+    if given:
+        with contextlib.suppress(Failure):
+            group.listen()
     announce(member, verdict, is_takeover=given is not None)
+    group.hub.drain()
     return 0 if verdict["state"] == "succeeded" else NOT_SUCCEEDED
+
+
+def require_storage(launch: folder.Launch, plan: Json) -> None:
+    """Exit, before anything is written, unless the storage is that which the run was given."""
+    deadline = time.monotonic() + TOKEN_SECONDS
+    while plan.get("token_file") and tokens.read(launch, plan) is None:
+        if time.monotonic() > deadline:
+            text = "mount_failed: shared storage is not mounted there, or lacks the run's folder"
+            print(text, file=sys.stderr)
+            with contextlib.suppress(OSError):
+                os.write(os.open(LAST_WORDS, os.O_WRONLY), text.encode())
+            sys.exit(NOT_SUCCEEDED)
+        time.sleep(0.25)
 
 
 def main() -> int:
@@ -38,9 +66,11 @@ def main() -> int:
     parser.add_argument("--plan", help="a plan to copy into the launch's folder, if it has none")
     arguments = parser.parse_args()
     launch = folder.Launch(arguments.run_dir, arguments.launch)
-    if arguments.plan and state.read(launch.plan, state.PLAN) is None:
+    if arguments.plan:
         plan = folder.read(arguments.plan) or {}
-        folder.retry_on_full_disk(lambda: folder.write(launch.plan, plan))
+        require_storage(launch, plan)
+        if state.read(launch.plan, state.PLAN) != plan:
+            folder.retry_on_full_disk(lambda: folder.write(launch.plan, plan))
     try:
         return supervise(launch, arguments.replica)
     except Evicted:

@@ -23,6 +23,7 @@ from typing import Any, Callable, Dict, List, Optional, Tuple
 ALIVE = "/tmp/trainops-agent"
 IDLE_SECONDS = 60
 MOST_BYTES = 4 << 20
+LOCAL_DISKS = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "overlay")
 
 Json = Dict[str, Any]
 at_work = threading.Event()
@@ -31,7 +32,10 @@ serving = threading.Event()
 
 def read_launch(run_dir: str, launch: int, crcs: Json, log_sizes: Optional[Json]) -> Json:
     """Return a launch's changed state files and new log bytes, given what the caller has."""
+    from trainops_supervisor.folder import refresh
+
     state = {}
+    refresh(os.path.join(run_dir, "launches", str(launch)))
     for folder, _, names in os.walk(os.path.join(run_dir, "launches", str(launch))):
         for path in (os.path.join(folder, name) for name in names if name.endswith(".json")):
             name, content = os.path.relpath(path, run_dir), _content(path)
@@ -49,10 +53,10 @@ def read_launch(run_dir: str, launch: int, crcs: Json, log_sizes: Optional[Json]
 
 
 def _content(path: str, offset: int = 0, size: int = 16 * MOST_BYTES) -> Optional[bytes]:
-    unreadable = (FileNotFoundError, PermissionError, IsADirectoryError)
-    with contextlib.suppress(*unreadable), open(path, "rb") as file:
-        file.seek(offset)
-        return file.read(size)
+    from trainops_supervisor import folder
+
+    with contextlib.suppress(PermissionError, IsADirectoryError):
+        return folder.read_bytes(path, offset, size)
     return None
 
 
@@ -85,7 +89,9 @@ def read_events(root: str, sizes: Json) -> Json:
 
 
 def request_stop(path: str) -> None:
-    """Create a launch's stop.json, which its lead watches for."""
+    """Create a launch's stop.json, and tell its lead, which storage might show it to late."""
+    from trainops_supervisor import folder, relay
+
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = "{}.{}.tmp".format(path, uuid.uuid4().hex)
     try:
@@ -95,6 +101,8 @@ def request_stop(path: str) -> None:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not os.path.exists(draft):
             raise
     os.replace(draft, path)
+    run_dir, _, number, _ = path.rsplit("/", 3)
+    relay.announce_stop(folder.Launch(run_dir, int(number)))
 
 
 def copy_folder(source: str, target: str) -> bool:
@@ -134,11 +142,29 @@ def _copy_file(source: str, target: str) -> None:
     with open(source, "rb") as reader, open(target, "wb") as writer:
         while writer.write(reader.read(MOST_BYTES)):
             _send("")
-    shutil.copystat(source, target)
+    with contextlib.suppress(PermissionError):  # Some volumes give all files one owner and mode.
+        shutil.copystat(source, target)
     _send("")
 
 
+def prepare_launch(run_dir: str, launch: int) -> str:
+    """Make a run's folders, which the kubelet would make as root. Return a new token's name."""
+    from trainops_supervisor import folder, tokens
+
+    for name in ("data", "output", "logs"):
+        try_writing(os.path.join(run_dir, name))
+    return tokens.issue(folder.Launch(run_dir, launch))
+
+
+def is_mounted(path: str, table: str = "/proc/self/mountinfo") -> bool:
+    """Whether a volume is a file system of its own, and not a folder of one of the node's disks."""
+    with open(table, errors="replace") as file:
+        mounts = [line.split() for line in file if line.split()[4] == path]
+    return not any(m[3] != "/" and m[m.index("-") + 1] in LOCAL_DISKS for m in mounts[-1:])
+
+
 def try_writing(folder: str) -> None:
+    os.makedirs(folder, exist_ok=True)
     path = os.path.join(folder, ".probe-" + uuid.uuid4().hex)
     with open(path, "w") as file:
         file.write("{}")
@@ -165,7 +191,8 @@ def serve(*functions: Callable[..., Any], on_line: Callable[[], None] = lambda: 
 
     of_runs = (read_launch, read_events, read_manifest, damaged_files, request_stop, copy_folder)
     of_models = (promotions.read_histories, promotions.promote, promotions.roll_back)
-    offered = (*of_runs, *of_models, promotions.current_run, try_writing, try_table, *functions)
+    of_pods = (prepare_launch, is_mounted, try_writing, try_table)
+    offered = (*of_runs, *of_models, promotions.current_run, *of_pods, *functions)
     by_name: Dict[str, Any] = {function.__name__: function for function in offered}
     serving.set()
     sys.stdout = sys.stderr  # A library may print.

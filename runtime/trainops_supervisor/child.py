@@ -12,6 +12,7 @@ from trainops_supervisor import memory, tree
 from trainops_supervisor.output import Output
 
 NOT_FOUND = 127
+RECENT_SECONDS = 30
 
 
 class Child:
@@ -30,8 +31,11 @@ class Child:
         self._kill_at: Optional[float] = None
         self._own_code: Optional[int] = None
         self._kills = memory.kills()
+        self._last_kill: Optional[float] = None
         self._pipe, writer = os.pipe()
         self._is_open = True
+        self._poll = select.poll()
+        self._poll.register(self._pipe, select.POLLIN)
         try:
             # Bytes, because Python 3.6 takes a bare container's locale for ASCII.
             self._process = subprocess.Popen(
@@ -52,7 +56,11 @@ class Child:
 
     @property
     def ran_out_of_memory(self) -> bool:
-        return bool(self.exit_code) and memory.kills() > self._kills
+        if not self.exit_code or self._last_kill is None:
+            return False
+        # Outside a container, other programs share the count of kills.
+        is_ours = len(memory.groups()) == 1 and self._kill_at is None
+        return is_ours or time.monotonic() < self._last_kill + RECENT_SECONDS
 
     def terminate(self, grace_seconds: float) -> None:
         if self.exit_code is None and self._kill_at is None:
@@ -63,6 +71,9 @@ class Child:
         """Copy output for about this long, and set `exit_code` once the command has ended."""
         self._copy(seconds)
         ended = tree.reap()
+        before, self._kills = self._kills, memory.kills()
+        if self._kills > before:
+            self._last_kill = time.monotonic()
         if self._process.pid in ended:
             self._own_code = self._process.returncode = ended[self._process.pid]
         if self._kill_at is not None and time.monotonic() > self._kill_at:
@@ -85,7 +96,7 @@ class Child:
         if not self._is_open:
             time.sleep(0.01)
         while self._is_open and time.monotonic() < deadline:
-            if select.select([self._pipe], [], [], max(deadline - time.monotonic(), 0))[0]:
+            if self._poll.poll(max(deadline - time.monotonic(), 0) * 1000):
                 data = os.read(self._pipe, 1 << 16)
                 self._is_open = bool(data)
                 self.output.feed(data)

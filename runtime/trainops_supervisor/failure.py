@@ -1,5 +1,6 @@
 """Why a run, or one attempt at it, did not succeed."""
 
+import signal
 from typing import Optional, Sequence
 
 from trainops_supervisor.folder import Json
@@ -31,3 +32,15 @@ class Failure(Exception):
             "last_lines": self.last_lines,
             "remedy": self.remedy,
         }
+
+
+def out_of_memory(name: str, limit: Optional[int], last_lines: Sequence[str] = ()) -> Failure:
+    """It is not retried, as it would happen again."""
+    size = " (limit {} MiB)".format(limit >> 20) if limit else ""
+    return Failure("out_of_memory", "{} ran out of memory{}".format(name, size), name, last_lines)
+
+
+def ending(exit_code: Optional[int]) -> str:
+    if exit_code is not None and -exit_code in set(signal.Signals):
+        return "was killed by {}".format(signal.Signals(-exit_code).name)
+    return "exited with status {}".format(exit_code)

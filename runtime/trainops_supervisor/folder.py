@@ -1,6 +1,8 @@
-"""A run's folder, through which its supervisors talk to each other and to trainops."""
+"""A run's folder: the durable record of its supervisors' work, which may be on NFS."""
 
+import contextlib
 import errno
+import itertools
 import json
 import os
 import time
@@ -9,6 +11,8 @@ from typing import Any, Callable, Dict, Optional
 
 Json = Dict[str, Any]
 FULL_SECONDS = 30 * 60.0
+STALE_TRIES = 10
+MOST_REFRESHED = 200
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
 
 
@@ -39,17 +43,60 @@ class Launch:
     def report(self, replica: str) -> str:
         return os.path.join(self.dir, "replicas", replica + ".json")
 
+    def shortage(self, replica: str) -> str:
+        return os.path.join(self.dir, "memory", replica + ".json")
+
     def log(self, name: str) -> str:
         return os.path.join(self.logs, name + ".log")
 
 
+def refresh(path: str) -> None:
+    """Open a folder, which makes an NFS client forget that a file was not in it."""
+    try:
+        os.close(os.open(path, os.O_RDONLY | os.O_DIRECTORY))
+    except FileNotFoundError:
+        if path != os.path.dirname(path):
+            refresh(os.path.dirname(path))
+            with contextlib.suppress(OSError):
+                os.close(os.open(path, os.O_RDONLY | os.O_DIRECTORY))
+    except OSError:
+        pass
+
+
+def refresh_tree(top: str) -> None:
+    """Let a process that is about to start see the files that other nodes have made."""
+    for _ in itertools.islice(os.walk(top), MOST_REFRESHED):
+        pass
+
+
+def exists(path: str) -> bool:
+    refresh(os.path.dirname(path))
+    return os.path.lexists(path)
+
+
+def read_bytes(path: str, offset: int = 0, size: int = -1) -> Optional[bytes]:
+    """Return what a file holds now, or None if there is no such file."""
+    for tries in itertools.count(1):
+        refresh(os.path.dirname(path))
+        try:
+            with open(path, "rb") as file:
+                file.seek(offset)
+                return file.read(size)
+        except FileNotFoundError:
+            break
+        except OSError as error:  # On NFS, when another node has just replaced the file.
+            if error.errno != errno.ESTALE or tries == STALE_TRIES:
+                raise
+    return None
+
+
 def read(path: str) -> Optional[Json]:
     """Return a file's JSON object, or None if there is no such file. Raises Damaged."""
-    try:
-        with open(path, encoding="utf-8") as file:
-            content = json.load(file)
-    except FileNotFoundError:
+    data = read_bytes(path)
+    if data is None:
         return None
+    try:
+        content = json.loads(data.decode())
     except (ValueError, RecursionError) as error:
         raise Damaged(path) from error
     if not isinstance(content, dict):
@@ -61,12 +108,12 @@ def write(path: str, content: Json, durable: bool = True) -> None:
     write_bytes(path, (json.dumps(content, indent=2) + "\n").encode(), durable)
 
 
-def write_bytes(path: str, data: bytes, durable: bool = True) -> None:
+def write_bytes(path: str, data: bytes, durable: bool = True, mode: int = 0o666) -> None:
     """Write a file atomically: a reader sees the old or the new, even if the writer dies."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = "{}.{}.tmp".format(path, uuid.uuid4().hex)
     try:
-        with open(draft, "wb") as file:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
             file.write(data)
             if durable:
                 file.flush()
@@ -104,12 +151,13 @@ def point(link: str, target: str) -> None:
     os.replace(draft, link)
 
 
-def retry_on_full_disk(change: Callable[[], None]) -> None:
+def retry_on_full_disk(change: Callable[[], object]) -> None:
     """Call `change`, retrying while the disk is full, for up to FULL_SECONDS."""
     deadline = time.monotonic() + FULL_SECONDS
     while True:
         try:
-            return change()
+            change()
+            return
         except OSError as error:
             if error.errno not in FULL_DISK or time.monotonic() > deadline:
                 raise

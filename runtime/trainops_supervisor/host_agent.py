@@ -36,16 +36,23 @@ def describe(work_dir: str, address: str) -> Json:
         "mpirun": shutil.which("mpirun"),
         "ssh_config": ssh_config if os.path.exists(ssh_config) else None,
         "subnet": _subnet(address),
+        "own_address": _own_address(address),
     }
 
 
 def filesystem_id(work_dir: str) -> str:
     """Return an id that is the same on all the hosts that share this folder."""
-    path = os.path.join(work_dir, ".storage")
-    os.makedirs(work_dir, exist_ok=True)
-    with contextlib.suppress(FileExistsError):
-        os.symlink(uuid.uuid4().hex, path)
-    return os.readlink(path)
+    path = os.path.join(work_dir, ".storage-id")
+    if not folder.exists(path):
+        # Of several hosts, only the first can rename its folder. Some volumes have no links.
+        name = uuid.uuid4().hex
+        draft = "{}.{}".format(path, name)
+        os.makedirs(os.path.join(draft, name))
+        with contextlib.suppress(OSError):
+            os.rename(draft, path)
+        shutil.rmtree(draft, ignore_errors=True)
+        folder.refresh(work_dir)
+    return min(os.listdir(path))
 
 
 def find(pattern: str) -> Dict[str, str]:
@@ -146,6 +153,16 @@ def clean_up(run_dir: str, container: Optional[str], secrets_dir: str) -> None:
     shutil.rmtree(secrets_dir, ignore_errors=True)
     with contextlib.suppress(FileNotFoundError):
         os.unlink(secrets_dir + ".json")
+
+
+def _own_address(address: str) -> str:
+    """Return the address of this host's own at which the others arrive when they call `address`."""
+    with contextlib.suppress(OSError), socket.socket() as probe:
+        probe.bind((address, 0))  # It fails behind NAT.
+        own = str(probe.getsockname()[0])
+        if own == address or not own.startswith("127."):  # Debian gives its name 127.0.1.1.
+            return own
+    return "".join(os.environ.get("SSH_CONNECTION", "").split()[2:3]) or address
 
 
 def _subnet(address: str) -> Optional[str]:

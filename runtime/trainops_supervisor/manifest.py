@@ -71,8 +71,11 @@ def damaged_files(
         path, wanted = folder.path_of(output_dir, name), files[name]
         on_progress()
         try:
-            if not os.path.isfile(path) or os.path.getsize(path) != wanted["size"]:
+            if not (folder.exists(path) and os.path.isfile(path)):
                 return False
+            with open(path, "rb", buffering=0) as file:  # NFS may give an old size until then.
+                if os.fstat(file.fileno()).st_size != wanted["size"]:
+                    return False
             return by_size or wanted["sha256"] == sha256(path, on_progress)
         except OSError:
             return False

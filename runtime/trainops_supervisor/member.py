@@ -1,11 +1,11 @@
-"""What every supervisor does: follow the lead's orders for one replica, and report back."""
+"""What every supervisor does: run one replica as an order says, and keep its report."""
 
 import contextlib
+import copy
 import os
 import signal
 import time
-import uuid
-from typing import Any, List, Optional
+from typing import Any, Callable, List, Optional
 
 from trainops_supervisor import folder, memory, output, state
 from trainops_supervisor.child import Child
@@ -15,46 +15,37 @@ from trainops_supervisor.log_metrics import LogMetrics
 TICK_SECONDS = 0.05
 # The tick while a command runs. It is longer, as every wake-up takes a core from the training.
 WORK_SECONDS = 0.25
-BEAT_SECONDS = 1.0
-SILENCE_SECONDS = 60.0
-ABANDONED_SECONDS = 30 * 60.0
+POST_SECONDS, REWRITE_SECONDS = 1.0, 10.0
 
 
 class Evicted(Exception):
     """The supervisor was told to exit. This is not a verdict: a replacement may carry on."""
 
 
-class HeartbeatMonitor:
-    """Measures how long a heartbeat has been silent. It uses our clock: hosts' may differ."""
-
-    def __init__(self) -> None:
-        self._beat = None
-        self._seen = time.monotonic()
-
-    def silence(self, content: Optional[Json]) -> float:
-        if content is not None and content.get("beat") != self._beat:
-            self._beat, self._seen = content.get("beat"), time.monotonic()
-        return time.monotonic() - self._seen
-
-
-class HeartbeatFile:
-    """A JSON file that is rewritten on every change, and once a second as a heartbeat."""
+class StateFile:
+    """An order or a report. Each change goes to the control channel first, and then to storage."""
 
     def __init__(self, path: str, shape: state.Shape, **initial: Any) -> None:
         self.path = path
-        self.was_damaged = state.is_damaged(path, shape)
-        self.content: Json = state.read(path, shape) or dict(initial, beat=None)
-        self._due = 0.0
+        self.content: Json = state.read(path, shape) or initial
+        self.was_damaged = self.content is initial and state.is_damaged(path, shape)
+        self.on_post: Callable[[Json], None] = lambda content: None
+        self.is_ours = True
+        self._due = self._saved_at = 0.0
+        self._saved: Optional[Json] = None
 
     def __getitem__(self, key: str) -> Any:
         return self.content[key]
 
     def post(self, **changes: Any) -> None:
-        self.content.update(changes, beat=uuid.uuid4().hex)
-        self._due = time.monotonic() + BEAT_SECONDS
-        # On a full disk the next beat tries again.
-        with contextlib.suppress(OSError):
-            folder.write(self.path, self.content, durable=False)
+        self.content.update(changes)
+        now, content = time.monotonic(), copy.deepcopy(self.content)
+        self._due = now + POST_SECONDS
+        self.on_post(content)
+        if self.is_ours and (content != self._saved or now > self._saved_at + REWRITE_SECONDS):
+            with contextlib.suppress(OSError):  # On a full disk the next post tries again.
+                folder.write(self.path, content, durable=False)
+                self._saved, self._saved_at = content, now
 
     @property
     def is_due(self) -> bool:
@@ -72,10 +63,15 @@ class Member:
         self.child: Optional[Child] = None
         self.metrics: Optional[LogMetrics] = None
         """Those of the attempt that this supervisor started last."""
-        self.report = HeartbeatFile(
+        self.report = StateFile(
             launch.report(name), state.REPORT, attempt=0, state="idle", metrics={}
         )
-        if self.report.was_damaged:
+        shortage = state.read(launch.shortage(name), state.SHORTAGE)
+        self.gauge = memory.Gauge(launch.shortage(name))
+        if shortage:  # The supervisor before this one was killed with that process.
+            killed = {"killed": shortage["process"], "memory_limit": shortage["limit"]}
+            self.report.post(state="lost", is_out_of_memory=True, **killed)
+        elif self.report.was_damaged:
             attempt = (state.read(launch.order, state.ORDER) or {}).get("attempt", 0)
             self.report.post(state="lost", attempt=attempt)
             self.warn_of_damage(self.report.path)
@@ -84,20 +80,6 @@ class Member:
         self._is_evicted = False
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
-
-    def follow(self) -> bool:
-        """Follow the lead's orders until there is a verdict. False if the lead is gone."""
-        monitor, order = HeartbeatMonitor(), None
-        while state.read(self.launch.verdict, state.VERDICT) is None:
-            order = state.read(self.launch.order, state.ORDER) or order
-            has_damaged_verdict = state.is_damaged(self.launch.verdict, state.VERDICT)
-            patience = 5 * BEAT_SECONDS if has_damaged_verdict else ABANDONED_SECONDS
-            if monitor.silence(order) > patience and order is not None:
-                self.halt()
-                return False
-            self.tick(order)
-        self.halt()
-        return True
 
     def tick(self, order: Optional[Json]) -> None:
         if self._is_evicted:
@@ -111,7 +93,7 @@ class Member:
             self.metrics = LogMetrics(self.plan, self.hidden)
             self.start(self.replica)
             fresh: Json = dict(self.metrics.as_json(), last_lines=[], lines=0, unfinished=[])
-            self.report.post(attempt=wanted, state="running", **fresh)
+            self.report.post(attempt=wanted, state="running", is_out_of_memory=False, **fresh)
         self._work()
 
     def warn_of_damage(self, path: str) -> None:
@@ -127,6 +109,8 @@ class Member:
         log, metrics = self.launch.log(process["name"]), self.metrics if has_metrics else None
         prefixes = self.plan.get("env_prefixes", {})
         own = {name: prefixes.get(name, "") + text for name, text in process.get("env", {}).items()}
+        folder.refresh_tree(self.plan["output_dir"])
+        self.gauge.watch(process["name"])
         self.child = Child(
             process["command"],
             {**self.plan["env"], **own},
@@ -178,6 +162,8 @@ class Member:
                     warning=limiter.warning or self.report.content.get("warning"),
                 )
             self.report.post(**news)
+        if child is not self.child:
+            self.gauge.watch(None)
 
     def _unfinished(self, child: Child) -> List[str]:
         """Return the output files that were open for writing when we ended a process."""

@@ -33,11 +33,10 @@ _HISTORY: state.Shape = {
 def current_run(root: str, job: str) -> Optional[str]:
     """Return the id in `current/<job>`, or None if there is no such file. Raises Damaged."""
     path = folder.path_of(root, "current/" + job)
-    try:
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            run_id = file.read(100).strip()
-    except FileNotFoundError:
+    data = folder.read_bytes(path, size=100)
+    if data is None:
         return None
+    run_id = data.decode("utf-8-sig", "replace").strip()
     if not RUN_ID.fullmatch(run_id):
         raise folder.Damaged(path)
     return run_id
@@ -59,6 +58,7 @@ def read_history(root: str, job: str) -> List[Json]:
 def read_histories(root: str, job: Optional[str]) -> Json:
     """Return the promotions of one job or of all, and what is wrong with those that are damaged."""
     top = os.path.join(root, "promotions")
+    folder.refresh(top)
     paths = [os.path.join(top, name) for name in os.listdir(top)] if os.path.isdir(top) else []
     names = [folder.name_of(path, top)[:-5] for path in paths if path.endswith(".json")]
     jobs: Dict[str, List[Json]] = {}

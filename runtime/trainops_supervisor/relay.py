@@ -1,133 +1,101 @@
-"""Carries the supervisors' files between hosts, so that a run needs no shared storage.
+"""The control channel's protocol: lines of JSON over TCP, each request with one reply.
 
-The lead's host has the hub, and every other host a spoke. A spoke sends its replicas' reports and
-logs, and gets the lead's order and verdict in return.
+The lead has the hub, and every other supervisor a spoke. Each end first proves that it has the
+launch's token, which is never sent. What follows is not encrypted.
 """
 
 import contextlib
 import hmac
 import json
-import os
 import socket
-import threading
-import time
-from typing import IO, Dict, List, Optional
+import uuid
+from typing import List, Optional, Tuple
 
-from trainops_supervisor import folder, state
+from trainops_supervisor import state, tokens
 from trainops_supervisor.folder import Json, Launch
-from trainops_supervisor.member import SILENCE_SECONDS
 
-MOST_BYTES = 1 << 20
-TOKEN_BYTES = 256
-
-
-class Hub:
-    def __init__(self, launch: Launch, port: int, spokes: Dict[str, List[str]]) -> None:
-        """Start listening. `spokes` maps each host's token to the replicas that it reports."""
-        self.launch = launch
-        self.spokes = spokes
-        self.sessions: List[threading.Thread] = []
-        self.listener = socket.socket()
-        self.listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self.listener.bind(("", port))
-        self.listener.listen(len(spokes) + 16)
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    def drain(self, seconds: float) -> bool:
-        """Wait for the spokes to fetch the verdict and send their last lines. True if all have."""
-        deadline = time.monotonic() + seconds
-        for session in list(self.sessions):
-            session.join(max(deadline - time.monotonic(), 0))
-        return not any(session.is_alive() for session in self.sessions)
-
-    def _accept(self) -> None:
-        while True:
-            connection = self.listener.accept()[0]
-            threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
-
-    def _serve(self, connection: socket.socket) -> None:
-        connection.settimeout(SILENCE_SECONDS)
-        replicas: List[str] = []
-        lines = connection.makefile("rb")
-        with connection, lines, contextlib.suppress(OSError, ValueError):
-            replicas = self._admit(lines.readline(TOKEN_BYTES).strip())
-            if not replicas:
-                return
-            self.sessions.append(threading.current_thread())
-            for line in lines:
-                self._keep(json.loads(line), replicas)
-                order, verdict = state.read(self.launch.order), state.read(self.launch.verdict)
-                _send(connection, {"order": order, "verdict": verdict})
-        for path in map(self.launch.report, replicas):
-            report = state.read(path)
-            if report and report.get("state") == "running":
-                folder.write(path, dict(report, state="lost"), durable=False)
-
-    def _admit(self, token: bytes) -> List[str]:
-        known = (n for own, n in self.spokes.items() if hmac.compare_digest(own.encode(), token))
-        return next(known, [])
-
-    def _keep(self, message: Json, replicas: List[str]) -> None:
-        for name in replicas:
-            # A full disk here must not end the training there.
-            with contextlib.suppress(OSError):
-                if name in message["logs"]:
-                    with open(self.launch.log(name), "ab") as log:
-                        log.write(message["logs"][name].encode("latin-1"))
-                if name in message["reports"]:
-                    folder.write(self.launch.report(name), message["reports"][name], durable=False)
+Address = Tuple[str, int]
+SILENCE_SECONDS = 60.0
+"""A supervisor that has not been heard for this long is lost."""
+CONNECT_SECONDS, REPLY_SECONDS = 2.0, 15.0
+GREETING_BYTES, MESSAGE_BYTES = 512, 16 << 20
+"""The longest line before the proof, and after it."""
+VISITOR = ""
+"""The name of a caller that is not a replica."""
 
 
-class Spoke:
-    """A host's connection to the hub. Raises OSError if the hub is gone or stays silent."""
+class Connection:
+    """A connection to a hub. Raises OSError if that is away, silent or another launch's."""
 
-    def __init__(self, launch: Launch, hub: Json, replicas: List[str]) -> None:
-        self.launch = launch
-        self.sent = dict.fromkeys(replicas, 0)
-        self.seen: Dict[str, Optional[Json]] = {}
-        self.connection = _connect(hub["address"], hub["port"])
-        self.lines: IO[bytes] = self.connection.makefile("rb")
-        self.connection.sendall(hub["token"].encode() + b"\n")
-
-    def exchange(self) -> bool:
-        """Send new reports and logs, and save the reply. True if more log lines are waiting."""
-        reports = {name: state.read(self.launch.report(name)) for name in self.sent}
-        logs = {name: self._new_lines(name) for name in self.sent}
-        news = {name: report for name, report in reports.items() if self._is_new(name, report)}
-        _send(self.connection, {"reports": news, "logs": {n: t for n, t in logs.items() if t}})
-        line = self.lines.readline()
-        if not line.endswith(b"\n"):
-            raise ConnectionResetError("it closed the connection")
-        reply = json.loads(line)
-        for name, path in (("order", self.launch.order), ("verdict", self.launch.verdict)):
-            if self._is_new(name, reply[name]):
-                folder.write(path, reply[name], durable=False)
-        return any(len(text) == MOST_BYTES for text in logs.values())
-
-    def _is_new(self, name: str, content: Optional[Json]) -> bool:
-        before, self.seen[name] = self.seen.get(name), content
-        return content is not None and content != before
-
-    def _new_lines(self, name: str) -> str:
-        if not os.path.exists(self.launch.log(name)):
-            return ""
-        with open(self.launch.log(name), "rb") as log:
-            log.seek(self.sent[name])
-            data = log.read(MOST_BYTES)
-        self.sent[name] += len(data)
-        return data.decode("latin-1")
-
-
-def _connect(address: str, port: int) -> socket.socket:
-    deadline = time.monotonic() + SILENCE_SECONDS
-    while True:
+    def __init__(self, address: Address, key: bytes, name: str, process: str = "") -> None:
+        """`process` tells a supervisor from the one that it has replaced."""
+        self.socket = socket.create_connection(address, CONNECT_SECONDS)
+        self.socket.settimeout(REPLY_SECONDS if name else CONNECT_SECONDS)
+        self._lines = self.socket.makefile("rb")
         try:
-            return socket.create_connection((address, port), SILENCE_SECONDS)
-        except ConnectionRefusedError:  # The lead's host may start after this one.
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)
+            theirs, ours = str(self._read(GREETING_BYTES).get("nonce")), uuid.uuid4().hex
+            greeting = {"name": name, "process": process, "nonce": ours}
+            self._send(dict(greeting, proof=proof(key, "spoke", theirs, name)))
+            self.welcome = self._read(GREETING_BYTES)
+            if not has_proof(self.welcome, proof(key, "hub", ours, name)):
+                raise ConnectionError("what answers there is not this run's lead")
+        except OSError:
+            self.close()
+            raise
+
+    def ask(self, request: Json) -> Json:
+        self._send(request)
+        return self._read(MESSAGE_BYTES)
+
+    def close(self) -> None:
+        self._lines.close()
+        self.socket.close()
+
+    def _send(self, message: Json) -> None:
+        self.socket.sendall(encode(message))
+
+    def _read(self, most: int) -> Json:
+        line = self._lines.readline(most)
+        if not line:
+            raise ConnectionError("the connection was closed")
+        return decode(line)
 
 
-def _send(connection: socket.socket, message: Json) -> None:
-    connection.sendall(json.dumps(message).encode() + b"\n")
+def encode(message: Json) -> bytes:
+    return json.dumps(message).encode() + b"\n"
+
+
+def decode(line: bytes) -> Json:
+    with contextlib.suppress(ValueError, RecursionError):
+        message = json.loads(line.decode())
+        if isinstance(message, dict):
+            return message
+    raise ConnectionError("what answers there is not a supervisor")
+
+
+def proof(key: bytes, *words: str) -> str:
+    return hmac.new(key, json.dumps(words).encode(), "sha256").hexdigest()
+
+
+def has_proof(message: Json, wanted: str) -> bool:
+    return hmac.compare_digest(json.dumps(message.get("proof")), json.dumps(wanted))
+
+
+def addresses(plan: Json, order: Optional[Json]) -> List[Address]:
+    """Return where the lead may be. Storage and DNS both have caches, so each backs the other."""
+    places = filter(None, [(order or {}).get("hub"), plan.get("channel")])
+    found = [(place["host"], place["port"]) for place in places if place["port"]]
+    return sorted(set(found), key=found.index)
+
+
+def announce_stop(launch: Launch) -> None:
+    """Tell the lead of its stop.json, if it can be reached. An older image's cannot."""
+    plan = state.read(launch.plan, state.PLAN)
+    key = plan and tokens.read(launch, plan)
+    if not (plan and key):
+        return
+    for address in addresses(plan, state.read(launch.order, state.ORDER)):
+        with contextlib.suppress(OSError):
+            with contextlib.closing(Connection(address, key, VISITOR)) as connection:
+                connection.ask({"stop": True})
+            return

@@ -57,6 +57,8 @@ METRICS = by_name(optional(number))
 _TEXTS = optional(list_of(text))
 _NAMED = list_of(having({"name": text}))
 
+PHASES = ("gather", "train", "close", "halt")
+
 PLAN: Shape = {
     "format": count,
     **dict.fromkeys(("replicas", "opening", "closing"), _NAMED),
@@ -64,7 +66,8 @@ PLAN: Shape = {
 }
 ORDER: Shape = {
     "attempt": count,
-    "phase": one_of("gather", "train", "close", "halt"),
+    "phase": one_of(*PHASES),
+    "hub": optional(having({"host": text, "port": lambda n: count(n) and n < 1 << 16, "id": text})),
     "started": optional(_time),
     "halted": optional(_time),
     "step": optional(text),
@@ -82,7 +85,11 @@ REPORT: Shape = {
     "warning": optional(text),
     "last_lines": _TEXTS,
     "unfinished": _TEXTS,
+    "log_bytes": optional(count),
+    "killed": optional(text),
+    "blocked": optional(having({"hub": text, "reason": text})),
 }
+SHORTAGE: Shape = {"process": text, "limit": optional(count)}
 _FAILURE: Shape = {
     "code": text,
     "reason": text,

@@ -7,6 +7,7 @@ from pathlib import Path
 from trainops.runs.logs import last_lines
 from trainops.runs.record import Record, now
 from trainops_supervisor import folder, log_metrics, state
+from trainops_supervisor.failure import Failure, out_of_memory
 from trainops_supervisor.folder import Json, Launch
 
 UNANNOUNCED = "its supervisor ended just after the verdict, so `latest` may not have moved"
@@ -66,6 +67,8 @@ def apply_verdict(record: Record, launch: Launch) -> bool:
     record.metrics, record.attempts = verdict["metrics"], verdict["attempts"]
     record.models, record.manifest = verdict["models"], verdict.get("manifest")
     record.remedy = failure.get("remedy")
+    if record.reason_code == "out_of_memory" and not record.last_lines:  # It died with them.
+        record.last_lines = last_lines(Path(launch.log(str(record.failed_in))), 15)
     record.warnings += verdict.get("warnings") or []
     if news := state.read(launch.announcement, state.ANNOUNCEMENT):
         record.promoted, record.promotion_reason = news["promoted"], news.get("promotion_reason")
@@ -85,6 +88,11 @@ def end_without_verdict(record: Record, launch: Launch) -> None:
     if record.launched is None:
         record.end("failed", "not_started", "deploy ended before the run was started", now())
         return
+    if failure := _out_of_memory(launch):
+        record.end("failed", failure.code, failure.reason, now())
+        record.failed_in = failure.source
+        record.last_lines = last_lines(Path(launch.log(str(failure.source))), 15)
+        return
     if state.is_damaged(launch.verdict, state.VERDICT):
         record.end("failed", "lost", f"{_name(launch.verdict, launch)} is damaged", now())
     elif record.hosts and record.state == "starting" and not record.warnings:
@@ -96,3 +104,15 @@ def end_without_verdict(record: Record, launch: Launch) -> None:
     own = re.sub(r"(?ms)^-{20,}$.*?^-{20,}$", "", "\n".join(lines)).splitlines()
     record.failed_in = "supervisor"
     record.last_lines = [line for line in own if line.strip()][-5:] or lines[-15:]
+
+
+def _out_of_memory(launch: Launch) -> Failure | None:
+    """Return that failure if it ended all of a run's processes, as it may under systemd."""
+    for replica in (state.read(launch.plan, state.PLAN) or {}).get("replicas", ()):
+        name = replica["name"]
+        if shortage := state.read(launch.shortage(name), state.SHORTAGE):
+            return out_of_memory(shortage["process"], shortage["limit"])
+        report = state.read(launch.report(name), state.REPORT) or {}
+        if report.get("is_out_of_memory"):
+            return out_of_memory(report.get("killed") or name, report.get("memory_limit"))
+    return None

@@ -4,7 +4,7 @@ import contextlib
 import fnmatch
 import os
 import stat
-from typing import Dict, Iterable, List, NamedTuple, Sequence
+from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence
 
 from trainops_supervisor import folder
 
@@ -31,6 +31,7 @@ def scan(output_dir: str) -> Dict[str, Stamp]:
                 if is_link and not folder.is_within(os.path.realpath(path), top):
                     continue
                 if stat.S_ISREG(status.st_mode):
+                    status = _fresh(path) or status
                     found[folder.name_of(path, top)] = Stamp(status.st_size, status.st_mtime_ns)
                 elif stat.S_ISDIR(status.st_mode) and not is_link:
                     waiting.append((path, is_linked))
@@ -61,6 +62,13 @@ def _fits(parts: Sequence[str], pattern: Sequence[str]) -> bool:
     # A name such as model[best].bin also matches itself.
     is_match = parts[0] == pattern[0] or fnmatch.fnmatchcase(parts[0], pattern[0])
     return is_match and not is_hidden and _fits(parts[1:], pattern[1:])
+
+
+def _fresh(path: str) -> Optional[os.stat_result]:
+    """An NFS client may give a size and a time that are a minute old, until the file is opened."""
+    with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
+        return os.fstat(file.fileno())
+    return None
 
 
 def _entries(parent: str) -> List[str]:

@@ -14,7 +14,7 @@ from trainops.errors import InputError
 from trainops.images.bundle_source import BundleSource
 from trainops.images.lock import Lock, this_platform
 from trainops.images.python_env import is_built, lock_for, python_for
-from trainops.plan import Layout, Plan
+from trainops.plan import LOOPBACK, Layout, Plan
 from trainops.progress import Progress, Stage
 from trainops.remote.ports import free_ports
 from trainops.runners import run_folder, staging
@@ -102,6 +102,7 @@ class LocalLauncher(Launcher):
         }
         latest, root = str(self.store.latest(record.job)), str(self.store.root)
         plan = replace(plan, env=variables | plan.env, latest=latest, models_dir=root)
+        plan = replace(plan, channel=LOOPBACK if len(plan.replicas) > 1 else None)
         folder.write(launch.plan, plan.as_json() | {"secrets_dir": secrets_dir})
         request = {
             "run_dir": launch.run_dir,

@@ -37,6 +37,8 @@ class HostFacts:
     ssh_config: str | None
     """The file for reaching the other hosts, if the role open_mpi has written one."""
     subnet: str | None
+    own_address: str
+    """The address on one of its interfaces that its `ansible_host` leads to."""
 
 
 class Connection(Agent):

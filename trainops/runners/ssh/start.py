@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 
-from trainops.plan import Plan
+from trainops.plan import LOOPBACK, Channel, Plan
 from trainops.runners.ssh import commands
 from trainops.runners.ssh.commands import SECRETS_IN_CONTAINER, Toolchain
 from trainops.runners.ssh.placement import Placement
@@ -48,20 +48,25 @@ def host_requests(
     secrets_dir = commands.secrets_dir(record)
     if record.in_docker:
         secrets_dir = f"{SECRETS_IN_CONTAINER}/secrets"
+    names = {h: [a.name for a in placement.assignments if a.host == h] for h in record.hosts}
+    relayed = [name for host in record.hosts[1:] for name in names[host]]
+    channel = LOOPBACK if record.replicas > 1 else None
+    if relayed:
+        (port,) = lead.call(host_agent.free_ports, 1)
+        channel = Channel(lead.address, port, lead.facts.own_address, relayed)
     plan = replace(
         plan,
         env={"PYTHONNOUSERSITE": "1", **secret_variables(environment, secrets_dir), **plan.env},
         broken_grace_seconds=BROKEN_GRACE_SECONDS,
         start_seconds=START_SECONDS,
+        channel=channel,
     )
-    names = {h: [a.name for a in placement.assignments if a.host == h] for h in record.hosts}
-    tokens = {host: secrets.token_hex(16) for host in record.hosts[1:]}
-    hub = {"address": lead.address, "port": lead.call(host_agent.free_ports, 1)[0]}
+    token = secrets.token_hex(32)
     name = commands.container_name(record)
     requests, content = {}, plan.as_json() | {"secrets_dir": secrets_dir}
     for number, host in enumerate(record.hosts):
-        # A spoke keeps its files apart, so that it works the same on shared storage.
-        own = f"{run_dir}/hosts/{number}-{record.launch}" if host in tokens else run_dir
+        # Every other host keeps its files apart, so that it works the same on shared storage.
+        own = f"{run_dir}/hosts/{number}-{record.launch}" if number else run_dir
         facts = runner.connection(host).facts
         requests[host] = {
             "host": host,
@@ -70,8 +75,8 @@ def host_requests(
             "alive": f"{own}/alive",
             "cards": placement.cards_on(host),
             "plan": content,
-            "hub": hub | ({"token": tokens[host]} if host in tokens else {}),
-            "spokes": {} if host in tokens else {t: names[h] for h, t in tokens.items()},
+            "token": token,
+            "relayed": [] if number else relayed,
             "command": commands.keeper(toolchains[host], facts, f"{run_dir}/runtime", name),
             "in_container": record.in_docker,
             "keeper": {

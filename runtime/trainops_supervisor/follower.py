@@ -1,0 +1,115 @@
+"""A supervisor that is not the lead: it does what the lead orders, until there is a verdict."""
+
+import contextlib
+import sys
+import time
+from typing import Optional, Tuple
+
+from trainops_supervisor import folder, relay, state, tokens
+from trainops_supervisor.folder import Json
+from trainops_supervisor.member import TICK_SECONDS, WORK_SECONDS, Evicted, Member
+from trainops_supervisor.spoke import Spoke
+
+ABANDONED_SECONDS = 30 * 60.0
+"""How long a lead that has gone may take to come back, or to be replaced."""
+RELAYED_ABANDONED_SECONDS = 3 * relay.SILENCE_SECONDS
+"""The same on a host with no shared storage, which would never see a verdict that it missed."""
+DAMAGED_SECONDS = 5.0
+COMPLAINT_SECONDS = 15.0
+
+
+class Follower:
+    def __init__(self, member: Member) -> None:
+        self.member = member
+        self.launch, self.plan, self.name = member.launch, member.plan, member.replica["name"]
+        self.is_relayed = self.name in (self.plan.get("channel") or {}).get("relayed", ())
+        log = self.launch.log(self.name) if self.is_relayed else None
+        self.spoke = Spoke(self.name, len(self.plan["replicas"]), log)
+        self._key: Optional[bytes] = None
+        self._stored: Optional[Json] = None
+        """order.json, as it was when the channel was last down."""
+        self._since = time.monotonic()
+        """When this process began, or learned of the present lead."""
+        self._has_complained = False
+        member.report.on_post = lambda report: self.spoke.tell(report=report)
+        member.report.post()
+        if self.is_relayed:
+            member.gauge.on_change = lambda shortage: self.spoke.tell(shortage=shortage)
+
+    def run(self) -> bool:
+        """Return False if the lead is gone, and has left no verdict."""
+        try:
+            verdict = self._follow()
+            self.member.halt()
+            if verdict and self.is_relayed:  # For this host's keeper.
+                folder.retry_on_full_disk(lambda: folder.write(self.launch.verdict, verdict))
+            self.member.report.post(has_verdict=verdict is not None)
+            return verdict is not None
+        finally:
+            self.spoke.leave()
+
+    def _follow(self) -> Optional[Json]:
+        while not self.spoke.verdict:
+            if self.spoke.is_replaced:
+                self.member.report.is_ours = False
+                self.member.halt()
+                raise Evicted
+            if not self.spoke.is_connected:
+                verdict = state.read(self.launch.verdict, state.VERDICT)
+                if verdict or self._is_abandoned():
+                    return verdict
+                self._look_for_lead()
+            self.spoke.seconds = WORK_SECONDS if self.member.child else TICK_SECONDS
+            self.member.tick(self._order())
+        return self.spoke.verdict
+
+    def _order(self) -> Optional[Json]:
+        order, first, stored = self.spoke.order, self.spoke.first_order, self._stored
+        if first and first["phase"] == "train" and first["attempt"] > self.member.report["attempt"]:
+            # The attempt began with an earlier process in this place, whatever its file says.
+            self.member.report.post(state="lost", attempt=first["attempt"])
+        if order and stored and not self.spoke.is_connected and _place(stored) > _place(order):
+            return dict(stored, phase="halt")  # A file may end a process, but never starts one.
+        return order
+
+    def _look_for_lead(self) -> None:
+        before = self._stored or {}
+        self._stored = state.read(self.launch.order, state.ORDER) or self._stored
+        hub = (self._stored or {}).get("hub")
+        if hub != before.get("hub"):
+            self._since = time.monotonic()
+        self.spoke.addresses = relay.addresses(self.plan, self._stored)
+        if self._key is None:
+            self._key = tokens.read(self.launch, self.plan)
+            if self._key:
+                self.spoke.start(self._key)
+        if self.spoke.heard is None and self.spoke.problem and (hub or self.is_relayed):
+            self._complain(hub)
+
+    def _complain(self, hub: Optional[Json]) -> None:
+        """Say that a lead that is there cannot be reached. Only storage can carry this."""
+        waited = time.monotonic() - self._since
+        text = "{} cannot reach the lead at {}".format(self.name, self.spoke.problem)
+        if waited > COMPLAINT_SECONDS and not self._has_complained:
+            self._has_complained = True
+            line = "trainops: {}. Does a network policy or a firewall block it?".format(text)
+            if self.is_relayed:  # mpirun takes this to the supervisor's log.
+                with contextlib.suppress(OSError):
+                    print(line, file=sys.stderr, flush=True)
+            else:
+                self.member.open_log(self.name).say(line)
+        noted = self.member.report.content.get("blocked") or {}
+        if hub and waited > relay.SILENCE_SECONDS / 2 and noted.get("hub") != hub["id"]:
+            self.member.report.post(blocked={"hub": hub["id"], "reason": text})
+
+    def _is_abandoned(self) -> bool:
+        if self.spoke.heard is None and self._stored is None and not self.is_relayed:
+            return False  # The lead may be waiting for room.
+        patience = RELAYED_ABANDONED_SECONDS if self.is_relayed else ABANDONED_SECONDS
+        if state.is_damaged(self.launch.verdict, state.VERDICT):
+            patience = DAMAGED_SECONDS
+        return time.monotonic() > max(self.spoke.heard or 0, self._since) + patience
+
+
+def _place(order: Json) -> Tuple[int, int]:
+    return order["attempt"], state.PHASES.index(order["phase"])

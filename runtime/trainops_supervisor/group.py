@@ -1,0 +1,115 @@
+"""All the replicas as the lead sees them: which are there, have ended, or are lost."""
+
+import signal
+import time
+from typing import Dict, Optional
+
+from trainops_supervisor import folder, state
+from trainops_supervisor.failure import Failure, ending, out_of_memory
+from trainops_supervisor.folder import Json
+from trainops_supervisor.hub import Hub
+from trainops_supervisor.member import Member
+from trainops_supervisor.relay import SILENCE_SECONDS
+
+LOOK_SECONDS = 2.0
+
+
+class Group:
+    def __init__(self, member: Member) -> None:
+        self.member = member
+        self.launch, self.plan = member.launch, member.plan
+        self.names = [replica["name"] for replica in self.plan["replicas"]]
+        self.hub = Hub(self.launch, self.plan)
+        self._place: Optional[Json] = None
+        self._looked = 0.0
+
+    def listen(self) -> Optional[Json]:
+        """Open the control channel, and return where. A lead that is alone can do without."""
+        try:
+            if self.hub.names or self.plan.get("channel"):
+                self._place = self.hub.listen()
+        except OSError as error:
+            if self.hub.names:
+                reason = "the lead cannot listen for the other replicas: {}".format(error)
+                remedy = "See what else has that port on its machine, and resume."
+                raise Failure("channel_blocked", reason, remedy=remedy) from error
+        return self._place
+
+    def give(self, order: Json) -> None:
+        self.hub.order = {key: order.get(key) for key in ("attempt", "phase", "is_broken")}
+
+    def reports(self, attempt: Optional[int] = None) -> Dict[str, Json]:
+        """Return the last report of each replica that has one, in the plan's order."""
+        known = dict(self.hub.reports, **{self.names[0]: self.member.report.content})
+        found = ((name, known[name]) for name in self.names if name in known)
+        return {name: each for name, each in found if attempt in (None, each["attempt"])}
+
+    def is_stopped(self) -> bool:
+        return self.hub.is_stopped or folder.exists(self.launch.stop)
+
+    def is_running(self) -> bool:
+        running = (name for name, each in self.reports().items() if each["state"] == "running")
+        return self._place is not None and not all(map(self._is_silent, running))
+
+    def has_gathered(self, since: float) -> bool:
+        reports = self.reports()
+        # An evicted supervisor is on its way out. Its replacement reports `replaced`.
+        ready = {name for name in reports if reports[name]["state"] not in ("running", "evicted")}
+        absent = [name for name in self.names if name not in ready or not self._is_there(name)]
+        if absent and self.hub.clock > max(SILENCE_SECONDS, self._looked + LOOK_SECONDS):
+            self._looked = self.hub.clock
+            for name in absent:
+                self._check_blocked(name)
+        limit = self.plan.get("start_seconds")
+        if absent and limit and time.monotonic() > since + limit:
+            reason = "{} did not start within {:g} s".format(", ".join(absent), limit)
+            raise Failure("start_timeout", reason, absent[0])
+        return not absent
+
+    def has_trained(self, attempt: int) -> bool:
+        is_done, reports = True, self.reports(attempt)
+        for replica in self.plan["replicas"]:
+            name, report = replica["name"], reports.get(replica["name"], {})
+            status = report.get("state", "idle")
+            if status == "lost" or (status != "exited" and self._is_silent(name)):
+                raise Failure("replica_lost", "{} was lost".format(name), name)
+            if status in ("evicted", "replaced"):
+                raise Failure("evicted", "{} was evicted or deleted".format(name), name)
+            if status == "exited" and report.get("exit_code") != 0:
+                reason = "{} {}".format(name, ending(report.get("exit_code")))
+                raise Failure("replica_failed", reason, name, report.get("last_lines") or [])
+            is_done &= status == "exited" or not replica["deciding"]
+        return is_done
+
+    def out_of_memory(self, with_exited: bool, with_absent: bool) -> Optional[Failure]:
+        """Return that failure, if a replica has had it. An absent one may have been killed too."""
+        states = ("lost", "exited") if with_exited else ("lost",)
+        found = [
+            (report.get("exit_code") != -signal.SIGKILL, number, name, report)
+            for number, (name, report) in enumerate(self.reports().items())
+            if report.get("is_out_of_memory") and report["state"] in states
+        ]
+        if found:  # Replicas may share a control group. The one that was killed comes first.
+            _, _, name, report = min(found)
+            name, lines = report.get("killed") or name, report.get("last_lines") or []
+            return out_of_memory(name, report.get("memory_limit"), lines)
+        for name in self.names if with_absent else ():
+            last = not self._is_there(name) and state.read(
+                self.launch.shortage(name), state.SHORTAGE
+            )
+            if last:
+                return out_of_memory(last["process"], last["limit"])
+        return None
+
+    def _check_blocked(self, name: str) -> None:
+        blocked = (state.read(self.launch.report(name), state.REPORT) or {}).get("blocked")
+        is_new = blocked and self._place and blocked["hub"] == self._place["id"]
+        if blocked and is_new and name not in self.hub.heard:
+            reason = "{}; a network policy or a firewall blocks it".format(blocked["reason"])
+            raise Failure("channel_blocked", reason, name)
+
+    def _is_there(self, name: str) -> bool:
+        return name == self.names[0] or (self.hub.is_connected(name) and not self._is_silent(name))
+
+    def _is_silent(self, name: str) -> bool:
+        return name != self.names[0] and self.hub.silence(name) > SILENCE_SECONDS
