@@ -71,12 +71,17 @@ STOCK = Disk(
 MINIMAL = Disk("minimal")
 """With no time daemon, and a swap partition that only its type activates."""
 
+CLIENT = Disk("client", ("nfs-common",))
+"""Ready to mount the NAS."""
+
 NAS = Disk(
     "nas",
     ("nfs-kernel-server",),
     f"""
     mkdir {layout.EXPORT}
     echo '{layout.EXPORT} {layout.GATEWAY}/24(rw,no_root_squash,no_subtree_check)' >/etc/exports
+    install -d -o nobody -g nogroup {layout.SQUASHED}
+    echo '{layout.SQUASHED} {layout.GATEWAY}/24(rw,no_subtree_check)' >>/etc/exports
     """,
 )
 

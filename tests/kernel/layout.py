@@ -15,6 +15,8 @@ ADDRESSES = {
 }
 REGISTRY = f"{GATEWAY}:5000"
 EXPORT = "/srv/nas"
+SQUASHED = "/srv/squashed"
+"""An export with the default, root_squash."""
 
 
 def mac(name):
