@@ -12,6 +12,7 @@ from testinfra.host import Host
 
 from trainops.remote.kubectl import OURS, PULL_SECRET, Kubectl
 from trainops.remote.ssh import Ssh
+from trainops.runners.kubernetes import manifests
 
 
 class InventoryBackend(BaseBackend):
@@ -157,7 +158,7 @@ def _pod(cluster, label, number, node):
         "resources": {"limits": {"cpu": "100m", "memory": "32Mi"}, "requests": {"cpu": "10m"}},
         "volumeMounts": [{"name": "shared", "mountPath": "/shared"}],
     }
-    return {
+    pod = {
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {
@@ -188,3 +189,11 @@ def _pod(cluster, label, number, node):
             "terminationGracePeriodSeconds": 1,
         },
     }
+    if not settings.trainops_non_root:
+        return pod
+    # The image may have nowhere for this user to write.
+    container["volumeMounts"].append({"name": "tmp", "mountPath": "/tmp"})
+    pod["spec"]["volumes"].append({"name": "tmp", "emptyDir": {}})
+    patch = settings.trainops_pod_patch.get("spec") or {}
+    user = {"spec": {"securityContext": patch.get("securityContext") or {}}}
+    return manifests.merge(manifests.non_root(pod), user)

@@ -37,11 +37,13 @@ def test_pods_resolve_names(probes):
 
 def test_a_write_on_shared_storage_is_seen_from_other_nodes(probes):
     token = secrets.token_hex()
-    path = f"/shared/.{probes[0].name}"
+    path = f"/shared/runs/.{probes[0].name}"
     try:
-        probes[0].run("sh", "-c", 'echo "$0" >"$1"', token, path)
+        said = probes[0].run("sh", "-c", 'mkdir -p /shared/runs && echo "$0" >"$1"', token, path)
+        assert not said, f"a pod on {probes[0].node} cannot write to shared storage: {said}"
         for probe in probes:
-            said = probe.run("cat", path)
+            # Opening a folder makes an NFS client ask the server what is in it.
+            said = probe.run("sh", "-c", ': </shared && : </shared/runs && cat "$0"', path)
             assert said == token, f"{probe.node} does not see what {probes[0].node} wrote: {said}"
     finally:
         probes[0].run("rm", "-f", path)

@@ -10,6 +10,8 @@ from trainops.config.environment import Environment
 
 CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd")
 EVERY_NODE = ("kube-proxy", "coredns", "pause")
+POD_USER = 65534
+"""Under trainops_non_root. It is `nobody`, which root also is to an NFS server with root_squash."""
 
 
 @dataclass(frozen=True)

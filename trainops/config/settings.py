@@ -274,6 +274,9 @@ class Settings(Section):
     trainops_limit_cpu: bool = False
     """Whether a job's `cpu` is also its limit, which a quota on `limits.cpu` requires. A job with
     no `cpu` then gets one core."""
+    trainops_non_root: bool = False
+    """Whether all our pods run as user 65534 with no privileges, as Pod Security `restricted`
+    requires. On your own nodes, `bootstrap` gives that user our folders on shared storage."""
     trainops_npu_resource: Text = "huawei.com/Ascend910"
     """The resource that a job's `npu` asks for. `gpu` always asks for `nvidia.com/gpu`."""
     trainops_start_timeout: Duration = 3600

@@ -11,7 +11,7 @@ from trainops import paths
 from trainops.config.cluster import Cluster
 from trainops.config.job import Job
 from trainops.errors import StageError
-from trainops.images import recipe
+from trainops.images import code, recipe
 from trainops.images.bundle_source import BundleSource
 from trainops.images.recipe import Recipe
 from trainops.images.registry import Registry, RegistryUnreachable
@@ -96,6 +96,8 @@ class Builder(ExitStack):
             context, archive = Path(folder, "context"), Path(folder, "context.tar")
             context.mkdir()
             image.fill(context)
+            if image.base:  # Whatever this machine's umask, a pod's user must be able to read it.
+                code.grant_all(context, 0o444)
             (context / DOCKERFILE).write_text(dockerfile)
             # Python's tarfile takes several times as long over the files of a framework.
             names = sorted(path.name for path in context.iterdir())

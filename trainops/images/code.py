@@ -97,6 +97,15 @@ def copy_runtime(packages: Iterable[str], target: Path) -> None:
         shutil.copytree(source, target / name, ignore=ignore, dirs_exist_ok=True)
 
 
+def grant_all(top: Path, rights: int) -> None:
+    """Add to the mode of a folder and all in it, with `x` for all where the owner has it."""
+    for path in (top, *top.rglob("*")):
+        mode = path.lstat().st_mode
+        wanted = mode | rights | (0o111 if mode & 0o100 else 0)
+        if wanted != mode and not path.is_symlink():
+            path.chmod(wanted)
+
+
 def runtime_digest(package: str) -> str:
     source = Path(str(resources.files(package)))
     return digest(source, sorted(path.relative_to(source) for path in source.rglob("*.py")))

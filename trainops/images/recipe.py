@@ -99,6 +99,7 @@ def with_code(job: Job, base: str, common_io: Path | None) -> Recipe:
     def fill(context: Path) -> None:
         runtime = context / f"root{RUNTIME_DIR}"
         code.copy_code(job, context / "root/data")
+        code.grant_all(context / "root/data", 0o666)  # Jobs write in their working folder.
         code.copy_runtime(packages, runtime)
         if common_io:
             with zipfile.ZipFile(common_io) as wheel:

@@ -1,9 +1,10 @@
 """The facts that roles read: `trainops`, and each host's `trainops_host`. They hold no secrets."""
 
+import re
 from typing import Any
 
 from trainops.config.bundle import Bundle
-from trainops.config.cluster import Cluster
+from trainops.config.cluster import POD_USER, Cluster
 from trainops.config.cluster_checks import check_cluster
 from trainops.errors import Finding, raise_on_errors
 from trainops.provision.host import Host
@@ -20,6 +21,7 @@ def check_inventory(cluster: Cluster) -> list[Finding]:
 def shared_variables(cluster: Cluster) -> dict[str, Any]:
     settings = cluster.settings
     references = {name: image.reference for name, image in cluster.images.items()}
+    is_shared_folder = not settings.trainops_storage_class
     return {
         "name": cluster.environment.name,
         "hosts": cluster.hosts,
@@ -47,9 +49,18 @@ def shared_variables(cluster: Cluster) -> dict[str, Any]:
         "storage": {
             "path": settings.trainops_storage_path,
             "source": settings.trainops_storage_source,
+            "unit": mount_unit(settings.trainops_storage_path),
+            "owner": POD_USER if is_shared_folder and settings.trainops_non_root else None,
         },
     }
 
 
 def host_variables(cluster: Cluster, host: str, state: dict[str, Any]) -> dict[str, Any]:
     return Host(cluster, host, state).facts()
+
+
+def mount_unit(path: str) -> str:
+    """Return systemd's name for the mount on a folder, as `systemd-escape --path` does."""
+    name = "/".join(filter(None, path.split("/"))).encode()
+    escaped = re.sub(rb"^\.|[^\w:./]", lambda match: b"\\x%02x" % ord(match[0]), name)
+    return escaped.decode().replace("/", "-") + ".mount"

@@ -13,11 +13,5 @@
   ansible.builtin.include_tasks: clock.yml
   when: base_manage_clock | bool
 
-- name: Ensure that shared storage is mounted
-  ansible.posix.mount:
-    path: "{{ trainops.storage.path }}"
-    src: "{{ trainops.storage.source }}"
-    fstype: "{{ base_storage_type }}"
-    opts: "{{ base_storage_options }}"
-    state: mounted
-  when: trainops.storage.source | length > 0
+- name: Shared storage
+  ansible.builtin.import_tasks: storage.yml

@@ -15,6 +15,10 @@ kubernetes_systemd_files:
   - path: /etc/systemd/system/kubelet.service.d/20-trainops-swap.conf
     content: "{{ lookup('file', 'swap.conf', rstrip=false) }}"
     when: "{{ base_manage_swap | default(true) | bool }}"
+  # Only an order. With RequiresMountsFor, a NAS that is away would keep the API server down too.
+  - path: /etc/systemd/system/kubelet.service.d/20-trainops-storage.conf
+    content: "# Written by trainops.\n[Unit]\nAfter={{ trainops.storage.unit }}\n"
+    when: "{{ trainops.storage.source | length > 0 }}"
   - path: /etc/systemd/networkd.conf.d/trainops.conf
     content: "{{ lookup('file', 'networkd.conf', rstrip=false) }}"
     when: "{{ trainops_host.has_networkd }}"

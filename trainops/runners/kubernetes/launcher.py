@@ -8,8 +8,9 @@ from trainops.plan import Plan
 from trainops.progress import Stage
 from trainops.provision.readiness import NPU, SITE
 from trainops.runners import imaging, staging
+from trainops.runners.agent import AgentError
 from trainops.runners.api import RemoteLauncher
-from trainops.runners.kubernetes import checks, manifests, pod_checks
+from trainops.runners.kubernetes import checks, manifests, pod_checks, volume
 from trainops.runners.kubernetes.manifests import SHARED_DIR, Form, Workload
 from trainops.runners.kubernetes.runner import KubernetesRunner
 from trainops.runs.record import Record
@@ -83,9 +84,20 @@ class KubernetesLauncher(RemoteLauncher):
 
     def submit(self, record: Record, plan: Plan) -> Record:
         record.replicas = len(plan.replicas)
+        plan = replace(plan, token_file=self._write_token(record))
         objects = self._workload(record.id).objects(plan, self.job, str(record.image))
         self.progress.run = record = self._save_first(record, manifests.as_yaml(objects))
-        return self.runner.start_if_pending(record, is_watched=not self.options.detach)
+        return self.runner.start_if_pending(record)
+
+    def _write_token(self, record: Record) -> str:
+        pod = self.runner.storage_pod(record)
+        try:
+            name = pod.call(agent.prepare_launch, manifests.run_dir(record.id), record.launch)
+        except AgentError as error:
+            raise StageError(pod_checks.cannot_write(error, self.target.environment)) from error
+        if pod.is_mounted:
+            volume.remember_mounted(self.runner.kubectl)
+        return name
 
     def _workload(self, run_id: str) -> Workload:
         return Workload(self.runner.cluster, run_id, self._launch, self._form)

@@ -9,10 +9,11 @@ from typing import Any, Literal
 import yaml
 
 from trainops import templates
-from trainops.config.cluster import Cluster
+from trainops.config.cluster import POD_USER, Cluster
 from trainops.config.job import Job
 from trainops.config.jobfile import Resources
-from trainops.plan import Layout, Plan
+from trainops.errors import InputError
+from trainops.plan import Channel, Layout, Plan
 from trainops.remote.kubectl import OURS, PULL_SECRET, RUN_SECRET, Kubectl
 
 Object = dict[str, Any]
@@ -21,7 +22,9 @@ Form = Literal["jobs", "tfjob"]
 RUN_LABEL, LAUNCH_LABEL, ROLE_LABEL = "trainops/run", "trainops/launch", "trainops/role"
 SHARED_DIR = "/trainops"
 PLAN_DIR = "/etc/trainops/plan"
-PORT = 2222
+PORT, CHANNEL_PORT = 2222, 22220
+MOST_PLAN_BYTES = 900 * 1024
+"""A ConfigMap holds 1 MiB, and the record's has the plan with the other manifests."""
 NOT_SUCCEEDED = 3
 KUBEFLOW_ROLES = {"chief": "Chief", "worker": "Worker", "ps": "PS", "evaluator": "Evaluator"}
 INDEX_LABELS = {
@@ -50,10 +53,8 @@ class Workload:
         return {RUN_LABEL: self.run_id, LAUNCH_LABEL: str(self.launch)}
 
     def layout(self, replicas: Mapping[str, int]) -> Layout:
-        service = f".{self.name}" if self.form == "jobs" else ""
-        domain = f"{service}.{self.cluster.settings.trainops_namespace}.svc:{PORT}"
         addresses = {
-            role: [f"{self.name}-{role}-{index}{domain}" for index in range(count)]
+            role: [f"{self._host(f'{role}-{index}')}:{PORT}" for index in range(count)]
             for role, count in replicas.items()
         }
         return Layout(self.run_id, "python", "/data", "/data/data", "/data/output", addresses)
@@ -62,7 +63,8 @@ class Workload:
         settings = self.cluster.settings
         latest = f"{SHARED_DIR}/latest/{job.name}"
         plan = replace(plan, start_seconds=settings.trainops_start_timeout)
-        plan = replace(plan, latest=latest, models_dir=SHARED_DIR)
+        channel = Channel(self._host(plan.replicas[0].name), CHANNEL_PORT)
+        plan = replace(plan, latest=latest, models_dir=SHARED_DIR, channel=channel)
         is_gang = settings.trainops_scheduler == "volcano"
         is_queued = bool(settings.trainops_queue) and not is_gang
         queue = {"kueue.x-k8s.io/queue-name": settings.trainops_queue} if is_queued else {}
@@ -79,13 +81,13 @@ class Workload:
                     "replacements": count * (plan.retries + 2),
                     "kubeflow_name": KUBEFLOW_ROLES[role],
                     "metadata": metadata | {"name": f"{self.name}-{role}"},
-                    "pod": self._replica(role, image, job.resources(role), is_gang),
+                    "pod": self._replica(role, image, job.resources(role), is_gang, plan),
                 }
             )
         values = {
             "metadata": metadata,
             "selector": self.selector,
-            "plan": json.dumps(plan.as_json(), indent=2),
+            "plan": _plan_text(plan, job),
             "roles": roles,
             "total": len(plan.replicas),
             "queue": settings.trainops_queue,
@@ -95,7 +97,13 @@ class Workload:
         }
         return [*_load("plan", **values), *_load(self.form, **values)]
 
-    def _replica(self, role: str, image: str, asked: Resources, is_gang: bool) -> Object:
+    def _host(self, replica: str) -> str:
+        service = f".{self.name}" if self.form == "jobs" else ""
+        return f"{self.name}-{replica}{service}.{self.cluster.settings.trainops_namespace}.svc"
+
+    def _replica(
+        self, role: str, image: str, asked: Resources, is_gang: bool, plan: Plan
+    ) -> Object:
         settings = self.cluster.settings
         # The plan gives each replica its TF_CONFIG. The operator's would reach the export too.
         command = ["env", "-u", "TF_CONFIG", "python", "-m", "trainops_supervisor"]
@@ -123,7 +131,24 @@ class Workload:
             plan_dir=PLAN_DIR,
             shm=quantity(asked.shm or asked.memory or 2**30),
         )
+        if settings.trainops_non_root and not plan.token_file:
+            own["spec"]["initContainers"] = [self._folder_maker(shared["spec"]["containers"][0])]
         return dict(merge(merge(shared, own), settings.trainops_pod_patch))
+
+    def _folder_maker(self, main: Object) -> Object:
+        """For a run that is applied by hand. The kubelet would make its folders as root."""
+        folders = [f"{run_dir(self.run_id)}/{name}" for name in ("data", "output")]
+        same = {key: main[key] for key in ("image", "resources", "securityContext", "volumeMounts")}
+        return {"name": "folders", "command": ["mkdir", "-p", *folders], **same}
+
+
+def _plan_text(plan: Plan, job: Job) -> str:
+    content = plan.as_json()
+    compact = json.dumps(content, separators=(",", ":"))
+    if len(compact) < MOST_PLAN_BYTES:
+        return json.dumps(content, indent=2) if len(plan.replicas) < 100 else compact
+    problem = f"the plan of {len(plan.replicas)} replicas is too large for a ConfigMap"
+    raise InputError.at(job.where("replicas"), problem, "Use fewer replicas, or shorter arguments.")
 
 
 def run_dir(run_id: str) -> str:
@@ -160,7 +185,19 @@ def pod(cluster: Cluster, image: str, command: list[str], labels: Object, **more
         runtime_dir="/opt/trainops/runtime",
         **{"annotations": {}, "scheduler": "", **more},
     )
-    return template
+    if not settings.trainops_non_root:
+        return template
+    # The image may have no such user, or give it no home.
+    variables = [{"name": "HOME", "value": "/tmp"}, {"name": "USER", "value": "trainops"}]
+    merge_in = {"spec": {"containers": [{"name": "tensorflow", "env": variables}]}}
+    return non_root(merge(template, merge_in))
+
+
+def non_root(template: Object) -> Object:
+    """Return a pod or its template with what Pod Security `restricted` requires."""
+    names = [container["name"] for container in template["spec"]["containers"]]
+    (patch,) = _load("non-root", user=POD_USER, containers=names)
+    return dict(merge(template, patch))
 
 
 def requirements(cluster: Cluster, asked: Resources) -> Object:

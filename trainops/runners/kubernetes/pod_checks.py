@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from trainops.checks.tables import judge_table
+from trainops.config.cluster import POD_USER
 from trainops.config.environment import Environment
 from trainops.config.job import Job
 from trainops.errors import Finding
@@ -17,11 +18,9 @@ from trainops_supervisor import agent
 def check_from_pod(pod: StoragePod, job: Job, environment: Environment) -> list[Finding]:
     findings = []
     try:
-        pod.call(agent.try_writing, SHARED_DIR)
+        pod.call(agent.try_writing, f"{SHARED_DIR}/runs")
     except AgentError as error:
-        problem = f"a pod cannot write to shared storage: {error.findings[0].problem}"
-        remedy = "Check its room, and that the export lets the pod's user write."
-        findings.append(Finding(environment.where("trainops_storage_claim"), problem, remedy))
+        findings.append(cannot_write(error, environment))
     for name, table in ((n, table) for n, item in job.inputs.items() for table in item.tables):
         try:
             columns, rows = pod.call(agent.try_table, str(table))
@@ -32,6 +31,17 @@ def check_from_pod(pod: StoragePod, job: Job, environment: Environment) -> list[
         else:
             findings += judge_table(job, name, table, columns, rows)
     return findings
+
+
+def cannot_write(error: AgentError, environment: Environment) -> Finding:
+    problem = f"a pod cannot write to shared storage: {error.findings[0].problem}"
+    remedy = "Check its room, and that the export lets the pod's user write."
+    if environment.settings.trainops_non_root and "Permission denied" in problem:
+        remedy = (
+            f"Pods run as user {POD_USER}. Have the storage's administrator give that user the "
+            "folder, with `chown -R`. On your own nodes, `invoke bootstrap` does so if it may."
+        )
+    return Finding(environment.where("trainops_storage_claim"), problem, remedy)
 
 
 def passed_marker(folder: Path, job: Job, environment: Environment, python: str) -> Path | None:
@@ -45,6 +55,7 @@ def passed_marker(folder: Path, job: Job, environment: Environment, python: str)
     tables = sorted({t[:2] for item in job.inputs.values() for t in item.tables})
     pod = {"trainops_storage_claim", "trainops_pod_patch", "trainops_node_selector"}
     place = {"trainops_namespace", "trainops_kube_context", "trainops_common_io", *pod}
+    place.add("trainops_non_root")
     inputs = [python, tables, environment.maxcompute, settings.model_dump(include=place)]
     digest = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
     return folder / "checked" / digest

@@ -1,6 +1,5 @@
 """Starts, observes and stops runs in a cluster."""
 
-import json
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from trainops.checks.image import check_image
 from trainops.config.cluster_checks import check_cluster
 from trainops.config.environment import Environment
-from trainops.errors import Finding
+from trainops.errors import Finding, listing
 from trainops.progress import Progress
 from trainops.remote.kubectl import Kubectl
 from trainops.runners.agent import Caller
@@ -26,7 +25,7 @@ from trainops.runners.kubernetes.manifests import (
 from trainops.runners.kubernetes.npu_checks import check_ranks
 from trainops.runners.kubernetes.records import ClusterStore
 from trainops.runners.kubernetes.status import LaunchStatus, get_status
-from trainops.runners.kubernetes.storage_pod import STORAGE_POD_LABEL, StoragePod
+from trainops.runners.kubernetes.storage_pod import STORAGE_POD_LABEL, StorageMissing, StoragePod
 from trainops.runners.remote_folder import RemoteFolder, download
 from trainops.runs.record import Record, now
 from trainops.runs.refresh import apply_progress, apply_verdict
@@ -77,15 +76,12 @@ class KubernetesRunner(Runner):
             self.cleanup.callback(self._storage_pods[image].close)
         return self._storage_pods[image]
 
-    def start_if_pending(self, record: Record, is_watched: bool = False) -> Record:
+    def start_if_pending(self, record: Record) -> Record:
         """Apply the manifests that are stored with a pending record. Doing so twice is safe."""
         if record.state != "pending":
             return record
-        text, storage_pod = self.store.manifests(record.id), self.storage_pod(record)
-        if is_watched and not storage_pod.pod:  # It then starts while the replicas do.
-            text += f"---\n{json.dumps(storage_pod.manifest())}\n"
         options = ("--server-side", "--field-manager=trainops", "--filename=-")
-        self.kubectl.run("apply", *options, stdin=text)
+        self.kubectl.run("apply", *options, stdin=self.store.manifests(record.id))
         record.state = "starting"
         return self._save(record)
 
@@ -106,9 +102,7 @@ class KubernetesRunner(Runner):
         record.reason = problem.reason if problem else None
         has_run = any(pod["status"]["phase"] != "Pending" for pod in pods)
         if (has_run or status.is_gone) and not (problem and problem.is_fatal):
-            if self.remote_folder(record).sync(record.launch, with_logs):
-                record.reason_code, record.reason = "disk_full", "shared storage is full"
-            apply_progress(record, self.store.launch(record))
+            self._read_folder(record, status, with_logs)
         if verdict := state.read(self.store.launch(record).verdict, state.VERDICT):
             if self._is_settled(record, status, now().timestamp() - verdict["ended"]):
                 return self._conclude(record, pods)
@@ -200,6 +194,15 @@ class KubernetesRunner(Runner):
             last = self._statuses[record.id, record.launch] = get_status(self.kubectl, record)
         return last
 
+    def _read_folder(self, record: Record, status: LaunchStatus, with_logs: bool) -> None:
+        try:
+            if self.remote_folder(record).sync(record.launch, with_logs):
+                record.reason_code, record.reason = "disk_full", "shared storage is full"
+        except StorageMissing:
+            if not (status.is_gone and _cause(status.pods, "mount_failed")):
+                raise
+        apply_progress(record, self.store.launch(record))
+
     def _is_settled(self, record: Record, status: LaunchStatus, seconds: float) -> bool:
         """Whether nothing more will follow from a verdict that was given this long ago."""
         if not state.is_over(self.store.launch(record)):
@@ -208,11 +211,15 @@ class KubernetesRunner(Runner):
 
     def _conclude(self, record: Record, pods: list[Object]) -> Record:
         apply_verdict(record, self.store.launch(record))
-        if record.reason_code in ("replica_lost", "evicted"):
-            # A supervisor that died with its pod could not say why. The cluster can.
-            causes = (p for p in diagnosis.ended(pods) if p.source == record.failed_in)
-            if cause := next((p for p in causes if p.code != "replica_failed"), None):
+        if record.reason_code in ("replica_lost", "evicted", "start_timeout"):
+            # A supervisor that died with its pod, or did not start, could not say why.
+            own = [pod for pod in pods if diagnosis.replica_of(pod) == record.failed_in]
+            if cause := _cause(own, "mount_failed", "out_of_memory", "evicted", "refused"):
                 record.reason_code, record.reason = cause.code, cause.reason
+        elif record.reason_code == "channel_blocked":
+            policies = self.kubectl.attempt("get", "networkpolicies", "--output=name").stdout
+            if names := [line.partition("/")[2] for line in policies.split()]:
+                record.reason = f"{record.reason}; the namespace has NetworkPolicy {listing(names)}"
         record = self._save(record)
         if any(map(diagnosis.is_active, pods)):
             self._remove(record)
@@ -228,3 +235,7 @@ class KubernetesRunner(Runner):
             return self.store.load(record.id)
         self._remove(record)
         return record
+
+
+def _cause(pods: list[Object], *codes: str) -> PodProblem | None:
+    return next((problem for problem in diagnosis.ended(pods) if problem.code in codes), None)

@@ -16,17 +16,22 @@ from importlib import resources
 from pathlib import Path
 from typing import IO
 
-from trainops.errors import ConnectionLost, StageError
+from trainops.errors import ConnectionLost, StageError, listing
 from trainops.remote import archives
 from trainops.remote.kubectl import Kubectl
 from trainops.runners.agent import LOADER, Agent, Process, sources
-from trainops.runners.kubernetes import diagnosis, manifests
+from trainops.runners.kubernetes import diagnosis, manifests, volume
 from trainops.runs.reasons import REMEDIES
+from trainops_supervisor import agent
 
 STORAGE_POD_LABEL = "trainops/window"
 AGENT = ["python", "-c", (resources.files("trainops_supervisor") / "agent.py").read_text()]
 START_SECONDS = 15 * 60
 HEARTBEAT_SECONDS = 10
+
+
+class StorageMissing(StageError):
+    """Each node that would take the pod has its own disk where shared storage should be."""
 
 
 class StoragePod(Agent):
@@ -36,10 +41,13 @@ class StoragePod(Agent):
         self.image = image
         self.pod: str | None = None
         """Its name, once it has been created."""
-        self._is_running = False
+        self.is_mounted = False
+        """Whether its storage is a file system of its own, and not a folder of the node's disk."""
+        self._node: str | None = None
+        """Where it runs, once it does."""
+        self._bare_nodes: list[str] = []
 
-    def manifest(self) -> manifests.Object:
-        """Return the pod, for the caller to create. Otherwise the first request creates it."""
+    def _manifest(self) -> manifests.Object:
         cluster = self.kubectl.cluster
         self.pod = f"trainops-window-{secrets.token_hex(4)}"
         size = {
@@ -53,10 +61,11 @@ class StoragePod(Agent):
         pod["metadata"]["name"] = self.pod
         pod["spec"]["terminationGracePeriodSeconds"] = 1
         pod["spec"]["containers"][0]["env"].append({"name": "COMMON_IO_TIMEOUT", "value": "10"})
-        return {"apiVersion": "v1", "kind": "Pod", **pod}
+        return {"apiVersion": "v1", "kind": "Pod", **volume.avoiding(pod, self._bare_nodes)}
 
     @contextmanager
     def unpacking(self, folder: str) -> Iterator[IO[bytes]]:
+        self._connected()
         with self._exec(*AGENT, "unpack", folder) as process:
             assert process.stdin is not None
             yield process.stdin
@@ -66,6 +75,7 @@ class StoragePod(Agent):
             raise StageError.at(folder, "could not be written", remedy)
 
     def download(self, folder: str, target: Path) -> None:
+        self._connected()
         with self._exec(*AGENT, "pack", folder) as process:
             try:
                 archives.unpack(process.stdout, target)
@@ -83,7 +93,7 @@ class StoragePod(Agent):
 
     def close(self) -> None:
         super().close()
-        pod, self.pod, self._is_running = self.pod, None, False
+        pod, self.pod, self._node = self.pod, None, None
         if pod:
             self.kubectl.attempt("delete", "pod", pod, "--force", "--request-timeout=5s")
 
@@ -91,6 +101,12 @@ class StoragePod(Agent):
         self._server = self._exec("python", "-c", f'{LOADER}module.main("serve")')
         self._send(self._server, sources())
         threading.Thread(target=self._send_heartbeats, args=(self._server,), daemon=True).start()
+        self.is_mounted = self.call(agent.is_mounted, manifests.SHARED_DIR)
+        if not self.is_mounted and volume.must_be_mounted(self.kubectl):
+            # What it read or wrote there would be taken for the run's. Another node may do.
+            self._bare_nodes.append(str(self._node))
+            self.close()
+            self._connect()
 
     def _send_heartbeats(self, server: Process) -> None:
         """Keep the pod alive: it ends after a minute with no line from us."""
@@ -105,7 +121,7 @@ class StoragePod(Agent):
 
     def _exec(self, *words: str) -> Process:
         if self.pod is None:
-            manifest = json.dumps(self.manifest())
+            manifest = json.dumps(self._manifest())
             self.kubectl.run("create", "--filename=-", "--validate=false", stdin=manifest)
         self._wait_until_running()
         return subprocess.Popen(
@@ -118,16 +134,28 @@ class StoragePod(Agent):
 
     def _wait_until_running(self) -> None:
         began = time.monotonic()
-        while not self._is_running:
+        while not self._node:
             pod = self.kubectl.get("pod", str(self.pod))
             waited = time.monotonic() - began
+            if pod and pod["spec"].get("nodeName") in self._bare_nodes:  # A patch names the node.
+                self.close()
+                raise self._storage_missing()
             if pod is None or not diagnosis.is_active(pod) or waited > START_SECONDS:
                 raise self._lost()
-            self._is_running = pod["status"]["phase"] == "Running"
+            self._node = (
+                pod["spec"].get("nodeName") if pod["status"]["phase"] == "Running" else None
+            )
             about = f"--field-selector=involvedObject.name={self.pod}"
             events = self.kubectl.items("events", about) if waited > 3 else []
             for problem in diagnosis.stuck([pod], events, self.kubectl.cluster.may_wait_for_room):
+                if problem.code == "no_room" and self._bare_nodes:
+                    self.close()
+                    raise self._storage_missing()
                 if problem.is_fatal:  # A replica's pod could not start either.
                     reason = problem.reason.removeprefix(f"{problem.source} ")
                     raise StageError.at("a pod of the job's image", reason, REMEDIES[problem.code])
-            time.sleep(0 if self._is_running else min(0.1 + waited / 10, 2))
+            time.sleep(0 if self._node else min(0.1 + waited / 10, 2))
+
+    def _storage_missing(self) -> StorageMissing:
+        problem = f"is not mounted on {listing(self._bare_nodes)}, and no other node takes our pods"
+        return StorageMissing.at(self.name, problem, volume.remedy(self.kubectl))

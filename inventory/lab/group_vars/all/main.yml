@@ -10,6 +10,7 @@ ansible_become_password: "{{ lookup('file', lab_secrets ~ '/sudo') }}"
 
 trainops_runner: kubernetes
 trainops_job: easyrec/cluster.yml
+trainops_non_root: true
 # test_drifted_hosts_are_left_alone_without_yes has the default.
 trainops_ask: false
 trainops_kubeconfig: /run/trainops-lab/kubeconfig

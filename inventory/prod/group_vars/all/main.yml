@@ -15,6 +15,7 @@ trainops_kubernetes_image_repository: <registry that has the images of Kubernete
 # trainops_control_plane_endpoint: HOST:6443  # Needed for three control-plane nodes.
 # trainops_kube_context: CONTEXT  # An existing cluster, in place of the two settings above.
 trainops_namespace: trainops
+trainops_non_root: true  # Pods run as user 65534: docs/train/kubernetes.md#running-as-non-root.
 
 # Alibaba ACR: NAME-registry.REGION.cr.aliyuncs.com/NAMESPACE
 # UCloud UHub: uhub.service.ucloud.cn/NAMESPACE
