@@ -21,6 +21,8 @@ from trainops.remote.ports import free_ports
 
 CONTEXT = "loopback"
 NAMESPACE = "default"
+MEMBER = "member"
+"""A user with no rights but those that a test grants."""
 START_SECONDS = 300
 
 
@@ -29,9 +31,11 @@ class ApiServer(ExitStack):
         super().__init__()
         self.folder = folder
         self.kubeconfig = folder / "kubeconfig"
+        self.member_kubeconfig = folder / "member-kubeconfig"
         self._certificate = folder / "apiserver.crt"
         self._port, *self._etcd_ports = free_ports(3)
         self._token = secrets.token_hex()
+        self._member_token = secrets.token_hex()
         self._thread = threading.local()
 
     def __enter__(self) -> "ApiServer":
@@ -46,7 +50,8 @@ class ApiServer(ExitStack):
                 if process.poll() is not None or time.monotonic() > deadline:
                     sys.exit(f"no API server:\n{Path(log.name).read_text()[-3000:]}")
                 time.sleep(0.2)
-            self._write_kubeconfig()
+            self._write_kubeconfig(self.kubeconfig, self._token)
+            self._write_kubeconfig(self.member_kubeconfig, self._member_token)
             self.push(stack.pop_all())
         return self
 
@@ -65,7 +70,8 @@ class ApiServer(ExitStack):
         key, tokens = self.folder / "accounts.key", self.folder / "tokens.csv"
         pair = rsa.generate_private_key(65537, 2048)
         key.write_bytes(pair.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
-        tokens.write_text(f"{self._token},admin,admin,system:masters\n")
+        member = f"{self._member_token},{MEMBER},{MEMBER}"
+        tokens.write_text(f"{self._token},admin,admin,system:masters\n{member}\n")
         etcd = {
             "data-dir": self.folder / "etcd",
             "listen-client-urls": clients,
@@ -110,12 +116,12 @@ class ApiServer(ExitStack):
             response.read()
             return int(response.status)
 
-    def _write_kubeconfig(self) -> None:
+    def _write_kubeconfig(self, path: Path, token: str) -> None:
         address = f"https://127.0.0.1:{self._port}"
         parts = {
             "cluster": {"server": address, "certificate-authority": str(self._certificate)},
-            "user": {"token": self._token},
+            "user": {"token": token},
             "context": {"cluster": CONTEXT, "user": CONTEXT},
         }
         lists = {f"{kind}s": [{"name": CONTEXT, kind: part}] for kind, part in parts.items()}
-        self.kubeconfig.write_text(json.dumps({"apiVersion": "v1", "kind": "Config", **lists}))
+        path.write_text(json.dumps({"apiVersion": "v1", "kind": "Config", **lists}))

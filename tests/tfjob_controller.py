@@ -1,6 +1,7 @@
 """A stand-in for Kubeflow's training operator, written from a reading of v1.9's behaviour.
 
-It knows nothing of gang scheduling, deadlines or backoff limits.
+With `is_arenas`, it labels pods and cleans up as Arena's fork does. It knows nothing of gang
+scheduling, deadlines or backoff limits.
 """
 
 import copy
@@ -10,15 +11,17 @@ import threading
 from datetime import UTC, datetime
 
 LABEL = "training.kubeflow.org/"
+ARENA_LABEL = "tf-"
 PORT = 2222
 
 
 class StandInController:
     """Looks after one namespace's TFJobs for as long as its `with` block lasts."""
 
-    def __init__(self, kubectl, env=None):
+    def __init__(self, kubectl, env=None, is_arenas=False):
         """`kubectl` is the program with its options, the namespace among them."""
         self._kubectl, self._env = list(map(str, kubectl)), env
+        self._is_arenas = is_arenas
         self._is_over = threading.Event()
         self._thread = threading.Thread(target=self._work)
         self._error = None
@@ -57,7 +60,8 @@ class StandInController:
         for role, index in slots(tfjob):
             pod = pods.get(name_of(tfjob, role, index))
             if pod is None:
-                new += [service_for(tfjob, role, index), pod_for(tfjob, role, index)]
+                slot = (tfjob, role, index, ARENA_LABEL if self._is_arenas else LABEL)
+                new += [service_for(*slot), pod_for(*slot)]
             elif _is_restarted(tfjob["spec"]["tfReplicaSpecs"][role], pod):
                 self._delete("pods", [pod["metadata"]["name"]])
                 phases[role, index] = "Restarting"
@@ -86,6 +90,8 @@ class StandInController:
 
     def _clean(self, tfjob, pods):
         policy = tfjob["spec"].get("runPolicy", {}).get("cleanPodPolicy", "None")
+        if self._is_arenas:
+            policy = tfjob["spec"].get("cleanPodPolicy", "Running")
         phases = {
             "None": (),
             "Running": ("Pending", "Running"),
@@ -144,11 +150,11 @@ def tf_config(tfjob, role, index):
     return json.dumps({"cluster": cluster, "task": task, "environment": "cloud"})
 
 
-def pod_for(tfjob, role, index):
+def pod_for(tfjob, role, index, prefix):
     spec = tfjob["spec"]["tfReplicaSpecs"][role]
     pod = copy.deepcopy(spec["template"])
-    own, ours = pod.get("metadata", {}), _metadata(tfjob, role, index)
-    master = {f"{LABEL}job-role": "master"} if (role, index) == master_of(tfjob) else {}
+    own, ours = pod.get("metadata", {}), _metadata(tfjob, role, index, prefix)
+    master = {f"{prefix}job-role": "master"} if (role, index) == master_of(tfjob) else {}
     pod["metadata"] = own | ours | {"labels": own.get("labels", {}) | ours["labels"] | master}
     policy = spec.get("restartPolicy", "Never")
     pod["spec"]["restartPolicy"] = "Never" if policy == "ExitCode" else policy
@@ -158,20 +164,20 @@ def pod_for(tfjob, role, index):
     return {"apiVersion": "v1", "kind": "Pod", **pod}
 
 
-def service_for(tfjob, role, index):
-    metadata = _metadata(tfjob, role, index)
+def service_for(tfjob, role, index, prefix):
+    metadata = _metadata(tfjob, role, index, prefix)
     ports = [{"name": "tfjob-port", "port": PORT}]
     spec = {"clusterIP": "None", "selector": metadata["labels"], "ports": ports}
     return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
 
 
-def _metadata(tfjob, role, index):
+def _metadata(tfjob, role, index, prefix):
     name, uid = tfjob["metadata"]["name"], tfjob["metadata"]["uid"]
     labels = {"job-name": name, "replica-type": role.lower(), "replica-index": str(index)}
     owner = {"apiVersion": "kubeflow.org/v1", "kind": "TFJob", "name": name, "uid": uid}
     return {
         "name": name_of(tfjob, role, index),
-        "labels": {LABEL + key: value for key, value in labels.items()},
+        "labels": {prefix + key: value for key, value in labels.items()},
         "ownerReferences": [owner | {"controller": True}],
     }
 

@@ -6,9 +6,9 @@ import pytest
 from tests.conftest import ROOT
 from trainops.operations import apply
 from trainops.runners.kubernetes.diagnosis import ended, replica_of, stuck
-from trainops.runners.kubernetes.status import endings
 from trainops.runners.kubernetes.tfjob.logs import PodLogs
 from trainops.runners.kubernetes.tfjob.status import why_failed
+from trainops.runners.kubernetes.workloads import endings
 from trainops.runs.reasons import REMEDIES
 
 FULL = "0/3 nodes are available: 3 Insufficient memory."
@@ -39,9 +39,11 @@ def exited(code, reason="Error", **more):
     return pod("Failed", {"terminated": {"exitCode": code, "reason": reason}}, **more)
 
 
-def event(reason, message):
+def event(reason, message, second=0):
     subject = {"uid": "uid-0", "name": "run-ps"}
-    return {"reason": reason, "message": message, "involvedObject": subject}
+    stamp = f"2025-01-01T00:{second // 60:02}:{second % 60:02}Z"
+    times = {"firstTimestamp": stamp, "lastTimestamp": stamp}
+    return {"reason": reason, "message": message, "involvedObject": subject, **times}
 
 
 def verdicts(pods, events=(), may_wait=False):
@@ -102,6 +104,80 @@ def test_a_quota_may_be_waited_for_and_a_policy_may_not():
     quota, policy = event("FailedCreate", "exceeded quota"), event("FailedCreatePod", "PodSecurity")
     assert verdicts([], [quota]) == [("refused", True)]
     assert verdicts([], [quota, policy], may_wait=True) == [("refused", False), ("refused", True)]
+
+
+@pytest.mark.parametrize(
+    ("reason", "said"),
+    [
+        ("FailedMount", "driver name nas.csi not found in the list of registered CSI drivers"),
+        ("FailedMount", "failed to sync secret cache: timed out waiting for the condition"),
+        ("FailedCreatePod", 'Error creating: pods "run-ps-0" already exists'),
+        ("FailedCreate", 'Internal error occurred: failed calling webhook "quota.example": EOF'),
+        ("FailedCreate", "Timeout: request did not complete within requested timeout"),
+        ("FailedCreate", 'pods "a" is forbidden: status unknown for quota: team'),
+        ("FailedCreate", 'pods "a" is forbidden: serviceaccount "default" not found'),
+        (
+            "FailedCreate",
+            "denied the request: failed to create pod as the podgroup phase is Pending",
+        ),
+        ("FailedCreatePodSandBox", "open /run/flannel/subnet.env: no such file or directory"),
+    ],
+)
+def test_a_passing_event_is_never_fatal(reason, said):
+    assert not any(is_fatal for _, is_fatal in verdicts([pod()], [event(reason, said)]))
+
+
+@pytest.mark.parametrize(
+    ("said", "is_fatal"),
+    [
+        ("failed quota: team: must specify limits.cpu for: tensorflow", True),
+        ("exceeded quota: team, requested: cpu=3, used: cpu=0, limited: cpu=2500m", True),
+        (
+            "exceeded quota: q, requested: cpu=2,pods=1, used: cpu=1,pods=9, limited: cpu=2,pods=9",
+            False,
+        ),
+    ],
+)
+def test_under_a_queue_only_a_quota_that_others_may_leave_is_waited_for(said, is_fatal):
+    refusal = event("FailedCreate", f'pods "timeout-ps-0" is forbidden: {said}')
+    assert verdicts([], [refusal], may_wait=True) == [("refused", is_fatal)]
+
+
+def test_a_broken_sandbox_is_named_at_once_and_is_fatal_once_it_has_lasted():
+    def tries(*seconds, cause='failed to find plugin "bridge"'):
+        texts = {second: f'sandbox "{second:064}": {cause}' for second in seconds}
+        return [event("FailedCreatePodSandBox", text, second) for second, text in texts.items()]
+
+    (first,), (last,) = stuck([pod()], tries(0), False), stuck([pod()], tries(0, 60, 125), False)
+    assert (first.is_fatal, last.is_fatal) == (False, True)
+    assert first.reason == last.reason
+    assert 'failed to find plugin "bridge"' in first.reason
+    assert "CNI" in first.remedy
+    assert verdicts([pod()], tries(0, 125), may_wait=True) == [("refused", False)]
+    no_address = tries(0, 900, cause="no IP addresses available in range set")
+    assert verdicts([pod()], no_address) == [("refused", False)]
+    assert verdicts([pod()], [*tries(0, 125), event("Pulling", "Pulling image", 130)]) == []
+
+
+def test_a_mount_that_failed_is_forgotten_while_the_image_is_pulled():
+    events = [event("FailedMount", 'secret "keys" not found'), event("Pulling", "Pulling image")]
+    assert verdicts([pod()], events) == []
+
+
+def test_a_pod_that_a_gang_a_gate_or_an_autoscaler_holds_is_not_failed():
+    assert verdicts([unscheduled("pod group is not ready, 1 Pending")]) == [("no_room", False)]
+    assert verdicts([unscheduled(FULL)], [event("TriggeredScaleUp", "")]) == [("no_room", False)]
+    gated = unscheduled("Scheduling is blocked due to non-empty scheduling gates")
+    gated["status"]["conditions"][0]["reason"] = "SchedulingGated"
+    assert verdicts([gated]) == [("queued", False)]
+
+
+def test_a_pod_that_no_scheduler_looks_at_is_named():
+    ignored = pod()
+    ignored["spec"]["schedulerName"] = "volcano"
+    (problem,) = stuck([ignored], [], False)
+    assert problem.reason == "no scheduler named volcano has looked at ps-0"
+    assert not problem.is_fatal
 
 
 def test_out_of_memory_names_the_limit_whatever_the_exit_code():

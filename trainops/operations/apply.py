@@ -17,15 +17,12 @@ from trainops.remote.kubectl import Kubectl, KubectlError
 from trainops.runners.kubernetes import diagnosis
 from trainops.runners.kubernetes import tfjob as checks
 from trainops.runners.kubernetes.diagnosis import PodProblem
-from trainops.runners.kubernetes.status import endings
-from trainops.runners.kubernetes.tfjob import RESOURCE, TFJobFile
+from trainops.runners.kubernetes.manifests import Object
+from trainops.runners.kubernetes.status import waiting_problems
+from trainops.runners.kubernetes.tfjob import RESOURCE, TFJobFile, dialect
 from trainops.runners.kubernetes.tfjob.logs import PodLogs
-from trainops.runners.kubernetes.tfjob.status import (
-    failures_of,
-    pods_of,
-    waiting_problems,
-    why_failed,
-)
+from trainops.runners.kubernetes.tfjob.status import failures_of, pods_of, why_failed
+from trainops.runners.kubernetes.workloads import endings
 from trainops.runs import services
 
 POLL_SECONDS = 1
@@ -39,7 +36,7 @@ REMEDIES = {
     "no_room": "Ask for less, or set trainops_autoscaled to wait for room.",
     "missing_secret": "Create that Secret in the namespace, or correct its name.",
     "mount_failed": "Check the volumes in its template.",
-    "refused": "Ask the cluster's administrator about that quota or policy.",
+    "refused": "Ask the cluster's administrator about that quota, policy or node.",
     "queued": "It is waiting for a queue to admit it, or the training operator is not running.",
     "operator_failed": "`kubectl describe tfjob` says more.",
     "lost": "Apply it again.",
@@ -69,6 +66,7 @@ class Application(ExitStack):
         self.progress = progress
         self.outcome = Outcome(file.name, environment.name, environment.settings.trainops_namespace)
         self._failure: PodProblem | None = None
+        self._pods: list[Object] = []
         self._warned: set[Finding] = set()
 
     def run(self, detach: bool, dry_run: bool) -> None:
@@ -87,19 +85,22 @@ class Application(ExitStack):
 
     def _check(self) -> Kubectl:
         file, environment, cluster = self.file, self.environment, Cluster(self.environment)
-        findings = list(checks.check_file(file, self.outcome.namespace))
+        namespace = self.outcome.namespace
+        as_written = list(checks.check_file(file, namespace, dialect.written_in(file)))
         if not cluster.exists:
             remedy = "Choose one that has, with --env."
             nowhere = Finding(f"environment {environment.name}", "has no cluster", remedy)
-            raise InputError(*findings, nowhere)
-        places = {finding.where for finding in findings if finding.severity == "error"}
-        findings += self._check_tables()
+            raise InputError(*as_written, nowhere)
+        of_tables = self._check_tables()
         try:
             kubectl = self.enter_context(Kubectl(cluster))
-            # The server says again, less plainly, some of what we have found.
-            findings += [f for f in checks.check_in_cluster(file, kubectl) if f.where not in places]
+            of_cluster = list(checks.check_in_cluster(file, kubectl))
         except TrainopsError as error:
-            raise InputError(*findings, *error.findings) from error
+            raise InputError(*as_written, *of_tables, *error.findings) from error
+        findings = list(checks.check_file(file, namespace, dialect.served_by(kubectl)))
+        # The server says again, less plainly, some of what we have found.
+        places = {finding.where for finding in findings if finding.severity == "error"}
+        findings += [*of_tables, *(f for f in of_cluster if f.where not in places)]
         for warning in raise_on_errors(findings):
             self._warn(warning)
         return kubectl
@@ -135,7 +136,7 @@ class Application(ExitStack):
         tfjob = kubectl.get(RESOURCE, name)
         if tfjob is None or tfjob["metadata"].get("deletionTimestamp"):
             return self._end("failed", PodProblem("lost", name, "it was deleted", True))
-        pods = pods_of(kubectl, tfjob)
+        pods = self._pods = pods_of(kubectl, tfjob, self._pods)
         logs.attach(pods)
         self.outcome.left_running = [
             diagnosis.replica_of(pod)
@@ -149,11 +150,13 @@ class Application(ExitStack):
             return self._end("failed", why_failed(tfjob, self._failure))
         if "Succeeded" in endings(tfjob):
             return self._end("succeeded")
-        waiting = waiting_problems(kubectl, tfjob, pods, age)
+        waiting = waiting_problems(kubectl, [tfjob], pods, kubectl.cluster.may_wait_for_room, age)
         if fatal := next((problem for problem in waiting if problem.is_fatal), None):
             return self._end("stuck", fatal)
         for problem in (*waiting, *failures):
-            self._warn(Finding(name, problem.reason, REMEDIES[problem.code]))
+            # The remedies for a refusal name settings, which do not reach the user's pods.
+            remedy = problem.remedy if problem.code == "queued" else None
+            self._warn(Finding(name, problem.reason, remedy or REMEDIES[problem.code]))
         return None
 
     def _end(self, state: str, problem: PodProblem | None = None) -> None:

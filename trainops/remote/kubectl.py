@@ -3,11 +3,13 @@
 import json
 import os
 import platform
+import re
 import shutil
 import socket
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
 from typing import Any, Self
 
 from trainops import paths, tools
@@ -22,7 +24,8 @@ PULL_SECRET = "trainops-registry"
 RUN_SECRET = "trainops-secrets"
 
 REMEDIES = {
-    "forbidden": "Ask the cluster's administrator for the Role in docs/rbac.yml.",
+    "forbidden: user": "Ask the cluster's administrator for the Role in docs/rbac.yml.",
+    "forbidden": "Ask the cluster's administrator about that quota or policy.",
     "context": "Check trainops_kube_context against `kubectl config get-contexts`.",
     "must be logged in": "The kubeconfig's credentials have expired. Get a new one.",
     "connect": "Check that the API server is up. Behind a bastion, set trainops_kube_via.",
@@ -33,6 +36,15 @@ class KubectlError(StageError):
     @property
     def is_forbidden(self) -> bool:
         return "Forbidden" in str(self)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The server's answer to a new object."""
+
+    made: dict[str, Any]
+    """The object as the server has completed it. Empty if it was refused."""
+    refusal: str = ""
 
 
 class Kubectl:
@@ -87,6 +99,26 @@ class Kubectl:
     def items(self, kind: str, *options: str) -> list[dict[str, Any]]:
         text = self.run("get", kind, *options, "--output=json", "--request-timeout=15s")
         return list(json.loads(text)["items"])
+
+    def serves(self, group: str, resource: str) -> bool:
+        """Whether a resource is installed, as in `batch/v1` and `jobs`. This needs no rights."""
+        return f'"{resource}"' in self.attempt("get", "--raw", f"/apis/{group}").stdout
+
+    def dry_run(self, item: dict[str, Any]) -> Reply:
+        """Put an object through the server's strict validation and admission, and store nothing."""
+        return self.create(item, "?dryRun=All&fieldValidation=Strict")
+
+    def create(self, item: dict[str, Any], query: str = "") -> Reply:
+        """Create an object in one request. Its resource must be its kind with an s."""
+        version, namespace = item["apiVersion"], self.cluster.settings.trainops_namespace
+        top = "apis" if "/" in version else "api"
+        path = f"/{top}/{version}/namespaces/{namespace}/{item['kind'].lower()}s{query}"
+        done = self.attempt("create", "--raw", path, "--filename=-", stdin=json.dumps(item))
+        if done.returncode == 0:
+            return Reply(json.loads(done.stdout))
+        lines = (line for line in done.stderr.splitlines() if not line.startswith("Warning:"))
+        said = re.sub(r"^Error from server( \(\w+\))?: ", "", " ".join(lines).strip())
+        return Reply({}, self.cluster.environment.hide(said) or "no reason given")
 
     def _open_tunnel(self, ssh: Ssh) -> None:
         (port,) = free_ports(1)

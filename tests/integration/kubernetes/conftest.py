@@ -1,3 +1,4 @@
+import json
 import os
 import socket
 import sys
@@ -6,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from tests.api_server import ApiServer
-from tests.conftest import ROOT, SLOW_IMPORTS
+from tests.conftest import ROOT, SLOW_IMPORTS, wait_for
 from tests.integration.kubernetes.namespace import Namespace
 from tests.warm import Warm
 from trainops.errors import InputError
@@ -42,3 +43,21 @@ def namespace(cli, api_server, with_kubectl):
     with socket.socket() as no_registry:
         no_registry.bind(("127.0.0.1", 0))
         yield Namespace(cli, api_server, f"127.0.0.1:{no_registry.getsockname()[1]}")
+
+
+@pytest.fixture
+def install(namespace):
+    """Install a resource's definition until the test ends: the server is shared."""
+    names = []
+
+    def install(definition):
+        namespace.kubectl(
+            "create", "--validate=false", "--filename=-", stdin=json.dumps(definition)
+        )
+        names.append(name := definition["metadata"]["name"])
+        namespace.kubectl("wait", "--for=condition=Established", f"crd/{name}", "--timeout=300s")
+        wait_for(lambda: name in namespace.kubectl("api-resources", "--output=name").split())
+
+    yield install
+    if names:
+        namespace.kubectl("delete", "crd", *names)

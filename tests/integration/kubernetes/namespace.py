@@ -2,9 +2,10 @@
 
 import json
 import subprocess
+from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
-from tests.api_server import CONTEXT
+from tests.api_server import CONTEXT, MEMBER
 from tests.conftest import ROOT, wait_for
 
 SAMPLE = ROOT / "tests/fixtures/format-1/cluster/configmap.json"
@@ -18,7 +19,7 @@ class Namespace:
 
     def __init__(self, cli, server, registry):
         self.cli, self.server, self.name = cli, server, f"team-{uuid4().hex[:6]}"
-        settings = {
+        self.settings = {
             "trainops_runner": "kubernetes",
             "trainops_kube_context": CONTEXT,
             "trainops_kubeconfig": str(server.kubeconfig),
@@ -28,14 +29,44 @@ class Namespace:
             "trainops_base_images": {"cpu": f"{registry}/team/debian:12"},
             "trainops_ask": False,
         }
-        inventory = {"hosts.yml": json.dumps({"all": {"vars": settings}})}
-        self.env = ("--env", cli.write("site", inventory))
+        self.set()
         claim = {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}}
         self.create(
             item("Namespace", self.name),
             item("ServiceAccount", "default"),
             item("PersistentVolumeClaim", "nas", spec=claim),
         )
+
+    def set(self, **settings):
+        """Change the inventory. The names lack their `trainops_`."""
+        self.settings |= {f"trainops_{name}": value for name, value in settings.items()}
+        inventory = {"hosts.yml": json.dumps({"all": {"vars": self.settings}})}
+        self.env = ("--env", self.cli.write("site", inventory))
+
+    def use_the_role(self, without=None):
+        """Give commands the released Role and no more, perhaps `without` one of its API groups."""
+        role = (ROOT / "docs/rbac.yml").read_text().replace(f" {without},", "")
+        self.kubectl("create", "--validate=false", "--filename=-", stdin=role)
+        self.kubectl("create", "rolebinding", "trainops", "--role=trainops", f"--user={MEMBER}")
+        self.set(kubeconfig=str(self.server.member_kubeconfig))
+
+    def add_quota(self, hard, used=None):
+        """With the status that the quota controller would write."""
+        self.create(item("ResourceQuota", "team", spec={"hard": hard}))
+        used = dict.fromkeys(hard, "0") | (used or {})
+        self.set_status("quota", "team", {"hard": hard, "used": used})
+
+    def add_limit_range(self, **rules):
+        self.create(item("LimitRange", "sizes", spec={"limits": [{"type": "Container", **rules}]}))
+
+    def add_event(self, about, reason, message, ago=0, lasted=0, kind="Warning"):
+        """An event that was last seen `ago` seconds ago, and had `lasted` that many by then."""
+        last = datetime.now(UTC) - timedelta(seconds=ago)
+        times = {"lastTimestamp": last, "firstTimestamp": last - timedelta(seconds=lasted)}
+        subject = {key: about["metadata"].get(key) for key in ("name", "uid")}
+        parts = {key: f"{time:%Y-%m-%dT%H:%M:%SZ}" for key, time in times.items()}
+        parts["involvedObject"] = subject | {"kind": about["kind"], "namespace": self.name}
+        self.create(item("Event", uuid4().hex, reason=reason, message=message, type=kind, **parts))
 
     def kubectl(self, *words, stdin=None):
         options = (f"--kubeconfig={self.server.kubeconfig}", f"--context={CONTEXT}")

@@ -87,3 +87,28 @@ def test_a_job_that_fits_on_no_node_is_refused(cli, namespace):
 
 def test_an_existing_cluster_is_never_reset(cli, namespace):
     assert "is an existing cluster" in cli("reset", *namespace.env, "--yes", status=2).stderr
+
+
+FULL_QUOTA = "is forbidden: exceeded quota: team, requested: pods=1, used: pods=1, limited: pods=1"
+
+
+def test_an_old_refusal_counts_only_if_the_server_repeats_it(cli, namespace):
+    namespace.add_started_run()
+    namespace.add_event(namespace.items("jobs")[0], "FailedCreate", FULL_QUOTA, ago=300)
+    assert cli.json("status", "nightly", *namespace.env)["state"] == "starting"
+
+    namespace.add_quota({"pods": "1"}, used={"pods": "1"})
+    run = cli.json("status", "nightly", *namespace.env)
+    assert (run["state"], run["reason_code"]) == ("failed", "refused")
+
+
+def test_a_secret_that_has_been_made_since_is_not_missing(cli, namespace):
+    namespace.add_started_run()
+    add_chief(namespace, waiting("ContainerCreating", ""))
+    namespace.add_event(namespace.items("pods")[0], "FailedMount", 'secret "keys" not found')
+    namespace.create(item("Secret", "keys"))
+    assert cli.json("status", "nightly", *namespace.env)["state"] == "starting"
+
+    namespace.kubectl("delete", "secret", "keys")
+    run = cli.json("status", "nightly", *namespace.env)
+    assert (run["state"], run["reason_code"]) == ("failed", "missing_secret")

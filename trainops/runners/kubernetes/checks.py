@@ -14,6 +14,7 @@ from trainops.errors import Finding, listing
 from trainops.remote.kubectl import Kubectl, KubectlError
 from trainops.runners.kubernetes.manifests import Form, Object, choose_form, requirements
 from trainops.runners.kubernetes.npu_checks import USUAL_NODE, check_scheduler
+from trainops.runners.kubernetes.quantities import amounts
 
 NEEDED = {
     ("", "pods"): ("get", "list", "create", "patch", "delete"),
@@ -29,8 +30,6 @@ NEEDED_BY_FORM = {
     },
     "tfjob": {("kubeflow.org", "tfjobs"): ("list", "create", "patch", "delete")},
 }
-FACTORS = {"m": 1e-3, "": 1, **{u: 1000**n for n, u in enumerate("kMGTP", 1)}}
-FACTORS |= {f"{unit}i": 1024**n for n, unit in enumerate("KMGTP", 1)}
 
 
 def check_all(kubectl: Kubectl, job: Job) -> tuple[Form, list[Finding]]:
@@ -161,15 +160,6 @@ def place(wanted: list[tuple[str, Counter[str]]], free: list[Counter[str]]) -> l
         else:
             node.subtract(asked)
     return left_over
-
-
-def amounts(quantities: Mapping[str, str]) -> Counter[str]:
-    """Parse Kubernetes quantities into thousandths, so that cores are whole numbers."""
-    parsed: Counter[str] = Counter()
-    for name, text in quantities.items():
-        if match := re.fullmatch(r"([\d.]+(?:e\d+)?)(m|[kKMGTP]i?|)", text):
-            parsed[name] = round(float(match[1]) * FACTORS[match[2]] * 1000)
-    return parsed
 
 
 def _admits(node: Object, selector: Mapping[str, str], tolerations: list[Object]) -> bool:

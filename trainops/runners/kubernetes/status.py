@@ -4,13 +4,13 @@ import time
 from dataclasses import dataclass, field
 
 from trainops.remote.kubectl import Kubectl
-from trainops.runners.kubernetes import diagnosis
+from trainops.runners.kubernetes import diagnosis, events, queues, workloads
 from trainops.runners.kubernetes.diagnosis import PodProblem
 from trainops.runners.kubernetes.manifests import LAUNCH_LABEL, RUN_LABEL, Object
 from trainops.runs.record import Record, now
 
 STEADY_SECONDS = 3
-FINAL_CONDITIONS = {"Failed", "Complete", "Succeeded"}
+QUEUED_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -36,22 +36,29 @@ def get_status(kubectl: Kubectl, record: Record) -> LaunchStatus:
         return LaunchStatus(pods, None, False, 0)
 
     owners = kubectl.items("tfjobs" if record.form == "tfjob" else "jobs", selector)
-    is_short = sum(map(diagnosis.is_active, pods)) < record.replicas
-    subjects = {item["metadata"]["uid"] for item in (*pods, *(owners if is_short else ()))}
-    warnings = kubectl.items("events", "--field-selector=type=Warning")
-    events = [event for event in warnings if event["involvedObject"].get("uid") in subjects]
+    ends = [workloads.endings(owner) for owner in owners]
+    if all(ends) or any("Failed" in end for end in ends):
+        return LaunchStatus(pods, None, True, STEADY_SECONDS)
     # Well into a run, a pod with no room is a replacement. The lead decides how long to wait.
     is_under_way = age > 120 and any(pod["status"]["phase"] == "Running" for pod in pods)
-    found = list(diagnosis.stuck(pods, events, kubectl.cluster.may_wait_for_room or is_under_way))
-    if owners and not (found or pods) and age > 10:
-        found = [PodProblem("queued", "supervisor", "no pod has been made for it yet", False)]
+    may_wait = kubectl.cluster.may_wait_for_room or is_under_way
+    found = waiting_problems(kubectl, owners, pods, may_wait, age)
     problem = max(found, key=lambda problem: problem.is_fatal, default=None)
-    ends = [endings(owner) for owner in owners]
-    is_gone = all(ends) or any("Failed" in end for end in ends)
-    return LaunchStatus(pods, problem, is_gone, STEADY_SECONDS)
+    return LaunchStatus(pods, problem, False, STEADY_SECONDS)
 
 
-def endings(owner: Object) -> set[str]:
-    """Return those of a Job's or TFJob's conditions that are final."""
-    conditions = owner.get("status", {}).get("conditions") or []
-    return {c["type"] for c in conditions if c["status"] == "True"} & FINAL_CONDITIONS
+def waiting_problems(
+    kubectl: Kubectl, owners: list[Object], pods: list[Object], may_wait: bool, age: float
+) -> list[PodProblem]:
+    """Return why the pods of these Jobs, or of this TFJob, are not all running."""
+    short = [owner for owner in owners if workloads.lacks_pods(owner, pods)]
+    if not (short or any(pod["status"]["phase"] == "Pending" for pod in pods)):
+        return []
+    every = kubectl.items("events")
+    creating = [owner for owner in short if not workloads.is_suspended(owner)]
+    current = list(events.still_true(kubectl, every, creating, pods))
+    found = [*queues.why_held(kubectl, owners, pods, every)]
+    found += diagnosis.stuck(pods, current, may_wait)
+    if not (found or pods) and age > QUEUED_SECONDS:
+        return [PodProblem("queued", "supervisor", "no pod has been made for it yet", False)]
+    return found

@@ -7,10 +7,10 @@ from typing import Any
 
 from trainops.errors import Finding
 from trainops.remote.kubectl import Kubectl
-from trainops.runners.kubernetes.status import endings
 from trainops.runners.kubernetes.tfjob.file import API_VERSION, NAME, TFJobFile
 from trainops.runners.kubernetes.tfjob.needs import check_needs
 from trainops.runners.kubernetes.tfjob.rules import check_name, check_namespaces
+from trainops.runners.kubernetes.workloads import endings
 
 RESOURCE = "tfjobs.kubeflow.org"
 FIELD = r"[a-z]\w*(?:\.[\w-]+|\[\d+\])*"
@@ -57,7 +57,7 @@ def refusals(file: TFJobFile, stderr: str) -> Iterator[Finding]:
 def _is_installed(kubectl: Kubectl) -> bool:
     """Discovery needs no rights beyond the namespace, as reading the definition would."""
     kubectl.run("get", "--raw", "/version", "--request-timeout=15s")  # Absent, or only away?
-    return '"tfjobs"' in kubectl.attempt("get", "--raw", f"/apis/{API_VERSION}").stdout
+    return kubectl.serves(API_VERSION, "tfjobs")
 
 
 def _name_is_taken(file: TFJobFile, earlier: dict[str, Any]) -> Finding:

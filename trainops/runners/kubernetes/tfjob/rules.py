@@ -7,6 +7,7 @@ from dataclasses import replace
 from trainops.config.document import Keys, dotted
 from trainops.config.schema import PLACEHOLDER, texts
 from trainops.errors import Finding, did_you_mean, listing
+from trainops.runners.kubernetes.tfjob.dialect import ARENA, KUBEFLOW, Dialect
 from trainops.runners.kubernetes.tfjob.file import API_VERSION, NAME, REPLICAS, TFJobFile
 from trainops_files import limits
 
@@ -15,10 +16,9 @@ CLEAN_POLICIES = ("None", "Running", "All")
 RESTART_POLICIES = ("Never", "OnFailure", "ExitCode", "Always")
 MAPPINGS = ("metadata", "labels", "spec", "runPolicy", "nodeSelector", "requests", "limits")
 LONGEST_LABEL = 63
-CLEAN_POLICY = ("spec", "runPolicy", "cleanPodPolicy")
 
 
-def check_file(file: TFJobFile, namespace: str) -> Iterator[Finding]:
+def check_file(file: TFJobFile, namespace: str, dialect: Dialect = KUBEFLOW) -> Iterator[Finding]:
     for document in (file.document, *file.companions):
         for keys in sorted(document.unspaced, key=document.where):
             if keys[-1] in MAPPINGS:
@@ -33,7 +33,7 @@ def check_file(file: TFJobFile, namespace: str) -> Iterator[Finding]:
         yield file.finding(REPLICAS, "has no replicas", "Give it at least a Chief or a Worker.")
     for role in file.roles:
         yield from _check_role(file, role)
-    yield from _check_clean_policy(file)
+    yield from _check_clean_policy(file, dialect)
     yield from _check_placeholders(file)
 
 
@@ -87,15 +87,22 @@ def _check_choice(file: TFJobFile, keys: Keys, choices: tuple[str, ...]) -> Iter
         yield file.finding(keys, f'cannot be "{typed}"', remedy)
 
 
-def _check_clean_policy(file: TFJobFile) -> Iterator[Finding]:
+def _check_clean_policy(file: TFJobFile, dialect: Dialect) -> Iterator[Finding]:
+    policy = dialect.clean_policy
+    if dialect == ARENA and file.at(KUBEFLOW.policy) is not None:
+        problem = "is not a field of this cluster's TFJob, which is Arena's"
+        remedy = "Move cleanPodPolicy, backoffLimit and the deadlines directly under spec."
+        yield file.finding(KUBEFLOW.policy, problem, remedy)
+        return
     for keys, _ in texts(file.document.data):
-        if keys[-1] == CLEAN_POLICY[-1] and keys != CLEAN_POLICY:
-            yield file.finding(keys, "does nothing here", "Move it under spec.runPolicy.")
-    yield from _check_choice(file, CLEAN_POLICY, CLEAN_POLICIES)
+        if keys[-1] == policy[-1] and keys != policy:
+            remedy = f"Move it under {dotted(dialect.policy)}."
+            yield file.finding(keys, "does nothing here", remedy)
+    yield from _check_choice(file, policy, CLEAN_POLICIES)
     roles = {role.lower(): (*REPLICAS, role) for role in file.roles if file.count(role)}
-    is_cleaned = file.at(CLEAN_POLICY) in ("Running", "All")
+    is_cleaned = (file.at(policy) or dialect.default_cleaning) in ("Running", "All")
     if "ps" in roles and not is_cleaned:
-        remedy = f"Set {dotted(CLEAN_POLICY)} to Running, or delete the TFJob afterwards."
+        remedy = f"Set {dotted(policy)} to Running, or delete the TFJob afterwards."
         found = file.finding(roles["ps"], "will run for ever after the training", remedy)
         yield replace(found, severity="warning")
     if "evaluator" in roles and is_cleaned:

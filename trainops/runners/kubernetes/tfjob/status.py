@@ -3,22 +3,23 @@
 from collections.abc import Iterator
 
 from trainops.remote.kubectl import Kubectl
-from trainops.runners.kubernetes import diagnosis
+from trainops.runners.kubernetes import diagnosis, workloads
 from trainops.runners.kubernetes.diagnosis import PodProblem
 from trainops.runners.kubernetes.manifests import Object
 
-QUEUED_SECONDS = 10
+NAME_LABELS = ("training.kubeflow.org/job-name", "tf-job-name")
 
 
-def pods_of(kubectl: Kubectl, tfjob: Object) -> list[Object]:
-    """Return the TFJob's pods, without those of an earlier TFJob of the same name."""
-    metadata = tfjob["metadata"]
-    pods = kubectl.items("pods", f"--selector=training.kubeflow.org/job-name={metadata['name']}")
-    return [
-        pod
-        for pod in pods
-        if metadata["uid"] in (owner["uid"] for owner in pod["metadata"].get("ownerReferences", []))
-    ]
+def pods_of(kubectl: Kubectl, tfjob: Object, known: list[Object]) -> list[Object]:
+    """Return the TFJob's pods, without those of an earlier TFJob of the same name.
+
+    Operators differ in their labels. A pod that is `known` shows which one narrows the search.
+    """
+    name = tfjob["metadata"]["name"]
+    labels = known[0]["metadata"].get("labels", {}) if known else {}
+    keys = [key for key in NAME_LABELS if labels.get(key) == name]
+    selector = [f"--selector={key}={name}" for key in keys[:1]]
+    return workloads.owned_by(tfjob, kubectl.items("pods", *selector))
 
 
 def why_failed(tfjob: Object, failure: PodProblem | None) -> PodProblem:
@@ -46,20 +47,3 @@ def failures_of(pods: list[Object]) -> Iterator[PodProblem]:
             # A pod that the operator is cleaning away is killed, and is not the cause.
             if problem.code != "replica_failed" or not pod["metadata"].get("deletionTimestamp"):
                 yield problem
-
-
-def waiting_problems(
-    kubectl: Kubectl, tfjob: Object, pods: list[Object], age: float
-) -> list[PodProblem]:
-    specs = tfjob["spec"]["tfReplicaSpecs"].values()
-    is_short = len(pods) < sum(spec.get("replicas", 1) for spec in specs)
-    pending = [pod for pod in pods if pod["status"]["phase"] == "Pending"]
-    subjects = {item["metadata"]["uid"] for item in (*pending, *([tfjob] if is_short else []))}
-    warnings = kubectl.items("events", "--field-selector=type=Warning") if subjects else []
-    events = [event for event in warnings if event["involvedObject"].get("uid") in subjects]
-    found = list(diagnosis.stuck(pods, events, kubectl.cluster.may_wait_for_room))
-    if not (found or pods) and age > QUEUED_SECONDS:
-        return [
-            PodProblem("queued", tfjob["metadata"]["name"], "no pod has been made for it", False)
-        ]
-    return found
