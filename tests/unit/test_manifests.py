@@ -10,6 +10,7 @@ import yaml
 from trainops.config.cluster import Cluster
 from trainops.config.environment import load_environment
 from trainops.config.job import load_job
+from trainops.errors import InputError
 from trainops.frameworks import make_plan
 from trainops.runners.kubernetes.checks import amounts, place
 from trainops.runners.kubernetes.manifests import Workload, as_yaml, merge, quantity
@@ -64,21 +65,61 @@ def addresses(objects):
     return json.loads(shared + plan["replicas"][0]["env"]["TF_CONFIG"])["cluster"]
 
 
+def variable_of(plan, index, name, folder):
+    """What a real supervisor gives a replica, which runs alone for this."""
+    alone = plan["replicas"][index] | {"command": ["printenv", name]}
+    places = {"work_dir": str(folder), "output_dir": str(folder / "output"), "channel": None}
+    write(Launch(str(folder), 1).plan, plan | places | {"replicas": [alone], "outputs": [["none"]]})
+    command = [sys.executable, "-m", "trainops_supervisor", folder, "1", alone["name"]]
+    subprocess.run(command, stdout=subprocess.DEVNULL)
+    return (folder / f"logs/{alone['name']}.log").read_text().strip()
+
+
 def test_a_thousand_replicas_fit_a_config_map_and_each_gets_the_whole_cluster(tmp_path):
     assert plan_of(render(tmp_path, "jobs", replicas=EVERY_ROLE))["format"] == 1
     objects = render(tmp_path, "jobs", replicas={"worker": 1024})
     assert len(of_kind(objects, "ConfigMap")[0]["data"]["plan.json"]) < 2**19
-    plan, launch = plan_of(objects), Launch(str(tmp_path), 1)
-    script = "import os; print(os.environ['TF_CONFIG'])"
-    plan["replicas"][700] |= {"command": [sys.executable, "-c", script]}
-    write(launch.plan, plan | {"work_dir": str(tmp_path)})
-    write(launch.order, {"attempt": 1, "phase": "train", "beat": 1})
-    command = [sys.executable, "-m", "trainops_supervisor", tmp_path, "1", "worker-700"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as supervisor:
-        config = json.loads(supervisor.stdout.readline())
-        write(launch.verdict, {})
+    plan = plan_of(objects)
+    config = json.loads(variable_of(plan, 700, "TF_CONFIG", tmp_path))
     assert (plan["format"], config["task"]) == (2, {"type": "worker", "index": 700})
     assert len(set(config["cluster"]["worker"])) == 1024
+
+
+@pytest.mark.parametrize("framework", ["tensorflow", "paddle", "command"])
+def test_a_plan_grows_no_faster_than_its_replicas(tmp_path, framework):
+    def size(count):
+        objects = render(tmp_path, "jobs", framework=framework, replicas={"worker": count})
+        return len(of_kind(objects, "ConfigMap")[0]["data"]["plan.json"])
+
+    assert size(1000) < 5.1 * size(200)
+
+
+def test_each_of_a_thousand_paddle_ranks_gets_every_endpoint(tmp_path):
+    plan = plan_of(render(tmp_path, "jobs", framework="paddle", replicas={"worker": 1000}))
+    endpoints = variable_of(plan, 700, "PADDLE_TRAINER_ENDPOINTS", tmp_path).split(",")
+    assert endpoints == [f"run-worker-{n}.run.trainops.svc:2222" for n in range(1000)]
+
+
+def test_a_plan_that_no_config_map_holds_is_refused_by_name(tmp_path):
+    with pytest.raises(InputError, match="4000 replicas is too large"):
+        render(tmp_path, "jobs", replicas={"worker": 4000}, args=["x" * 200])
+
+
+def test_the_others_reach_the_lead_by_its_name_in_the_cluster(either):
+    objects = either(replicas=EVERY_ROLE)
+    assert plan_of(objects)["channel"]["host"] == addresses(objects)["chief"][0].partition(":")[0]
+
+
+def test_pods_are_non_root_only_if_the_inventory_says_so_and_a_patch_may_choose_the_user(either):
+    assert "securityContext" not in json.dumps(either())
+    patch = {"spec": {"securityContext": {"runAsUser": 1000}}}
+    spec = pods(either({"non_root": True, "pod_patch": patch}))["chief"]["spec"]
+    assert (spec["securityContext"]["runAsNonRoot"], spec["securityContext"]["runAsUser"]) == (
+        True,
+        1000,
+    )
+    for each in spec["initContainers"] + spec["containers"]:
+        assert each["securityContext"]["capabilities"] == {"drop": ["ALL"]}
 
 
 def test_a_role_overrides_the_shared_resources_and_cpu_has_no_limit(either):
