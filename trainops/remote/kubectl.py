@@ -33,6 +33,12 @@ REMEDIES = {
 
 
 class KubectlError(StageError):
+    @classmethod
+    def said(cls, verb: str, message: str) -> Self:
+        remedies = (remedy for sign, remedy in REMEDIES.items() if sign in message.lower())
+        remedy = next(remedies, "Fix that, and run the command again.")
+        return cls.at(f"kubectl {verb}", message, remedy)
+
     @property
     def is_forbidden(self) -> bool:
         return "Forbidden" in str(self)
@@ -86,9 +92,7 @@ class Kubectl:
         done = self.attempt(*words, stdin=stdin, namespaced=namespaced)
         if done.returncode != 0:
             said = self.cluster.environment.hide(done.stderr.strip().split("\n")[-1])
-            remedies = (remedy for sign, remedy in REMEDIES.items() if sign in said.lower())
-            remedy = next(remedies, "Fix that, and run the command again.")
-            raise KubectlError.at(f"kubectl {words[0]}", said, remedy)
+            raise KubectlError.said(words[0], said)
         return done.stdout
 
     def get(self, kind: str, name: str) -> dict[str, Any] | None:

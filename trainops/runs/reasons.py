@@ -1,7 +1,5 @@
 """The next step for each `reason_code`. docs/operate/troubleshooting.md says more."""
 
-import re
-
 from trainops.installation import worded
 from trainops.runs.record import Record
 
@@ -35,7 +33,6 @@ NEVER_REPORTED = (
     "or say where it is with `metrics` in job.yml, or correct its name in `expect`."
 )
 HOST_DID_NOT_START = "The supervisor's log shows why its host was late. Fix that, and resume."
-NO_CPU_LIMIT = "The quota wants a limit on CPU. Set trainops_limit_cpu: true, and resume."
 
 
 def remedy_for(record: Record) -> str:
@@ -45,8 +42,6 @@ def remedy_for(record: Record) -> str:
     code = record.reason_code or ""
     if code == "expect_failed" and "never reported" in (record.reason or ""):
         return NEVER_REPORTED
-    if code == "refused" and re.search(r"must specify .*limits\.cpu", record.reason or ""):
-        return NO_CPU_LIMIT
     if code == "start_timeout" and record.form is None:
         return HOST_DID_NOT_START
     return worded(REMEDIES.get(code, ""))

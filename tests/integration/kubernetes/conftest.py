@@ -8,10 +8,16 @@ import pytest
 
 from tests.api_server import ApiServer
 from tests.conftest import ROOT, SLOW_IMPORTS, wait_for
+from tests.integration.jobs import script_job
 from tests.integration.kubernetes.namespace import Namespace
 from tests.warm import Warm
+from trainops.config.environment import load_environment
+from trainops.config.job import load_job
 from trainops.errors import InputError
 from trainops.lab import archives, parts
+from trainops.runners import open_runner
+from trainops.runners.kubernetes.checks import check_all
+from trainops.target import Target
 
 
 @pytest.fixture(scope="session")
@@ -55,9 +61,35 @@ def install(namespace):
             "create", "--validate=false", "--filename=-", stdin=json.dumps(definition)
         )
         names.append(name := definition["metadata"]["name"])
-        namespace.kubectl("wait", "--for=condition=Established", f"crd/{name}", "--timeout=300s")
         wait_for(lambda: name in namespace.kubectl("api-resources", "--output=name").split())
 
     yield install
     if names:
         namespace.kubectl("delete", "crd", *names)
+
+
+@pytest.fixture
+def target(cli, namespace, monkeypatch):
+    """A job with these keys in the namespace, for calls within this process."""
+    for name, value in cli.env.items():
+        monkeypatch.setenv(name, str(value))
+
+    def target(**keys):
+        job = load_job(script_job(cli, "save()", **keys))
+        return Target(load_environment(namespace.env[1] / "hosts.yml"), job)
+
+    return target
+
+
+@pytest.fixture
+def preflight(target):
+    """The cluster stage's checks, without those of the nodes, which other tests add."""
+
+    def preflight(is_followed=True, **keys):
+        loaded = target(**keys)
+        with open_runner(loaded.environment) as runner:
+            checked = check_all(runner.kubectl, loaded, is_followed)
+        checked.findings[:] = [f for f in checked.findings if "nodes" not in f.problem]
+        return checked
+
+    return preflight

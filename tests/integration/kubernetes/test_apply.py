@@ -1,4 +1,4 @@
-"""`apply --dry-run` and a quota on CPU, against a real API server."""
+"""`apply --dry-run` against a real API server."""
 
 import json
 import os
@@ -7,10 +7,8 @@ import subprocess
 import pytest
 
 from tests.api_server import NAMESPACE, ApiServer
-from tests.unit.test_manifests import pods, render
-from tests.unit.test_summary import run
+from tests.conftest import wait_for
 from trainops.lab import archives, parts
-from trainops.runs.reasons import remedy_for
 
 DEFINITION = """\
 apiVersion: apiextensions.k8s.io/v1
@@ -90,7 +88,7 @@ def kubectl(tmp_path_factory):
         kubectl.config, kubectl.context, kubectl.folder = server.kubeconfig, context["name"], client
         kubectl("create", "serviceaccount", "default")
         kubectl("apply", "--filename=-", stdin=DEFINITION)
-        kubectl("wait", "--for=condition=Established", "crd/tfjobs.kubeflow.org", "--timeout=300s")
+        wait_for(lambda: "kubeflow.org/v1" in kubectl("api-versions").stdout.split())
         yield kubectl
 
 
@@ -136,21 +134,3 @@ def test_a_foreign_namespace_is_reported_once(cli, dry_run, name):
     text = f"{head}{name}{separator}namespace: theirs{tail}"
     [finding] = cli.json(*dry_run(text), status=2)["findings"]
     assert finding["problem"].startswith("the namespace is theirs")
-
-
-def test_a_quota_on_cpu_limits_names_the_setting_that_meets_it(kubectl, tmp_path):
-    kubectl("create", "namespace", "tight")
-    kubectl("create", "serviceaccount", "default", "--namespace=tight")
-    kubectl("create", "quota", "cpu", "--hard=limits.cpu=2", "--namespace=tight")
-    counted = json.dumps({"status": {"hard": {"limits.cpu": "2"}, "used": {"limits.cpu": "0"}}})
-    kubectl("patch", "quota/cpu", "-ntight", "--subresource=status", "--type=merge", "-p", counted)
-
-    def refusal(settings, **resources):
-        pod = pods(render(tmp_path, "jobs", settings, resources=resources))["chief"]
-        pod = pod | {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "chief"}}
-        words = ("create", "--namespace=tight", "--dry-run=server", "--filename=-")
-        return kubectl(*words, stdin=json.dumps(pod), check=False).stderr
-
-    assert "trainops_limit_cpu" in remedy_for(run(code="refused", reason=refusal({}, cpu=2)))
-    assert refusal({"limit_cpu": True}, cpu=2) == refusal({"limit_cpu": True}) == ""
-    assert "exceeded quota" in refusal({"limit_cpu": True}, cpu=3)

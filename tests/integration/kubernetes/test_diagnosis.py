@@ -6,6 +6,9 @@ import pytest
 
 from tests.integration.jobs import script_job
 from tests.integration.kubernetes.namespace import IMAGE, item
+from trainops.runners import open_runner
+from trainops.runners.remote_folder import RemoteFolder
+from trainops_supervisor.folder import write
 
 
 def waiting(reason, message):
@@ -112,3 +115,21 @@ def test_a_secret_that_has_been_made_since_is_not_missing(cli, namespace):
     namespace.kubectl("delete", "secret", "keys")
     run = cli.json("status", "nightly", *namespace.env)
     assert (run["state"], run["reason_code"]) == ("failed", "missing_secret")
+
+
+def test_a_refusal_does_not_hide_a_verdict(namespace, target, monkeypatch):
+    namespace.add_started_run()
+    add_chief(namespace, {"phase": "Succeeded"})
+    for job in namespace.items("jobs"):
+        namespace.add_event(job, "FailedCreate", FULL_QUOTA)
+
+    with open_runner(target().environment) as runner:
+        record = runner.store.load("nightly")
+
+        def sync(*_):
+            """What the storage pod would copy, if there were a node for it."""
+            verdict = {"state": "succeeded", "ended": 1, "metrics": {}, "attempts": 1, "models": []}
+            write(runner.store.launch(record).verdict, verdict)
+
+        monkeypatch.setattr(RemoteFolder, "sync", sync)
+        assert runner.observe(record).state == "succeeded"

@@ -1,20 +1,28 @@
-"""Whether a cluster can take a job: rights, storage and room for all its replicas at once."""
+"""Whether a cluster can take a job: rights, storage, admission and room for all its replicas."""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import chain
 
 from trainops import paths
+from trainops.config.cluster import Cluster
 from trainops.config.job import Job
 from trainops.config.versions import OLDEST_FOR_JOBS, numbers
 from trainops.errors import Finding, listing
 from trainops.remote.kubectl import Kubectl, KubectlError
-from trainops.runners.kubernetes.manifests import Form, Object, choose_form, requirements
+from trainops.runners.kubernetes.admission import check_admission
+from trainops.runners.kubernetes.forms import choose_form
+from trainops.runners.kubernetes.manifests import Form, Object, requirements
 from trainops.runners.kubernetes.npu_checks import USUAL_NODE, check_scheduler
 from trainops.runners.kubernetes.quantities import amounts
+from trainops.runners.kubernetes.queue_checks import check_queue
+from trainops.runners.kubernetes.storage_size import Size
+from trainops.runners.kubernetes.trial import Trial
+from trainops.target import Target
 
 NEEDED = {
     ("", "pods"): ("get", "list", "create", "patch", "delete"),
@@ -32,14 +40,40 @@ NEEDED_BY_FORM = {
 }
 
 
-def check_all(kubectl: Kubectl, job: Job) -> tuple[Form, list[Finding]]:
-    """Return the form that the manifests will take, and the findings of all the checks."""
+@dataclass(frozen=True)
+class Checked:
+    """The findings of all the checks, and how the run must be made to suit the cluster."""
+
+    findings: list[Finding]
+    form: Form
+    cluster: Cluster
+    """With the settings that the replicas need."""
+    storage_size: Size
+
+    @property
+    def is_tight(self) -> bool:
+        """Whether the namespace's rules may leave no room for a storage pod of the usual size."""
+        is_shrunk = self.storage_size.resources() != Size().resources()
+        return is_shrunk or any("quota" in finding.problem for finding in self.findings)
+
+
+def check_all(kubectl: Kubectl, target: Target, is_followed: bool = True) -> Checked:
+    namespace = kubectl.cluster.settings.trainops_namespace
     with ThreadPoolExecutor() as pool:
-        others = pool.map(list[Finding], [check_storage(kubectl), check_room(kubectl, job)])
-        server = pool.submit(server_version, kubectl)
-        form = choose_form(kubectl)
-        findings = [*check_rights(kubectl, form), *check_version(server.result(), form)]
-        return form, [*findings, *chain.from_iterable(others)]
+        others = pool.map(list[Finding], [check_storage(kubectl), check_room(kubectl, target.job)])
+        server, rights = pool.submit(server_version, kubectl), pool.submit(read_rights, kubectl)
+        trial = Trial(target)
+        admitting = pool.submit(check_admission, kubectl, trial, is_followed)
+
+        def obstacles(form: Form) -> list[Finding]:
+            lacking = check_rights(rights.result(), namespace, form)
+            return [*lacking, *check_version(server.result(), form)]
+
+        form, of_form = choose_form(kubectl, trial, obstacles)
+        findings = [*obstacles(form), *of_form, *check_queue(kubectl, trial, form)]
+        admission = admitting.result()
+        findings += [*chain.from_iterable(others), *admission.findings]
+    return Checked(findings, form, admission.cluster, admission.storage_size)
 
 
 def server_version(kubectl: Kubectl) -> str:
@@ -60,7 +94,7 @@ def check_version(version: str, form: str) -> Iterator[Finding]:
         )
 
 
-def check_rights(kubectl: Kubectl, form: str) -> Iterator[Finding]:
+def read_rights(kubectl: Kubectl) -> Object:
     namespace = kubectl.cluster.settings.trainops_namespace
     review = {
         "apiVersion": "authorization.k8s.io/v1",
@@ -69,8 +103,10 @@ def check_rights(kubectl: Kubectl, form: str) -> Iterator[Finding]:
     }
     path = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"
     reply = kubectl.run("create", "--raw", path, "-f-", stdin=json.dumps(review))
-    status = json.loads(reply)["status"]
+    return dict(json.loads(reply)["status"])
 
+
+def check_rights(status: Object, namespace: str, form: str) -> Iterator[Finding]:
     def is_allowed(group: str, resource: str, verb: str) -> bool:
         wanted = {"apiGroups": group, "resources": resource, "verbs": verb}
         return any(

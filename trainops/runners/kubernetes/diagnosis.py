@@ -73,9 +73,7 @@ def stuck(pods: list[Object], found: list[Object], may_wait: bool) -> Iterator[P
         said = event.get("message", "")
         if event["reason"] in events.NOT_CREATED and "already exists" not in said:
             source, is_fatal = event["involvedObject"]["name"], refusals.is_lasting(said, may_wait)
-            # Each try has another name, which would make it a new problem each time.
-            said = re.sub(r'pods "[^"]*" is forbidden', "forbidden", said)
-            reason = f"no pod can be made: {said}"
+            reason = f"no pod can be made: {refusals.cause(said)}"
             yield PodProblem("refused", source, reason, is_fatal, refusals.remedy(said))
 
 

@@ -11,7 +11,7 @@ from trainops.runners import imaging, staging
 from trainops.runners.agent import AgentError
 from trainops.runners.api import RemoteLauncher
 from trainops.runners.kubernetes import checks, manifests, pod_checks, volume
-from trainops.runners.kubernetes.manifests import SHARED_DIR, Form, Workload
+from trainops.runners.kubernetes.manifests import SHARED_DIR, Workload
 from trainops.runners.kubernetes.runner import KubernetesRunner
 from trainops.runs.record import Record
 from trainops_supervisor import agent
@@ -19,7 +19,7 @@ from trainops_supervisor import agent
 
 class KubernetesLauncher(RemoteLauncher):
     runner: KubernetesRunner
-    _form: Form = "jobs"
+    _checked: checks.Checked | None = None
     _launch = 1
     _dependencies: str
     """A name for the Python and packages in the image."""
@@ -29,7 +29,7 @@ class KubernetesLauncher(RemoteLauncher):
 
     def check_room(self) -> list[Finding]:
         try:
-            return checks.check_all(self.runner.kubectl, self.job)[1]
+            return checks.check_all(self.runner.kubectl, self.target).findings
         except TrainopsError as error:
             if self.runner.cluster.is_existing:
                 return list(error.findings)
@@ -40,9 +40,13 @@ class KubernetesLauncher(RemoteLauncher):
         stage.tell("rights, storage and room")
         if self.options.resume_from:
             self.runner.remove_if_active(self.options.resume_from)
-        self._form, findings = checks.check_all(self.runner.kubectl, self.job)
-        self.progress.raise_or_warn(findings)
-        record.form, self._launch = self._form, record.launch
+        check = partial(checks.check_all, self.runner.kubectl, self.target, not self.options.detach)
+        checked = check()
+        # A storage pod that this command has opened already may hold what the replicas need.
+        if checked.is_tight and self.runner.close_storage_pods():
+            checked = check()
+        self.progress.raise_or_warn(checked.findings)
+        self._checked, record.form, self._launch = checked, checked.form, record.launch
         settings = self.target.environment.settings
         claim = f"{settings.trainops_namespace}/{settings.trainops_storage_claim}"
         record.output_uri = f"pvc://{claim}/runs/{record.id}/output"
@@ -56,6 +60,8 @@ class KubernetesLauncher(RemoteLauncher):
     def stage_data(self, record: Record, stage: Stage) -> None:
         job, environment, resume_from = self.job, self.target.environment, self.options.resume_from
         pod, run_dir = self.runner.storage_pod(record), manifests.run_dir(record.id)
+        assert self._checked is not None, "allocate comes first"
+        pod.serve_deploy(self._checked.storage_size, self.progress.warn)
         marker = pod_checks.passed_marker(self.runner.home, job, environment, self._dependencies)
         stage.skip("already tried from a pod")
         if not (marker and marker.exists()):
@@ -100,7 +106,9 @@ class KubernetesLauncher(RemoteLauncher):
         return name
 
     def _workload(self, run_id: str) -> Workload:
-        return Workload(self.runner.cluster, run_id, self._launch, self._form)
+        if self._checked is None:  # A dry run.
+            return Workload(self.runner.cluster, run_id, self._launch, "jobs")
+        return Workload(self._checked.cluster, run_id, self._launch, self._checked.form)
 
     def _save_first(self, record: Record, text: str) -> Record:
         """Save the record with its manifests, or return that of a concurrent deploy that won."""

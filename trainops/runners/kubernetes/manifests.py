@@ -155,14 +155,9 @@ def run_dir(run_id: str) -> str:
     return f"{SHARED_DIR}/runs/{run_id}"
 
 
-def choose_form(kubectl: Kubectl) -> Form:
-    chosen = kubectl.cluster.settings.trainops_manifests
-    return "tfjob" if chosen == "tfjob" or (chosen == "auto" and has_operator(kubectl)) else "jobs"
-
-
 def has_operator(kubectl: Kubectl) -> bool:
     """Whether the training operator's definition of TFJob is installed."""
-    return '"tfjobs"' in kubectl.attempt("get", "--raw", "/apis/kubeflow.org/v1").stdout
+    return kubectl.serves("kubeflow.org/v1", "tfjobs")
 
 
 def pod(cluster: Cluster, image: str, command: list[str], labels: Object, **more: Any) -> Object:

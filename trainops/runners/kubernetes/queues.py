@@ -50,7 +50,7 @@ def _held_by_kueue(kubectl: Kubectl, owner: Object, found: list[Object]) -> Iter
     try:
         selector = f"--selector={KUEUE}/job-uid={metadata['uid']}"
         made = kubectl.items(f"workloads.{KUEUE}", selector)
-        said = [text for item in made for text in _conditions(item, "QuotaReserved", "False")]
+        said = [text for item in made for text in conditions(item, "QuotaReserved", "False")]
         is_unnoticed = not made
     except KubectlError:  # The Role does not cover Workloads, but their events say much the same.
         made = [e for e in events.about(owner, found) if e["reason"] == "CreatedWorkload"]
@@ -69,7 +69,7 @@ def _held_by_kueue(kubectl: Kubectl, owner: Object, found: list[Object]) -> Iter
 def _held_by_volcano(kubectl: Kubectl, name: str, found: list[Object]) -> Iterator[PodProblem]:
     with suppress(KubectlError):
         group = kubectl.get(f"podgroups.{VOLCANO}", name) or {}
-        said = _conditions(group, "Unschedulable", "True")
+        said = conditions(group, "Unschedulable", "True")
         if group.get("status", {}).get("phase") == "Pending":
             # Why its queue does not take it is only in an event, of the type Normal.
             normal = (e for e in _about("PodGroup", {name}, found) if e["type"] == "Normal")
@@ -79,7 +79,7 @@ def _held_by_volcano(kubectl: Kubectl, name: str, found: list[Object]) -> Iterat
             yield _queued(f"Volcano has not admitted it: {said[-1]}", remedy)
 
 
-def _conditions(item: Object, kind: str, status: str) -> list[str]:
+def conditions(item: Object, kind: str, status: str) -> list[str]:
     conditions = item.get("status", {}).get("conditions") or []
     return [c.get("message", "") for c in conditions if (c["type"], c["status"]) == (kind, status)]
 

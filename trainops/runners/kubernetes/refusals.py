@@ -29,7 +29,9 @@ REMEDIES = {
         "That is the namespace's LimitRange. Keep `resources` in job.yml within it, or have the "
         "cluster's administrator change it."
     ),
-    "is invalid|decoding error": "Correct that field. It may come from trainops_pod_patch.",
+    "Invalid value|Required value|Not found|decoding error": (
+        "Correct that field. It may come from trainops_pod_patch."
+    ),
 }
 OTHER_REMEDY = "Ask the cluster's administrator about that rule."
 
@@ -54,6 +56,10 @@ def exceeded(said: str) -> tuple[Quota, Counter[str]] | None:
     return Quota(match[1], hard, used), asked
 
 
+def lacks_rights(said: str) -> bool:
+    return "forbidden: User" in said
+
+
 def is_passing(said: str) -> bool:
     """Whether the same request may succeed in a moment, with nothing changed."""
     return PASSING.search(re.sub(r'(?i)(pods?|tfjobs?\S*) "[^"]*"', "", said)) is not None
@@ -67,6 +73,11 @@ def is_lasting(said: str, may_wait: bool) -> bool:
     if "exceeded quota" in said:
         return not may_wait
     return LASTING.search(said) is not None and not is_passing(said)
+
+
+def cause(said: str) -> str:
+    """Return a refusal without the object's name, which differs from one try to the next."""
+    return re.sub(r'\S+ "[^"]*" is forbidden: |(?:The )?\S+ "[^"]*" is invalid: ', "", said)
 
 
 def remedy(said: str) -> str:

@@ -1,5 +1,6 @@
 """Starts, observes and stops runs in a cluster."""
 
+from contextlib import suppress
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from trainops.checks.image import check_image
 from trainops.config.cluster_checks import check_cluster
 from trainops.config.environment import Environment
-from trainops.errors import Finding, listing
+from trainops.errors import ConnectionLost, Finding, StageError, listing
 from trainops.progress import Progress
 from trainops.remote.kubectl import Kubectl
 from trainops.runners.agent import Caller
@@ -25,7 +26,12 @@ from trainops.runners.kubernetes.manifests import (
 from trainops.runners.kubernetes.npu_checks import check_ranks
 from trainops.runners.kubernetes.records import ClusterStore
 from trainops.runners.kubernetes.status import LaunchStatus, get_status
-from trainops.runners.kubernetes.storage_pod import STORAGE_POD_LABEL, StorageMissing, StoragePod
+from trainops.runners.kubernetes.storage_pod import (
+    STORAGE_POD_LABEL,
+    PodRefused,
+    StorageMissing,
+    StoragePod,
+)
 from trainops.runners.remote_folder import RemoteFolder, download
 from trainops.runs.record import Record, now
 from trainops.runs.refresh import apply_progress, apply_verdict
@@ -35,6 +41,7 @@ from trainops_supervisor import agent, folder, state
 LINGER_SECONDS = 20
 ANNOUNCE_SECONDS = 300
 """How long a lead, or its replacement, may take to do what follows from its verdict."""
+DISK_FULL = "shared storage is full"
 KINDS = {"jobs": "jobs,services,configmaps", "tfjob": "tfjobs,configmaps"}
 
 
@@ -76,6 +83,13 @@ class KubernetesRunner(Runner):
             self.cleanup.callback(self._storage_pods[image].close)
         return self._storage_pods[image]
 
+    def close_storage_pods(self) -> bool:
+        """Return whether any was open. The next request opens another."""
+        opened = [pod for pod in self._storage_pods.values() if pod.pod]
+        for pod in opened:
+            pod.close()
+        return bool(opened)
+
     def start_if_pending(self, record: Record) -> Record:
         """Apply the manifests that are stored with a pending record. Doing so twice is safe."""
         if record.state != "pending":
@@ -98,12 +112,12 @@ class KubernetesRunner(Runner):
             if stored.is_final or stored.launch > record.launch:
                 return self.observe(stored, with_logs)
         pods, problem = status.pods, status.problem
-        record.reason_code = problem.code if problem else None
-        record.reason = problem.reason if problem else None
+        _explain(record, problem)
         has_run = any(pod["status"]["phase"] != "Pending" for pod in pods)
-        if (has_run or status.is_gone) and not (problem and problem.is_fatal):
-            self._read_folder(record, status, with_logs)
+        if (has_run or status.is_gone) and not self._read_folder(record, status, with_logs):
+            return record  # It may have a verdict, so nothing can be concluded.
         if verdict := state.read(self.store.launch(record).verdict, state.VERDICT):
+            _explain(record, None)
             if self._is_settled(record, status, now().timestamp() - verdict["ended"]):
                 return self._conclude(record, pods)
         elif problem and problem.is_fatal:
@@ -115,12 +129,16 @@ class KubernetesRunner(Runner):
 
     def stop(self, record: Record) -> Record:
         record = self.observe(record)
+        if record.reason_code == "refused" and not record.is_final and self._status(record).is_gone:
+            record = self.observe(record, with_logs=True)  # Raise rather than hide its verdict.
         if record.state in ("running", "stopping") and record.reason_code != "disk_full":
             # Through the lead, so that every replica has its time to save.
             path = folder.Launch(run_dir(record.id), record.launch).stop
-            self.storage_pod(record).call(agent.request_stop, path)
-            record = self.wait_for_stop(record, 30)
+            with suppress(PodRefused):  # Deleting its pods gives them that time too.
+                self.storage_pod(record).call(agent.request_stop, path)
+                record = self.wait_for_stop(record, 30)
         if not record.is_final:
+            _explain(record, None)
             record.end("stopped", "stopped", "stopped on request", now())
             record = self._save(record)
             self._remove(record)
@@ -194,14 +212,26 @@ class KubernetesRunner(Runner):
             last = self._statuses[record.id, record.launch] = get_status(self.kubectl, record)
         return last
 
-    def _read_folder(self, record: Record, status: LaunchStatus, with_logs: bool) -> None:
+    def _read_folder(self, record: Record, status: LaunchStatus, with_logs: bool) -> bool:
+        """Copy the run's state. Return False if the namespace has no room for a storage pod."""
         try:
             if self.remote_folder(record).sync(record.launch, with_logs):
-                record.reason_code, record.reason = "disk_full", "shared storage is full"
+                _explain(record, PodProblem("disk_full", "supervisor", DISK_FULL, False))
         except StorageMissing:
             if not (status.is_gone and _cause(status.pods, "mount_failed")):
                 raise
+        except StageError as error:
+            # What keeps a replica from starting may do the same to the storage pod.
+            if status.is_hopeless and not isinstance(error, ConnectionLost):
+                return True
+            if with_logs or not isinstance(error, PodRefused):
+                raise
+            (finding,) = error.findings
+            reason = f"{finding.where} cannot be read: {finding.problem}"
+            _explain(record, PodProblem("refused", "supervisor", reason, False, finding.remedy))
+            return False
         apply_progress(record, self.store.launch(record))
+        return True
 
     def _is_settled(self, record: Record, status: LaunchStatus, seconds: float) -> bool:
         """Whether nothing more will follow from a verdict that was given this long ago."""
@@ -227,7 +257,7 @@ class KubernetesRunner(Runner):
 
     def _fail(self, record: Record, problem: PodProblem, pods: list[Object]) -> Record:
         record.end("failed", problem.code, problem.reason, now())
-        record.failed_in = problem.source
+        record.failed_in, record.remedy = problem.source, problem.remedy
         for pod in (pod for pod in pods if diagnosis.replica_of(pod) == problem.source):
             said = self.kubectl.attempt("logs", pod["metadata"]["name"], "--tail=15").stdout
             record.last_lines = said.splitlines() or record.last_lines
@@ -235,6 +265,13 @@ class KubernetesRunner(Runner):
             return self.store.load(record.id)
         self._remove(record)
         return record
+
+
+def _explain(record: Record, problem: PodProblem | None) -> None:
+    """Say why a run that has not ended is waiting, or that it is not."""
+    record.reason_code = problem.code if problem else None
+    record.reason = problem.reason if problem else None
+    record.remedy = problem.remedy if problem else None
 
 
 def _cause(pods: list[Object], *codes: str) -> PodProblem | None:

@@ -22,6 +22,12 @@ class LaunchStatus:
     fresh_seconds: float
     taken: float = field(default_factory=time.monotonic)
 
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether a replica will never start, and no other has shown that the run is over."""
+        has_succeeded = any(pod["status"]["phase"] == "Succeeded" for pod in self.pods)
+        return bool(self.problem and self.problem.is_fatal) and not has_succeeded
+
     def is_stale(self, is_ending: bool) -> bool:
         return time.monotonic() > self.taken + (0.5 if is_ending else self.fresh_seconds)
 

@@ -4,34 +4,51 @@
 loses none, and this reads it with no rights beyond the namespace.
 """
 
-import json
 import secrets
 import subprocess
 import tarfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 from typing import IO
 
-from trainops.errors import ConnectionLost, StageError, listing
+from trainops.config.cluster import Cluster
+from trainops.errors import ConnectionLost, Finding, StageError, listing
 from trainops.remote import archives
-from trainops.remote.kubectl import Kubectl
+from trainops.remote.kubectl import Kubectl, KubectlError, Reply
 from trainops.runners.agent import LOADER, Agent, Process, sources
-from trainops.runners.kubernetes import diagnosis, manifests, volume
+from trainops.runners.kubernetes import diagnosis, events, manifests, refusals, volume
+from trainops.runners.kubernetes.storage_size import Size, fit
 from trainops.runs.reasons import REMEDIES
 from trainops_supervisor import agent
 
 STORAGE_POD_LABEL = "trainops/window"
 AGENT = ["python", "-c", (resources.files("trainops_supervisor") / "agent.py").read_text()]
 START_SECONDS = 15 * 60
+RETRY_SECONDS = 60
 HEARTBEAT_SECONDS = 10
 
 
 class StorageMissing(StageError):
     """Each node that would take the pod has its own disk where shared storage should be."""
+
+
+class PodRefused(KubectlError):
+    """A rule of the namespace refuses the pod, whatever its size."""
+
+
+def manifest(cluster: Cluster, image: str, size: Size) -> manifests.Object:
+    labels = {STORAGE_POD_LABEL: "open"}
+    pod = manifests.pod(cluster, image, [*AGENT, "wait"], labels, resources=size.resources())
+    pod = manifests.merge(pod, cluster.settings.trainops_pod_patch)
+    pod["metadata"]["name"] = f"trainops-window-{secrets.token_hex(4)}"
+    pod["spec"]["terminationGracePeriodSeconds"] = 1
+    pod["spec"]["containers"][0]["env"].append({"name": "COMMON_IO_TIMEOUT", "value": "10"})
+    return {"apiVersion": "v1", "kind": "Pod", **pod}
 
 
 class StoragePod(Agent):
@@ -46,22 +63,13 @@ class StoragePod(Agent):
         self._node: str | None = None
         """Where it runs, once it does."""
         self._bare_nodes: list[str] = []
+        self._size = Size()
+        self._warn: Callable[[Finding], None] | None = None
+        self._warned: set[Finding] = set()
 
-    def _manifest(self) -> manifests.Object:
-        cluster = self.kubectl.cluster
-        self.pod = f"trainops-window-{secrets.token_hex(4)}"
-        size = {
-            "requests": {"cpu": "10m", "memory": "64Mi"},
-            "limits": {"cpu": "1", "memory": "1Gi"},
-        }
-        pod = manifests.pod(
-            cluster, self.image, [*AGENT, "wait"], {STORAGE_POD_LABEL: "open"}, resources=size
-        )
-        pod = manifests.merge(pod, cluster.settings.trainops_pod_patch)
-        pod["metadata"]["name"] = self.pod
-        pod["spec"]["terminationGracePeriodSeconds"] = 1
-        pod["spec"]["containers"][0]["env"].append({"name": "COMMON_IO_TIMEOUT", "value": "10"})
-        return {"apiVersion": "v1", "kind": "Pod", **volume.avoiding(pod, self._bare_nodes)}
+    def serve_deploy(self, size: Size, warn: Callable[[Finding], None]) -> None:
+        """Start at a size that leaves room for the replicas, and wait for what will pass."""
+        self._size, self._warn = size, warn
 
     @contextmanager
     def unpacking(self, folder: str) -> Iterator[IO[bytes]]:
@@ -121,8 +129,7 @@ class StoragePod(Agent):
 
     def _exec(self, *words: str) -> Process:
         if self.pod is None:
-            manifest = json.dumps(self._manifest())
-            self.kubectl.run("create", "--filename=-", "--validate=false", stdin=manifest)
+            self._create()
         self._wait_until_running()
         return subprocess.Popen(
             self.kubectl.command("exec", "--stdin", str(self.pod), "--", *words),
@@ -132,6 +139,29 @@ class StoragePod(Agent):
             stderr=subprocess.DEVNULL,
         )
 
+    def _create(self) -> None:
+        cluster, began = self.kubectl.cluster, time.monotonic()
+
+        def send(size: Size) -> Reply:
+            pod = volume.avoiding(manifest(cluster, self.image, size), self._bare_nodes)
+            self.pod = pod["metadata"]["name"]  # Already, so that an interrupt deletes it.
+            return self.kubectl.create(pod)
+
+        while said := fit(self._size, send)[1].refusal:
+            self.pod = None
+            is_rule = refusals.is_lasting(said, may_wait=False) and not refusals.lacks_rights(said)
+            problem = f"the pod that reads it is refused: {refusals.cause(said)}"
+            if is_rule:
+                error: KubectlError = PodRefused.at(self.name, problem, refusals.remedy(said))
+                may_pass = not refusals.is_lasting(said, cluster.may_wait_for_room)
+            else:
+                error, may_pass = KubectlError.said("create", said), refusals.is_passing(said)
+            is_late = time.monotonic() > began + (START_SECONDS if is_rule else RETRY_SECONDS)
+            if is_late or not (self._warn and may_pass):
+                raise error
+            self._tell(Finding(self.name, problem, "Trying again.", "warning"))
+            time.sleep(2)
+
     def _wait_until_running(self) -> None:
         began = time.monotonic()
         while not self._node:
@@ -140,21 +170,35 @@ class StoragePod(Agent):
             if pod and pod["spec"].get("nodeName") in self._bare_nodes:  # A patch names the node.
                 self.close()
                 raise self._storage_missing()
-            if pod is None or not diagnosis.is_active(pod) or waited > START_SECONDS:
+            if pod is None or not diagnosis.is_active(pod):
                 raise self._lost()
-            self._node = (
-                pod["spec"].get("nodeName") if pod["status"]["phase"] == "Running" else None
-            )
-            about = f"--field-selector=involvedObject.name={self.pod}"
-            events = self.kubectl.items("events", about) if waited > 3 else []
-            for problem in diagnosis.stuck([pod], events, self.kubectl.cluster.may_wait_for_room):
-                if problem.code == "no_room" and self._bare_nodes:
-                    self.close()
-                    raise self._storage_missing()
-                if problem.is_fatal:  # A replica's pod could not start either.
-                    reason = problem.reason.removeprefix(f"{problem.source} ")
-                    raise StageError.at("a pod of the job's image", reason, REMEDIES[problem.code])
+            if pod["status"]["phase"] == "Running":
+                self._node = pod["spec"].get("nodeName")
+            else:
+                self._diagnose(pod, waited)
+            if not self._node and waited > START_SECONDS:
+                raise self._lost()
             time.sleep(0 if self._node else min(0.1 + waited / 10, 2))
+
+    def _diagnose(self, pod: manifests.Object, waited: float) -> None:
+        about = f"--field-selector=involvedObject.name={self.pod}"
+        found = self.kubectl.items("events", about) if waited > 3 else []
+        found = list(events.still_true(self.kubectl, found, [], [pod]))
+        for problem in diagnosis.stuck([pod], found, self.kubectl.cluster.may_wait_for_room):
+            if problem.code == "no_room" and self._bare_nodes:
+                self.close()
+                raise self._storage_missing()
+            reason = problem.reason.removeprefix(f"{problem.source} ")
+            remedy = problem.remedy or REMEDIES[problem.code]
+            finding = Finding("a pod of the job's image", reason, remedy)
+            if problem.is_fatal or waited > START_SECONDS:  # A replica could not start either.
+                raise StageError(finding)
+            self._tell(replace(finding, severity="warning"))
+
+    def _tell(self, warning: Finding) -> None:
+        if self._warn and warning not in self._warned:
+            self._warned.add(warning)
+            self._warn(warning)
 
     def _storage_missing(self) -> StorageMissing:
         problem = f"is not mounted on {listing(self._bare_nodes)}, and no other node takes our pods"
