@@ -1,6 +1,5 @@
 """A run's folder: the durable record of its supervisors' work, which may be on NFS."""
 
-import contextlib
 import errno
 import itertools
 import json
@@ -51,16 +50,23 @@ class Launch:
 
 
 def refresh(path: str) -> None:
-    """Open a folder, which makes an NFS client forget that a file was not in it."""
+    """Start to list a folder, which makes an NFS client see what other nodes have done in it.
+
+    It may otherwise remember for a minute that a file was not there. With a v4 delegation it can
+    even keep, for good, a file that a v3 client has replaced. Opening the folder is not enough.
+    """
+    if not _start_listing(path) and path != os.path.dirname(path):
+        refresh(os.path.dirname(path))
+        _start_listing(path)
+
+
+def _start_listing(path: str) -> bool:
     try:
-        os.close(os.open(path, os.O_RDONLY | os.O_DIRECTORY))
-    except FileNotFoundError:
-        if path != os.path.dirname(path):
-            refresh(os.path.dirname(path))
-            with contextlib.suppress(OSError):
-                os.close(os.open(path, os.O_RDONLY | os.O_DIRECTORY))
-    except OSError:
-        pass
+        with os.scandir(path) as entries:
+            next(entries, None)
+    except OSError as error:
+        return error.errno != errno.ENOENT
+    return True
 
 
 def refresh_tree(top: str) -> None:
