@@ -8,6 +8,7 @@ import pytest
 from tests.conftest import ROOT
 from tests.integration.jobs import final, output_file, script_job
 from trainops.runs.store import RunStore
+from trainops_supervisor import tree
 
 WAITS = """
     print("ready", me); save("begun-" + me); wait("go")
@@ -141,3 +142,17 @@ def test_a_record_in_format_1_opens_whole():
     store = RunStore(ROOT / "tests/fixtures/format-1")
     stored = json.loads((store.folder("nightly") / "run.json").read_text())
     assert stored.items() <= store.load("nightly").as_json().items()
+
+
+def test_a_run_whose_processes_all_die_short_of_memory_is_named(cli):
+    """As when systemd kills the whole unit. tests/kernel shows that the note is written."""
+    run = cli.json("deploy", "--job", script_job(cli, "save(me); time.sleep(900)"), "--detach")
+    note = output_file(cli, "chief-0").parents[1] / "launches/1/memory/chief-0.json"
+    tree.send(cli.processes(), signal.SIGSTOP)
+    note.write_text(json.dumps({"process": "chief-0", "limit": 2**30}))
+    tree.kill_all(cli.processes)
+
+    ended = final(cli, run["id"])
+
+    assert (ended["reason_code"], ended["failed_in"]) == ("out_of_memory", "chief-0")
+    assert "(limit 1024 MiB)" in ended["reason"]

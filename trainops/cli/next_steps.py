@@ -45,6 +45,7 @@ AFTER_FAILURE: dict[str, list[NextStep]] = {
     "refused": [RESUME_FIXED],
     "queued": [RESUME_FIXED],
     "start_timeout": [RESUME_FIXED],
+    "channel_blocked": [RESUME_FIXED],
 }
 # With these, the training ran to its end, so its output is worth a look.
 HAS_OUTPUT = ("expect_failed", "bad_metrics", "upload_failed")

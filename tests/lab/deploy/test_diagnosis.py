@@ -34,6 +34,24 @@ def test_a_failed_replica_is_explained(cluster, script, keys, code, said):
     assert active_pods(cluster) == []
 
 
+@pytest.mark.parametrize("victim", ["chief-0", "ps-0"])
+def test_a_supervisor_that_is_killed_for_lack_of_memory_is_not_retried(cluster, victim):
+    """As on cgroup v2. On version 1 the largest process dies, so a small one takes the memory."""
+    body = f"""
+        if me == {victim!r}:
+            print("bad batch"); time.sleep(1)
+            os.execvp("dd", ["dd", "if=/dev/zero", "of=/dev/shm/all", "bs=1M"])
+        time.sleep(900)
+    """
+    keys = {"resources": {"memory": "200Mi"}, "retries": 2}
+    job = script_job(cluster, body, replicas={"chief": 1, "ps": 1}, **keys)
+    run = deploy(cluster, job, status=1)
+    assert (run["reason_code"], run["failed_in"], run["attempts"]) == ("out_of_memory", victim, 1)
+    assert run["last_lines"] == ["bad batch"]
+    report = layout.NAS / f"runs/{run['id']}/launches/1/replicas/{victim}.json"
+    assert json.loads(report.read_text())["state"] == "lost"
+
+
 def has_ended(job):
     return any(
         each["type"] in ("Complete", "Failed") for each in job["status"].get("conditions", [])
@@ -82,17 +100,19 @@ def test_a_pod_that_cannot_start_is_explained_before_the_run(cluster, words, sai
 
 
 def test_a_secret_that_goes_missing_under_a_run_is_explained(cluster):
-    # A name of its own, since deploy remembers that it has tried this patch from a pod.
     secret = SECRET | {"secret": {"secretName": "about-to-go"}}
     patch = json.dumps({"spec": {"volumes": [secret], "containers": [MOUNT]}})
     delete = ("delete", "secret", "-ntrainops", "about-to-go", "--ignore-not-found")
     cluster.undo.callback(cluster.kubectl, *delete)
-    words = (script_job(cluster, "save()"), "--set", f"trainops_pod_patch={patch}")
+    job = script_job(cluster, "save(me); time.sleep(900)", retries=1)
     cluster.kubectl("create", "secret", "generic", "-ntrainops", "about-to-go")
-    deploy(cluster, *words)
+    run = detach(cluster, "--job", job, "--set", f"trainops_pod_patch={patch}")
+    wait_for_file(run, "chief-0")
     cluster.kubectl(*delete)
-    run = deploy(cluster, *words, status=1)
-    assert (run["reason_code"], run["failed_in"]) == ("missing_secret", "chief-0")
+    cluster.kubectl("delete", "-ntrainops", pod_of(cluster, run, "chief"))
+    cluster("logs", run, "--env", "lab", "--follow")
+    ended = cluster.json("status", run, "--env", "lab")
+    assert (ended["reason_code"], ended["failed_in"]) == ("missing_secret", "chief-0")
     assert active_pods(cluster) == []
 
 
