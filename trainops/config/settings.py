@@ -257,7 +257,7 @@ class Settings(Section):
         "auto"
     )
     """The kind of workload: `jobs` (Indexed Jobs), `tfjob`, or `auto`, which is a TFJob where the
-    cluster has that resource."""
+    cluster accepts ours and would queue it as asked."""
     trainops_node_selector: dict[str, Text] = {}
     """The pods' `nodeSelector`."""
     trainops_tolerations: list[dict[str, Any]] = []
@@ -273,7 +273,7 @@ class Settings(Section):
     """Whether a run waits when the cluster has no room for it. Otherwise it fails."""
     trainops_limit_cpu: bool = False
     """Whether a job's `cpu` is also its limit, which a quota on `limits.cpu` requires. A job with
-    no `cpu` then gets one core."""
+    no `cpu` then gets one core. Where the namespace requires a limit, a deploy sets one anyway."""
     trainops_non_root: bool = False
     """Whether all our pods run as user 65534 with no privileges, as Pod Security `restricted`
     requires. On your own nodes, `bootstrap` gives that user our folders on shared storage."""
