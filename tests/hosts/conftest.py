@@ -13,6 +13,8 @@ from testinfra.host import Host
 from trainops.remote.kubectl import OURS, PULL_SECRET, Kubectl
 from trainops.remote.ssh import Ssh
 from trainops.runners.kubernetes import manifests
+from trainops.runners.kubernetes.quantities import amounts
+from trainops.runners.kubernetes.storage_size import Size, fit
 
 
 class InventoryBackend(BaseBackend):
@@ -116,7 +118,9 @@ def probes(cluster, kubectl):
     """A small pod on every node of ours, or two on different nodes of an existing cluster."""
     label = f"trainops-verify-{secrets.token_hex(3)}"
     places = [name.lower() for name in cluster.nodes] or [None, None]
-    pods = [_pod(cluster, label, number, place) for number, place in enumerate(places)]
+    small = Size().within(amounts({"limits.cpu": "200m", "limits.memory": "128Mi"}))
+    size, _ = fit(small, lambda size: kubectl.dry_run(_pod(cluster, label, 0, None, size)))
+    pods = [_pod(cluster, label, number, place, size) for number, place in enumerate(places)]
     try:
         listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": pods})
         kubectl.run("create", "--filename=-", stdin=listing)
@@ -144,7 +148,7 @@ def _once_running(kubectl, label):
         time.sleep(0.5)
 
 
-def _pod(cluster, label, number, node):
+def _pod(cluster, label, number, node, size):
     settings = cluster.settings
     apart = {
         "topologyKey": "kubernetes.io/hostname",
@@ -155,7 +159,7 @@ def _pod(cluster, label, number, node):
         "image": cluster.probe_image,
         "imagePullPolicy": "Always",
         "command": ["sh", "-c", "hostname >/tmp/name && exec httpd -f -p 8080 -h /tmp"],
-        "resources": {"limits": {"cpu": "100m", "memory": "32Mi"}, "requests": {"cpu": "10m"}},
+        "resources": size.resources(),
         "volumeMounts": [{"name": "shared", "mountPath": "/shared"}],
     }
     pod = {
