@@ -11,7 +11,7 @@ from trainops_supervisor import folder, state, tokens, tree
 from trainops_supervisor.failure import Failure
 from trainops_supervisor.folder import Json
 from trainops_supervisor.follower import Follower
-from trainops_supervisor.member import Evicted, Member
+from trainops_supervisor.member import Evicted, Member, Replaced
 
 PLAN_FORMATS = (1, 2)
 NOT_SUCCEEDED = 3
@@ -39,7 +39,7 @@ def supervise(launch: folder.Launch, name: str) -> int:
     verdict = group.hub.verdict = given or Lead(member, group).run()
     if given:
         with contextlib.suppress(Failure):
-            group.listen()
+            group.listen((state.read(launch.order, state.ORDER) or {}).get("hub"))
     announce(member, verdict, is_takeover=given is not None)
     group.hub.drain()
     return 0 if verdict["state"] == "succeeded" else NOT_SUCCEEDED
@@ -50,7 +50,7 @@ def require_storage(launch: folder.Launch, plan: Json) -> None:
     deadline = time.monotonic() + TOKEN_SECONDS
     while plan.get("token_file") and tokens.read(launch, plan) is None:
         if time.monotonic() > deadline:
-            text = "mount_failed: shared storage is not mounted there, or lacks the run's folder"
+            text = "mount_failed: shared storage is not mounted there: the run's token is missing"
             print(text, file=sys.stderr)
             with contextlib.suppress(OSError):
                 os.write(os.open(LAST_WORDS, os.O_WRONLY), text.encode())
@@ -73,7 +73,7 @@ def main() -> int:
             folder.retry_on_full_disk(lambda: folder.write(launch.plan, plan))
     try:
         return supervise(launch, arguments.replica)
-    except Evicted:
+    except (Evicted, Replaced):
         return EVICTED
     finally:
         tree.kill_all(tree.descendants)

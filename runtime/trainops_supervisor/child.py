@@ -12,7 +12,8 @@ from trainops_supervisor import memory, tree
 from trainops_supervisor.output import Output
 
 NOT_FOUND = 127
-RECENT_SECONDS = 30
+DYING_SECONDS, SEQUEL_SECONDS = 30, 2
+"""How long a large process takes to die when it is killed, and its parent to fail after it."""
 
 
 class Child:
@@ -58,9 +59,11 @@ class Child:
     def ran_out_of_memory(self) -> bool:
         if not self.exit_code or self._last_kill is None:
             return False
-        # Outside a container, other programs share the count of kills.
-        is_ours = len(memory.groups()) == 1 and self._kill_at is None
-        return is_ours or time.monotonic() < self._last_kill + RECENT_SECONDS
+        if len(memory.groups()) == 1 and self._kill_at is None:  # A container of its own.
+            return True
+        # Other programs share the count of kills, so the end must have followed from one.
+        is_killed = self.exit_code in (-signal.SIGKILL, 128 + signal.SIGKILL)
+        return time.monotonic() < self._last_kill + (DYING_SECONDS if is_killed else SEQUEL_SECONDS)
 
     def terminate(self, grace_seconds: float) -> None:
         if self.exit_code is None and self._kill_at is None:

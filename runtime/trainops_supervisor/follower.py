@@ -7,7 +7,7 @@ from typing import Optional, Tuple
 
 from trainops_supervisor import folder, relay, state, tokens
 from trainops_supervisor.folder import Json
-from trainops_supervisor.member import TICK_SECONDS, WORK_SECONDS, Evicted, Member
+from trainops_supervisor.member import TICK_SECONDS, WORK_SECONDS, Member, Replaced
 from trainops_supervisor.spoke import Spoke
 
 ABANDONED_SECONDS = 30 * 60.0
@@ -25,14 +25,13 @@ class Follower:
         self.is_relayed = self.name in (self.plan.get("channel") or {}).get("relayed", ())
         log = self.launch.log(self.name) if self.is_relayed else None
         self.spoke = Spoke(self.name, len(self.plan["replicas"]), log)
-        self._key: Optional[bytes] = None
         self._stored: Optional[Json] = None
         """order.json, as it was when the channel was last down."""
         self._since = time.monotonic()
         """When this process began, or learned of the present lead."""
         self._has_complained = False
         member.report.on_post = lambda report: self.spoke.tell(report=report)
-        member.report.post()
+        member.report.post(blocked=None)
         if self.is_relayed:
             member.gauge.on_change = lambda shortage: self.spoke.tell(shortage=shortage)
 
@@ -51,14 +50,14 @@ class Follower:
     def _follow(self) -> Optional[Json]:
         while not self.spoke.verdict:
             if self.spoke.is_replaced:
-                self.member.report.is_ours = False
-                self.member.halt()
-                raise Evicted
+                raise Replaced
             if not self.spoke.is_connected:
                 verdict = state.read(self.launch.verdict, state.VERDICT)
                 if verdict or self._is_abandoned():
                     return verdict
                 self._look_for_lead()
+            elif self.member.report.content["blocked"]:
+                self.member.report.post(blocked=None)
             self.spoke.seconds = WORK_SECONDS if self.member.child else TICK_SECONDS
             self.member.tick(self._order())
         return self.spoke.verdict
@@ -79,11 +78,11 @@ class Follower:
         if hub != before.get("hub"):
             self._since = time.monotonic()
         self.spoke.addresses = relay.addresses(self.plan, self._stored)
-        if self._key is None:
-            self._key = tokens.read(self.launch, self.plan)
-            if self._key:
-                self.spoke.start(self._key)
-        if self.spoke.heard is None and self.spoke.problem and (hub or self.is_relayed):
+        self.spoke.use(tokens.read(self.launch, self.plan))
+        is_unmet = (
+            self.spoke.hub_id != hub["id"] if hub else self.is_relayed and not self.spoke.heard
+        )
+        if is_unmet and self.spoke.problem:
             self._complain(hub)
 
     def _complain(self, hub: Optional[Json]) -> None:

@@ -23,11 +23,11 @@ class Group:
         self._place: Optional[Json] = None
         self._looked = 0.0
 
-    def listen(self) -> Optional[Json]:
+    def listen(self, before: Optional[Json] = None) -> Optional[Json]:
         """Open the control channel, and return where. A lead that is alone can do without."""
         try:
             if self.hub.names or self.plan.get("channel"):
-                self._place = self.hub.listen()
+                self._place = self.hub.listen(before)
         except OSError as error:
             if self.hub.names:
                 reason = "the lead cannot listen for the other replicas: {}".format(error)
@@ -56,9 +56,10 @@ class Group:
         # An evicted supervisor is on its way out. Its replacement reports `replaced`.
         ready = {name for name in reports if reports[name]["state"] not in ("running", "evicted")}
         absent = [name for name in self.names if name not in ready or not self._is_there(name)]
-        if absent and self.hub.clock > max(SILENCE_SECONDS, self._looked + LOOK_SECONDS):
+        if absent and self.hub.clock > self._looked + LOOK_SECONDS:
             self._looked = self.hub.clock
-            for name in absent:
+            self.hub.restore_token()
+            for name in filter(self._is_silent, absent):
                 self._check_blocked(name)
         limit = self.plan.get("start_seconds")
         if absent and limit and time.monotonic() > since + limit:
@@ -93,23 +94,24 @@ class Group:
             _, _, name, report = min(found)
             name, lines = report.get("killed") or name, report.get("last_lines") or []
             return out_of_memory(name, report.get("memory_limit"), lines)
-        for name in self.names if with_absent else ():
-            last = not self._is_there(name) and state.read(
-                self.launch.shortage(name), state.SHORTAGE
-            )
+        for name in filter(self._has_gone, self.names) if with_absent else ():
+            last = state.read(self.launch.shortage(name), state.SHORTAGE)
             if last:
                 return out_of_memory(last["process"], last["limit"])
         return None
 
     def _check_blocked(self, name: str) -> None:
         blocked = (state.read(self.launch.report(name), state.REPORT) or {}).get("blocked")
-        is_new = blocked and self._place and blocked["hub"] == self._place["id"]
-        if blocked and is_new and name not in self.hub.heard:
+        if blocked and self._place and blocked["hub"] == self._place["id"]:
             reason = "{}; a network policy or a firewall blocks it".format(blocked["reason"])
             raise Failure("channel_blocked", reason, name)
 
     def _is_there(self, name: str) -> bool:
         return name == self.names[0] or (self.hub.is_connected(name) and not self._is_silent(name))
+
+    def _has_gone(self, name: str) -> bool:
+        """A new lead cannot tell until the replica has had its time to reconnect."""
+        return self._is_silent(name) or (name in self.hub.heard and not self._is_there(name))
 
     def _is_silent(self, name: str) -> bool:
         return name != self.names[0] and self.hub.silence(name) > SILENCE_SECONDS

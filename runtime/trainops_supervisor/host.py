@@ -23,7 +23,7 @@ def run(request: Json, held: List[int]) -> int:
     launch = Launch(request["keeper"]["run_dir"], request["keeper"]["launch"])
     os.makedirs(launch.logs, exist_ok=True)
     folder.write(launch.plan, request["plan"])
-    tokens.issue(launch, tokens.DEFAULT_NAME, request["token"])
+    tokens.issue(launch, tokens.DEFAULT_NAME, request["token"].encode())
     with _start_keeper(request, held) as keeper:
         keeper.wait()
     # Any other status makes mpirun end the other hosts, which is right if they have no verdict.

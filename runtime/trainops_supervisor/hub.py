@@ -36,6 +36,7 @@ class Hub:
     def __init__(self, launch: Launch, plan: Json) -> None:
         self.launch, self.plan = launch, plan
         self.names = {replica["name"] for replica in plan["replicas"][1:]}
+        self.id = uuid.uuid4().hex
         self.order: Optional[Json] = None
         self.verdict: Optional[Json] = None
         self.is_stopped = False
@@ -51,16 +52,19 @@ class Hub:
         self._replaced: Set[str] = set()
         self._key = b""
 
-    def listen(self) -> Json:
-        """Start to serve, and return where. Raises OSError."""
+    def listen(self, before: Optional[Json]) -> Json:
+        """Start to serve, and return where. `before` is an earlier lead's place. Raises OSError."""
         if tokens.read(self.launch, self.plan) is None:
-            folder.retry_on_full_disk(lambda: tokens.issue(self.launch, tokens.DEFAULT_NAME))
+            folder.retry_on_full_disk(lambda: tokens.issue(self.launch, tokens.name_in(self.plan)))
         channel = self.plan.get("channel") or {}
         host, port = channel.get("bind") or _own_address(), channel.get("port", 0)
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         self._listener = socket.socket(family)
         self._listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self._listener.bind(address)
+        try:  # The same port if possible: on a full disk, another could not be announced.
+            self._listener.bind((address[0], port or (before or {}).get("port", 0)))
+        except OSError:
+            self._listener.bind(address)
         self._listener.listen(len(self.names) + MOST_STRANGERS)
         self._listener.setblocking(False)
         _allow_open_files(2 * len(self.names) + MOST_STRANGERS + 256)
@@ -68,7 +72,13 @@ class Hub:
         self._selector.register(self._listener, selectors.EVENT_READ)
         self._key = tokens.read(self.launch, self.plan) or os.urandom(32)
         threading.Thread(target=self._serve, daemon=True).start()
-        return {"host": address[0], "port": self._listener.getsockname()[1], "id": uuid.uuid4().hex}
+        return {"host": address[0], "port": self._listener.getsockname()[1], "id": self.id}
+
+    def restore_token(self) -> None:
+        """Write the token again if it has been deleted or changed, so that members can join."""
+        if tokens.read(self.launch, self.plan) != self._key:
+            with contextlib.suppress(OSError):
+                tokens.issue(self.launch, tokens.name_in(self.plan), self._key)
 
     def is_connected(self, name: str) -> bool:
         return name in self._members
@@ -137,7 +147,7 @@ class Hub:
         peer.name, peer.process = name, str(greeting["process"])
         proof = relay.proof(self._key, "hub", str(greeting["nonce"]), name)
         log_bytes = self.reports.get(name, {}).get("log_bytes", 0)
-        return {"proof": proof, "order": self.order, "log_bytes": log_bytes}
+        return {"proof": proof, "id": self.id, "order": self.order, "log_bytes": log_bytes}
 
     def _answer(self, peer: Peer, request: Json) -> Json:
         name = peer.name

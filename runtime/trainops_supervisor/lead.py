@@ -13,7 +13,7 @@ from trainops_supervisor.folder import Json, retry_on_full_disk
 from trainops_supervisor.group import Group
 from trainops_supervisor.judge.evidence import EVICTED, FINISHED, NAN, Evidence
 from trainops_supervisor.judge.verdict import Judge
-from trainops_supervisor.member import POST_SECONDS, Evicted, Member, StateFile
+from trainops_supervisor.member import POST_SECONDS, Evicted, Member, Replaced, StateFile
 from trainops_supervisor.metrics import Readings, nan_loss
 from trainops_supervisor.uploads import Uploads
 from trainops_supervisor.watchdog import Watchdog
@@ -34,7 +34,8 @@ class Lead:
         self.order = StateFile(
             self.launch.order, state.ORDER, attempt=1, phase="gather", started=None
         )
-        self.order.on_post = group.give
+        self.order.content["lead"] = (self.order.content.get("lead") or 0) + 1
+        self.order.on_post = self._give
         self.log = member.open_log("supervisor")
         self.uploads = Uploads(self.launch, self.plan) if self.plan.get("upload") else None
         self.evidence = Evidence(self.launch, self.plan, folder.exists(self.launch.order))
@@ -44,7 +45,14 @@ class Lead:
         if self.evidence.was_damaged:
             member.warn_of_damage(self.launch.evidence)
 
+    def _give(self, order: Json) -> None:
+        """Pass an order on. A lead that was given up for dead may find that it has a successor."""
+        if ((state.read(self.launch.order, state.ORDER) or {}).get("lead") or 0) > order["lead"]:
+            raise Replaced
+        self.group.give(order)
+
     def run(self) -> Json:
+        self.order.post()
         with contextlib.suppress(FileNotFoundError):
             os.unlink(self.launch.manifest)  # It is written anew if this launch succeeds.
         with contextlib.suppress(OSError):
@@ -62,8 +70,7 @@ class Lead:
         failure: Optional[Failure] = None
         judge: Optional[Judge] = None
         try:
-            self.order.post()
-            self.order.post(hub=self.group.listen())
+            self.order.post(hub=self.group.listen(self.order.content.get("hub")))
             self._train_with_retries()
             self.order.post(halted=self.order.content.get("halted") or time.time())
             judge = Judge(self.evidence, self._logged(), self.member.hidden)
@@ -221,6 +228,7 @@ class Lead:
         return log_metrics.merged(self.group.reports(attempt).values(), attempt)
 
     def _conclude(self, failure: Optional[Failure], judge: Optional[Judge]) -> Json:
+        self.order.post()
         result = (
             "succeeded" if not failure else "stopped" if failure.code == "stopped" else "failed"
         )

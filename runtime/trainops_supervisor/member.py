@@ -22,6 +22,10 @@ class Evicted(Exception):
     """The supervisor was told to exit. This is not a verdict: a replacement may carry on."""
 
 
+class Replaced(Exception):
+    """Another supervisor has taken this one's place, so it must leave and write nothing more."""
+
+
 class StateFile:
     """An order or a report. Each change goes to the control channel first, and then to storage."""
 
@@ -30,7 +34,6 @@ class StateFile:
         self.content: Json = state.read(path, shape) or initial
         self.was_damaged = self.content is initial and state.is_damaged(path, shape)
         self.on_post: Callable[[Json], None] = lambda content: None
-        self.is_ours = True
         self._due = self._saved_at = 0.0
         self._saved: Optional[Json] = None
 
@@ -42,7 +45,7 @@ class StateFile:
         now, content = time.monotonic(), copy.deepcopy(self.content)
         self._due = now + POST_SECONDS
         self.on_post(content)
-        if self.is_ours and (content != self._saved or now > self._saved_at + REWRITE_SECONDS):
+        if content != self._saved or now > self._saved_at + REWRITE_SECONDS:
             with contextlib.suppress(OSError):  # On a full disk the next post tries again.
                 folder.write(self.path, content, durable=False)
                 self._saved, self._saved_at = content, now

@@ -53,9 +53,13 @@ def room(limits: List[Tuple[int, str]]) -> Tuple[int, int, Optional[int]]:
         used = int(_read(group + "/memory.current", group + "/memory.usage_in_bytes") or 0)
         stat, names = _read(group + "/memory.stat"), ("active_file", "inactive_file")
         cache = sum(_field(stat, "total_" + name) or _field(stat, name) for name in names)
-        can_swap = swap and _read(group + "/memory.swap.max").strip() != "0"
-        found.append((size - used + cache + (swap if can_swap else 0), size, size))
+        found.append((size - used + cache + (swap and _swap_left(group, swap)), size, size))
     return min(found, key=lambda each: each[0])
+
+
+def _swap_left(group: str, free: int) -> int:
+    most, used = (_read(group + "/memory.swap." + name).strip() for name in ("max", "current"))
+    return min(free, int(most) - int(used or 0)) if most.isdigit() else free
 
 
 class Gauge:

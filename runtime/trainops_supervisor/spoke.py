@@ -30,7 +30,8 @@ class Spoke:
         """The order that stood before the lead knew of this process."""
         self.is_connected = self.is_replaced = False
         self.heard: Optional[float] = None
-        self.problem = ""
+        self.hub_id = self.problem = ""
+        self._key = b""
         self._least = min(replicas / BEATS_A_SECOND, 1)
         self._log, self._log_bytes = log, 0
         self._process = uuid.uuid4().hex
@@ -39,9 +40,12 @@ class Spoke:
         self._is_leaving = False
         self._thread: Optional[threading.Thread] = None
 
-    def start(self, key: bytes) -> None:
-        self._thread = threading.Thread(target=self._run, args=(key,), daemon=True)
-        self._thread.start()
+    def use(self, key: Optional[bytes]) -> None:
+        """Connect with this token from now on. The first one starts the thread."""
+        self._key = key or self._key
+        if self._key and self._thread is None:
+            self._thread = threading.Thread(target=self._run, daemon=True)
+            self._thread.start()
 
     def tell(self, **news: Json) -> None:
         self._news.update(news)
@@ -54,12 +58,12 @@ class Spoke:
         if self._thread and self.is_connected:
             self._thread.join(LEAVING_SECONDS)
 
-    def _run(self, key: bytes) -> None:
+    def _run(self) -> None:
         pause = 0.02
         while not (self._is_leaving or self.is_replaced):
             for address in self.addresses:
                 try:
-                    connection = relay.Connection(address, key, self.name, self._process)
+                    connection = relay.Connection(address, self._key, self.name, self._process)
                     with contextlib.closing(connection):
                         pause = 0.02
                         self._talk(connection)
@@ -73,7 +77,7 @@ class Spoke:
 
     def _talk(self, connection: relay.Connection) -> None:
         self.first_order = self.first_order or connection.welcome["order"]
-        self._log_bytes = connection.welcome["log_bytes"]
+        self.hub_id, self._log_bytes = connection.welcome["id"], connection.welcome["log_bytes"]
         sent: Json = {}
         while True:
             self._wake.clear()

@@ -67,6 +67,7 @@ PLAN: Shape = {
 ORDER: Shape = {
     "attempt": count,
     "phase": one_of(*PHASES),
+    "lead": optional(count),
     "hub": optional(having({"host": text, "port": lambda n: count(n) and n < 1 << 16, "id": text})),
     "started": optional(_time),
     "halted": optional(_time),

@@ -299,3 +299,67 @@ def test_a_peers_error_does_not_hide_that_memory_ran_out(launch):
 
     assert run.finish() == ("out_of_memory", 1)
     assert state.read(run.launch.verdict)["failure"]["source"] == "worker-1"
+
+
+def test_a_new_lead_does_not_take_a_member_that_is_near_its_limit_for_dead(launch):
+    run = launch(retries=1)
+    run.start()
+    run.wait_for_starts(1)
+    folder.write(run.launch.shortage("worker-1"), {"process": "worker-1", "limit": None})
+    run.processes["worker-0"].terminate(), run.processes["worker-0"].wait()
+    run.start("worker-0")
+    wait_for(lambda: min(run.starts()) == 2 or Path(run.launch.verdict).exists())
+
+    assert run.finish() == ("succeeded", 2)
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_a_lead_that_was_given_up_for_dead_makes_way_for_its_replacement(launch, is_frozen):
+    run = launch(retries=1)
+    run.start()
+    run.wait_for_starts(1)
+    old, before = run.processes["worker-0"], run.hub()
+    old.send_signal(signal.SIGSTOP if is_frozen else signal.SIGCONT)
+    run.start("worker-0")
+    wait_for(lambda: run.hub() != before)
+    old.send_signal(signal.SIGCONT)
+
+    assert old.wait(60) == 128 + signal.SIGTERM
+    run.wait_for_starts(2)
+    assert run.finish() == ("succeeded", 2)
+
+
+def test_a_new_lead_takes_the_old_ones_port_in_case_it_cannot_write_another(launch):
+    run = launch(retries=1)
+    run.start()
+    run.wait_for_starts(1)
+    before = run.hub()
+    run.processes["worker-0"].kill(), run.processes["worker-0"].wait()
+    run.start("worker-0")
+    run.wait_for_starts(2)
+
+    assert run.hub() == before
+
+
+@pytest.mark.parametrize("name", ["worker-0", "worker-1"])
+def test_a_deleted_token_does_not_keep_a_replacement_out(launch, name):
+    run = launch(retries=1, silence=6)
+    folder.write(str(run.plan_file), replace(run.plan, token_file="").as_json())
+    run.start()
+    run.wait_for_starts(1)
+    Path(run.launch.dir, "token").unlink()
+    run.processes[name].terminate(), run.processes[name].wait()
+    run.start(name)
+    run.wait_for_starts(2)
+
+    assert run.finish() == ("succeeded", 2)
+
+
+def test_a_replacement_whose_channel_is_blocked_is_named_too(launch):
+    run = launch(count=2, silence=4, retries=3)
+    run.start()
+    run.wait_for_starts(1)
+    run.processes["worker-1"].terminate(), run.processes["worker-1"].wait()
+    run.start("worker-1", before=("unshare", "--user", "--map-root-user", "--net"))
+
+    assert run.verdict() == ("channel_blocked", 2)

@@ -3,6 +3,8 @@
 import errno
 import io
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -114,3 +116,23 @@ def test_a_container_on_version_1_reads_the_one_group_that_it_sees(kernel):
     }
     kernel("4:memory:/kubepods/pod1/c\n0::/\n", files)
     assert (memory.kills(), memory.limit()) == (3, MIB)
+
+
+ENDING = """
+import sys
+from trainops_supervisor import child, memory, output
+memory.groups = lambda: [".", "/"]
+script = "echo oom_kill 1 >memory.events; " + sys.argv[1]
+started = child.Child(["sh", "-c", script], {}, ".", output.Output("./log", []))
+while started.exit_code is None:
+    started.work(0.1)
+print(started.ran_out_of_memory)
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "is_named"), [("sleep 3; kill -9 $$", "True"), ("sleep 3; exit 1", "False")]
+)
+def test_in_a_shared_group_another_programs_kill_is_not_blamed(tmp_path, script, is_named):
+    said = subprocess.check_output([sys.executable, "-c", ENDING, script], cwd=tmp_path, text=True)
+    assert said.strip() == is_named
