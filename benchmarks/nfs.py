@@ -59,4 +59,4 @@ def _polled(nas: Guest, writer: Guest, reader: Guest) -> float:
     writer.run(f"sleep 1; : >{run.dir}/output/file")
     run.wait_for("data/seen")
     made, seen = run.times("output/file", "data/seen")
-    return seen - made
+    return float(seen - made)

@@ -106,6 +106,29 @@ def test_replicas_that_fit_a_quota_only_one_by_one_are_named(
     assert said("1536Mi")[0][0] == "error"
 
 
+def test_a_limit_ranges_default_counts_against_the_quota(namespace, preflight):
+    namespace.add_quota({"limits.memory": "2Gi"})
+    namespace.add_limit_range(default={"memory": "4Gi"})
+
+    def problems():
+        return " ".join(finding.problem for finding in preflight(replicas=TWO).findings)
+
+    assert "the replicas need 8Gi" in wait_for(problems, 30)  # The server's caches fill first.
+
+
+@pytest.mark.parametrize("kind", ["containers", "initContainers"])
+def test_a_sidecar_counts_against_the_quota_in_every_pod(namespace, preflight, kind):
+    sidecar = {"name": "side", "image": "a", "resources": {"limits": {"memory": "400Mi"}}}
+    if kind == "initContainers":
+        sidecar["restartPolicy"] = "Always"
+    namespace.add_quota({"limits.memory": "3Gi"})
+    namespace.set(pod_patch={"spec": {kind: [sidecar]}})
+
+    (finding,) = preflight(replicas=TWO, resources={"memory": "1Gi"}).findings
+
+    assert "need 3248Mi" in finding.problem
+
+
 def test_a_sites_own_policy_only_warns_since_it_may_object_to_the_dry_runs_image(
     namespace, preflight
 ):

@@ -124,7 +124,7 @@ def test_drifted_hosts_are_left_alone_without_yes(cluster):
     cluster.damage("node3", "systemctl stop kubelet", undo="systemctl start kubelet")
     asking = ("--set", "trainops_ask=true")
     said = cluster("deploy", "--env", "lab", "--job", job, *asking, status=2).stderr
-    assert "is running on a member: node3" in said
+    assert "kubelet is running, and starts at boot: node3" in said
     assert cluster.on("node3", "systemctl is-active kubelet || true") == "inactive"
     assert stages(deploy(cluster, job, *asking, "--yes"))["hosts"] == "ran"
     assert cluster.on("node3", "systemctl is-active kubelet") == "active"

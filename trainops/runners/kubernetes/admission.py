@@ -39,7 +39,13 @@ class _Role:
     @property
     def containers(self) -> list[Object]:
         """With a LimitRange's defaults, if the server accepted the pod."""
-        return list((self.reply.made or self.pod)["spec"]["containers"])
+        return _running_together(self.reply.made or self.pod)
+
+    @property
+    def usage(self) -> Counter[str]:
+        """A quota's refusal also counts a LimitRange's defaults."""
+        found = refusals.exceeded(self.reply.refusal)
+        return quotas.usage(self.containers) | Counter(found[1] if found else {})
 
 
 def check_admission(kubectl: Kubectl, trial: Trial, is_followed: bool) -> Admission:
@@ -70,12 +76,20 @@ def check_admission(kubectl: Kubectl, trial: Trial, is_followed: bool) -> Admiss
     if known is None:
         known = quotas.in_the_way(kubectl, storage(size), [c for pod in replicas for c in pod])
     known += [found[0] for r in replies.values() if (found := refusals.exceeded(r.refusal))]
-    needed = sum(map(quotas.usage, replicas), Counter[str]())
+    needed = sum((role.usage for role in roles for _ in range(role.count)), Counter[str]())
+    # What a patch adds to the storage pod is beyond its own size.
+    needed += quotas.usage(_running_together(of_storage.made or storage(size))[1:])
+    needed -= quotas.usage([])
     for quota in known:
         findings += quotas.check_quota(
             quota, needed, size, where, is_followed, cluster.may_wait_for_room
         )
     return Admission(cluster, quotas.leave_room(size, known, needed), findings)
+
+
+def _running_together(pod: Object) -> list[Object]:
+    sidecars = (c for c in pod["spec"].get("initContainers", ()) if c.get("restartPolicy"))
+    return [*pod["spec"]["containers"], *sidecars]
 
 
 def _try_roles(kubectl: Kubectl, trial: Trial, cluster: Cluster) -> list[_Role]:
