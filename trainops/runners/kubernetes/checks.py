@@ -135,7 +135,7 @@ def check_storage(kubectl: Kubectl) -> Iterator[Finding]:
         remedy = "Name a claim in trainops_storage_claim, or set trainops_storage_class."
         yield Finding(where, f"there is no storage claim {name}", remedy)
     elif "ReadWriteMany" not in claim["spec"]["accessModes"]:
-        remedy = "A run's pods talk through it from any node, so use NAS or NFS."
+        remedy = "A run's pods share it across nodes, so use NAS or NFS."
         yield Finding(where, f"the claim {name} is not ReadWriteMany", remedy)
 
 
