@@ -64,6 +64,7 @@ class Witness:
         self._seats.mkdir(parents=True)
         for replica in REPLICAS:
             (self._seats / replica).write_text("alone")
+            (self._seats / replica).chmod(0o666)  # Pods are not root.
         self._thread.start()
         return self
 
