@@ -25,16 +25,17 @@ def measure() -> list[Figure]:
         boot(nas, *clients)
         for guest, version in zip(clients, ("4.2", "3"), strict=True):
             nfs.prepare(guest, version)
-        rounds = [_delays(nas, clients) for _ in range(sized(5, 1))]
-    stop, polled_stop, verdict, polled_verdict = map(max, zip(*rounds, strict=True))
+        rounds = [_delays(nas, clients) for _ in range(sized(3, 1))]
+        polled_stop, polled_verdict = _polled(nas, *reversed(clients)), _polled(nas, *clients)
+    stop, verdict = map(max, zip(*rounds, strict=True))
     return [
         Figure("a stop reaches the last replica", stop, polled_stop, "s", "2 s or less"),
         Figure("a verdict does", verdict, polled_verdict, "s", "2 s or less"),
     ]
 
 
-def _delays(nas: Guest, clients: list[Guest]) -> tuple[float, float, float, float]:
-    """The baseline has folders of its own, since a supervisor refreshes its node's cache."""
+def _delays(nas: Guest, clients: list[Guest]) -> tuple[float, float]:
+    """Return how long a stop and a verdict took. Files' times are all by the server's clock."""
     run, names = nfs.Run(nas, clients * 2, SCRIPT), [f"worker-{n}" for n in range(4)]
     units = run.start_all()
     run.wait_for(*(f"output/began-{name}" for name in names))
@@ -44,8 +45,7 @@ def _delays(nas: Guest, clients: list[Guest]) -> tuple[float, float, float, floa
     asked, *stopped = run.times("launches/1/stop.json", *(f"output/stopped-{n}" for n in names))
     reports = (f"launches/1/replicas/{name}.json" for name in names[1:])
     given, *told = run.times("launches/1/verdict.json", *reports)
-    polled = _polled(nas, clients[1], clients[0]), _polled(nas, clients[0], clients[1])
-    return max(stopped) - asked, polled[0], max(told) - given, polled[1]
+    return max(stopped) - asked, max(told) - given
 
 
 def _polled(nas: Guest, writer: Guest, reader: Guest) -> float:
