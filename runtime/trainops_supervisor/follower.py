@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Optional, Tuple
 
 from trainops_supervisor import folder, relay, state, tokens
@@ -31,6 +32,9 @@ class Follower:
         """When this process began, or learned of the present lead."""
         self._has_complained = False
         member.report.on_post = lambda report: self.spoke.tell(report=report)
+        # An NFSv3 write waits 5 s if a v4 reader is slow to give up its delegation. Orders may not.
+        self._writer = ThreadPoolExecutor(1)
+        member.report.schedule = self._writer.submit
         member.report.post(blocked=None)
         if self.is_relayed:
             member.gauge.on_change = lambda shortage: self.spoke.tell(shortage=shortage)
@@ -46,6 +50,7 @@ class Follower:
             return verdict is not None
         finally:
             self.spoke.leave()
+            self._writer.shutdown()
 
     def _follow(self) -> Optional[Json]:
         while not self.spoke.verdict:

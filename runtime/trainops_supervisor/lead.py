@@ -77,7 +77,7 @@ class Lead:
             self._judge(judge)
         except Failure as caught:
             failure = caught
-            self.order.post(halted=self.order.content.get("halted") or time.time())
+            self.order.content["halted"] = self.order.content.get("halted") or time.time()
             self._halt("halt", is_broken=failure.code not in ("stopped", "max_time"))
             self._end_attempt(FINISHED if judge and failure.code != NAN else failure.code)
         if failure and folder.is_full(self.launch.run_dir):

@@ -34,6 +34,8 @@ class StateFile:
         self.content: Json = state.read(path, shape) or initial
         self.was_damaged = self.content is initial and state.is_damaged(path, shape)
         self.on_post: Callable[[Json], None] = lambda content: None
+        self.schedule: Callable[[Callable[[], None]], object] = lambda save: save()
+        self._posted: Json = {}
         self._due = self._saved_at = 0.0
         self._saved: Optional[Json] = None
 
@@ -42,9 +44,13 @@ class StateFile:
 
     def post(self, **changes: Any) -> None:
         self.content.update(changes)
-        now, content = time.monotonic(), copy.deepcopy(self.content)
-        self._due = now + POST_SECONDS
-        self.on_post(content)
+        self._due = time.monotonic() + POST_SECONDS
+        self._posted = copy.deepcopy(self.content)
+        self.on_post(self._posted)
+        self.schedule(self._save)
+
+    def _save(self) -> None:
+        now, content = time.monotonic(), self._posted
         if content != self._saved or now > self._saved_at + REWRITE_SECONDS:
             with contextlib.suppress(OSError):  # On a full disk the next post tries again.
                 folder.write(self.path, content, durable=False)

@@ -33,16 +33,16 @@ class Control(Cli):
             group: {"hosts": {guest.name: {"ansible_host": guest.address} for guest in guests}}
             for group, guests in groups.items()
         }
-        files = {"hosts.yml": hosts, "group_vars/all/main.yml": self._variables()}
+        files = {"hosts.yml": hosts, "group_vars/all.yml": self._variables()}
         self.write("guests", {name: json.dumps(data, default=str) for name, data in files.items()})
 
     def make_bundle(self, *options):
         """The one command that runs outside the network. With --platform, it asks no host."""
         Cli(self.folder)("bundle", "--env", self.inventory, "--platform", layout.PLATFORM, *options)
 
-    def invoke(self, task, *words, status=0):
+    def invoke(self, task, *words):
         """Run a task, and return its standard output."""
-        return self._run(task, "invoke", task, "--env", self.inventory, *words, status=status)
+        return self._run(task, "invoke", task, "--env", self.inventory, *words)
 
     def play(self, playbook, *options):
         """Run a playbook, and return the output of each task that changed something."""
@@ -54,7 +54,7 @@ class Control(Cli):
         options = (f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.folder}")
         return self.network.attempt("kubectl", *options, *words, env=self.env).stdout.strip()
 
-    def _run(self, name, *command, status=0):
+    def _run(self, name, *command):
         """Both streams go to files, which can be followed while the command runs."""
         number = len(list(self.network.logs.glob("*.out"))) + 1
         out, err = (self.network.logs / f"{number}-{name}.{end}" for end in ("out", "err"))
@@ -62,7 +62,7 @@ class Control(Cli):
             streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
             inside = self.network.inside(*command)
             done = subprocess.run(inside, env=self.env, timeout=LONGEST_COMMAND, **streams)
-        assert done.returncode == status, f"{out.read_text()[-4000:]}\n{err.read_text()[-4000:]}"
+        assert done.returncode == 0, f"{out.read_text()[-4000:]}\n{err.read_text()[-4000:]}"
         return out.read_text()
 
     def _variables(self):
