@@ -1,5 +1,6 @@
 """A stop and a verdict over kernel NFS, against polling for their files. Needs root."""
 
+import json
 import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -30,12 +31,12 @@ def measure() -> list[Figure]:
     stop, verdict = map(max, zip(*rounds, strict=True))
     return [
         Figure("a stop reaches the last replica", stop, polled_stop, "s", "2 s or less"),
-        Figure("a verdict does", verdict, polled_verdict, "s", "2 s or less"),
+        Figure("a verdict, to the lead's exit", verdict, polled_verdict, "s", "2 s or less"),
     ]
 
 
 def _delays(nas: Guest, clients: list[Guest]) -> tuple[float, float]:
-    """Return how long a stop and a verdict took. Files' times are all by the server's clock."""
+    """Return how long a stop took, by the server's clock, and a verdict, by the lead's."""
     run, names = nfs.Run(nas, clients * 2, SCRIPT), [f"worker-{n}" for n in range(4)]
     units = run.start_all()
     run.wait_for(*(f"output/began-{name}" for name in names))
@@ -43,9 +44,11 @@ def _delays(nas: Guest, clients: list[Guest]) -> tuple[float, float]:
     for unit in units:
         nfs.exit_status(*unit)
     asked, *stopped = run.times("launches/1/stop.json", *(f"output/stopped-{n}" for n in names))
-    reports = (f"launches/1/replicas/{name}.json" for name in names[1:])
-    given, *told = run.times("launches/1/verdict.json", *reports)
-    return max(stopped) - asked, max(told) - given
+    # The lead exits once every member has answered that it has the verdict.
+    lead, unit = units[0]
+    ask = f"systemctl show --value --timestamp=us+utc --property=ExecMainExitTimestamp {unit}"
+    exited = float(lead.run(f'date +%s.%N --date="$({ask})"'))
+    return max(stopped) - asked, exited - json.loads(run.text("launches/1/verdict.json"))["ended"]
 
 
 def _polled(nas: Guest, writer: Guest, reader: Guest) -> float:
