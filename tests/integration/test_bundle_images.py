@@ -20,8 +20,8 @@ from trainops.config.bundle import Bundle
 from trainops.config.cluster import Cluster
 from trainops.config.environment import load_environment
 from trainops.errors import InputError, StageError
+from trainops.images.references import Reference
 from trainops.provision import needs
-from trainops.provision.image_references import Reference
 from trainops.provision.platforms import Platform
 
 PASSWORD = "a-registry-password"

@@ -4,7 +4,8 @@ from trainops.config.cluster import Cluster
 from trainops.config.job import Job
 from trainops.errors import Finding, InputError
 from trainops.images.recipe import base_image
-from trainops.images.registry import Registry, RegistryUnreachable
+from trainops.images.registry import Registry
+from trainops.images.registry_session import RegistryUnreachable
 
 
 def check_image(job: Job, cluster: Cluster, offline: bool) -> list[Finding]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ipaddress import IPv4Network
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from common_io.address import parse as parse_tables
 from trainops.config.schema import Mistake, Section
@@ -230,6 +230,9 @@ class Settings(Section):
 
     trainops_registry: Registry = ""
     """Where job images go: `HOST[:PORT]/NAMESPACE`."""
+    trainops_registry_http: bool = False
+    """Whether the registry may be reached by plain HTTP, which shows its password to the network.
+    Default: whether `trainops_registry` starts with `http://`."""
     trainops_registry_username: Text = ""
     """The registry's user, for Docker, containerd and the pull secret."""
     trainops_registry_password: Secret = ""
@@ -312,6 +315,12 @@ class Settings(Section):
     """The vendor's wheels, by Python version or `default`."""
     trainops_probe_table: Annotated[Text, AfterValidator(_table)] = ""
     """The table that `verify` reads a row of. Default: the default job's first table."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_the_registrys_scheme(cls, given: dict[str, Any]) -> dict[str, Any]:
+        is_http = str(given.get("trainops_registry")).startswith("http://")
+        return {"trainops_registry_http": True, **given} if is_http else given
 
 
 # The settings that are declared with `repr=False`.

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import shutil
+import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from importlib import resources
@@ -97,12 +98,12 @@ def copy_runtime(packages: Iterable[str], target: Path) -> None:
         shutil.copytree(source, target / name, ignore=ignore, dirs_exist_ok=True)
 
 
-def grant_all(top: Path, rights: int) -> None:
-    """Add to the mode of a folder and all in it, with `x` for all where the owner has it."""
+def set_modes(top: Path, mode: int) -> None:
+    """Give a folder and all in it one mode, with `x` for all where the owner has it."""
     for path in (top, *top.rglob("*")):
-        mode = path.lstat().st_mode
-        wanted = mode | rights | (0o111 if mode & 0o100 else 0)
-        if wanted != mode and not path.is_symlink():
+        old = path.lstat().st_mode
+        wanted = mode | (0o111 if old & 0o100 else 0)
+        if stat.S_IMODE(old) != wanted and not stat.S_ISLNK(old):
             path.chmod(wanted)
 
 

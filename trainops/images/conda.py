@@ -73,7 +73,7 @@ def install(
             client=client,
             alternative_target_prefix=used_at,
         )
-        if used_at and without_logins(base) != base:  # Its token must not leave this machine.
+        if used_at:  # It names this machine's paths and its mirror, perhaps with a token.
             shutil.rmtree(prefix / "conda-meta")
 
     routes = [(source.as_uri(), rattler.Client())] if source else None

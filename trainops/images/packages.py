@@ -82,13 +82,6 @@ def install_from(folder: Path, pins: Pins, python: Path, *options: str) -> None:
         raise StageError.at("the bundle's packages", _cause(done.stderr), remedy)
 
 
-def compile_bytecode(python: Path, prefix: Path) -> None:
-    """Compile the packages. uv does not, and a read-only Python would at every start."""
-    libraries = prefix.glob("lib/python*/site-packages")
-    compile_all = ["-m", "compileall", "-qq", "-j0", "-x", "/tests?/"]
-    subprocess.run([python, *compile_all, *set(map(Path.resolve, libraries))], capture_output=True)
-
-
 def _run_uv(*arguments: str, stdin: str) -> subprocess.CompletedProcess[str]:
     options = ("--color=never", "--no-python-downloads", *pip_conf.uv_options())
     defaults = {"UV_CACHE_DIR": str(paths.cache() / "uv")}

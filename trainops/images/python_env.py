@@ -1,5 +1,6 @@
 """Python environments, cached by what is in them."""
 
+import re
 import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -10,7 +11,7 @@ from filelock import FileLock
 from trainops import paths
 from trainops.config.job import Job
 from trainops.errors import InputError
-from trainops.images import packages
+from trainops.images import bytecode, packages
 from trainops.images.bundle_source import BundleSource
 from trainops.images.lock import (
     FILE_NAME,
@@ -124,17 +125,25 @@ def tool_python(lock: Lock, source: BundleSource | None = None) -> Path:
 def install_for_image(
     lock: Lock, platform: str, context: Path, used_at: str, source: BundleSource | None = None
 ) -> None:
-    """Write python/ and packages/, for a platform that need not be this machine's."""
+    """Write python/ and packages/ for any platform, with no trace of this machine in them."""
     pins, target, python = lock.platforms[platform], context / "packages", tool_python(lock, source)
     target.mkdir()
-    options = (f"--prefix={target}", packages.platform_option(platform))
+    options = (f"--prefix={target}", packages.platform_option(platform), "--no-installer-metadata")
     _install(pins, context / "python", used_at, source, python, *options)
-    packages.compile_bytecode(python, target)
+    own = re.escape(bytes(python))
+    # uv starts a script through sh if the interpreter's path is long or has a space.
+    shebang = rb"\A#!(%s|/bin/sh\n'''exec' .*\n' ''')" % own
     for script in filter(Path.is_file, target.glob("bin/*")):
-        text, mode = script.read_bytes(), script.stat().st_mode
-        script.unlink()  # It may be a link into uv's cache.
-        script.write_bytes(text.replace(bytes(python), f"{used_at}/bin/python".encode(), 1))
-        script.chmod(mode)
+        _replace(script, shebang, f"#!{used_at}/bin/python".encode())
+    for record in target.glob("lib/*/site-packages/*.dist-info/RECORD"):
+        _replace(record, rb"(?m)(?<=^\.\./\.\./\.\./bin/)([^,]*),.*$", rb"\1,,")
+
+
+def _replace(file: Path, pattern: bytes, replacement: bytes) -> None:
+    text, mode = file.read_bytes(), file.stat().st_mode
+    file.unlink()  # It may be a link into uv's cache.
+    file.write_bytes(re.sub(pattern, replacement, text))
+    file.chmod(mode)
 
 
 def prefix_for(pins: Pins) -> Path:
@@ -156,7 +165,7 @@ def _build(pins: Pins, prefix: Path, source: BundleSource | None) -> None:
     # Built in place, since the prefix is written into its files. The marker comes last.
     shutil.rmtree(prefix, ignore_errors=True)
     _install(pins, prefix, None, source, prefix / "bin" / "python")
-    packages.compile_bytecode(prefix / "bin" / "python", prefix)
+    bytecode.compile_in_place(prefix / "bin" / "python", prefix)
     (prefix / READY).touch()
 
 

@@ -1,10 +1,11 @@
 """A job's two images: their Dockerfiles, their contexts, and tags made of their content."""
 
 import hashlib
+import tempfile
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from trainops import templates
@@ -14,14 +15,17 @@ from trainops.config.settings import Accelerator
 from trainops.config.text import read_text
 from trainops.errors import InputError
 from trainops.frameworks import framework_of, runtime_packages
-from trainops.images import code, python_env
+from trainops.images import bytecode, code, python_env
 from trainops.images.bundle_source import BundleSource
+from trainops.images.instructions import Instructions
 from trainops.images.lock import Lock
 from trainops.runs.names import slug
 from uaitrain.contract import DATA_DIR, OUTPUT_DIR, WORK_DIR
 
 PYTHON_PREFIX = "/opt/trainops/python"
 RUNTIME_DIR = "/opt/trainops/runtime"
+READABLE = 0o644
+"""Whatever this machine's umask, a pod's user must be able to read our files."""
 LARGE_FILE = 16 * 2**20
 LOCK_PLATFORMS = {"linux/amd64": "linux-64", "linux/arm64": "linux-aarch64"}
 PACKED_VARIABLES = {
@@ -43,6 +47,17 @@ class Recipe:
     """The base image. None for the user's own Dockerfile, which may also use the network."""
     fill: Callable[[Path], None]
     """Writes the context into an empty folder."""
+
+    @cached_property
+    def instructions(self) -> Instructions | None:
+        """None if only Docker can build it."""
+        found = Instructions.of(self.dockerfile)
+        return found if found and found.base == self.base else None
+
+    def context_in(self, scratch: Path) -> Path:
+        context = Path(tempfile.mkdtemp(dir=scratch))
+        self.fill(context)
+        return context
 
 
 def accelerator(job: Job) -> Accelerator:
@@ -99,11 +114,12 @@ def with_code(job: Job, base: str, common_io: Path | None) -> Recipe:
     def fill(context: Path) -> None:
         runtime = context / f"root{RUNTIME_DIR}"
         code.copy_code(job, context / "root/data")
-        code.grant_all(context / "root/data", 0o666)  # Jobs write in their working folder.
         code.copy_runtime(packages, runtime)
         if common_io:
             with zipfile.ZipFile(common_io) as wheel:
                 wheel.extractall(runtime)
+        code.set_modes(context, READABLE)
+        code.set_modes(context / "root/data", 0o666)  # Jobs write in their working folder.
 
     return Recipe(f"{slug(job.name, 40)}-{content}", text, base, fill)
 
@@ -124,6 +140,8 @@ def _fill_python(lock: Lock, platform: str, source: BundleSource | None, context
             target = context / "large" / file.relative_to(context / "packages")
             target.parent.mkdir(parents=True, exist_ok=True)
             file.rename(target)
+    bytecode.compile_for_layers(python_env.tool_python(lock, source), context)
+    code.set_modes(context, READABLE)
 
 
 def _hash(*parts: str) -> str:

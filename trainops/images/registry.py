@@ -1,94 +1,158 @@
-"""Ask the registry which images it has, without Docker."""
+"""Repositories, through the registry API."""
 
-import base64
-import json
-import re
-import ssl
-from email.message import Message
-from urllib.error import HTTPError
+import time
+from collections.abc import Iterator
+from itertools import chain
 from urllib.parse import urlencode
-from urllib.request import Request, urlopen
 
 from trainops.config.cluster import Cluster
-from trainops.errors import InputError
+from trainops.errors import InputError, StageError, TrainopsError
+from trainops.images import oci
+from trainops.images.oci import Blob, Count, Image, Store
+from trainops.images.references import Reference
+from trainops.images.registry_session import Refused, RegistryUnreachable, Session
 
-MANIFEST_TYPES = (
-    "application/vnd.docker.distribution.manifest.v2+json",
-    "application/vnd.docker.distribution.manifest.list.v2+json",
-    "application/vnd.oci.image.manifest.v1+json",
-    "application/vnd.oci.image.index.v1+json",
-)
+MANIFEST_TYPES = (oci.MANIFEST, oci.INDEX)
+ACCEPT = {
+    "Accept": ", ".join(chain(MANIFEST_TYPES, map(oci.DOCKER_TYPES.__getitem__, MANIFEST_TYPES)))
+}
+RETRY_SECONDS = (1, 4)
+PUSH_REMEDY = "Check that the namespace exists and has room, and that this login may push to it."
 
 
-class RegistryUnreachable(InputError):
-    pass
+class Repository(Store):
+    damage_remedy = "Run the command again. If that stays, have the image pushed again."
 
-
-class Registry:
-    def __init__(self, cluster: Cluster) -> None:
-        settings = cluster.settings
-        self.host = cluster.registry_host
-        self.repository = f"{settings.trainops_registry}/trainops"
-        """One repository for all jobs, so that they share layers and only one must be created."""
-        self.login = {
-            "username": settings.trainops_registry_username,
-            "password": settings.trainops_registry_password,
-        }
-        self._where = cluster.environment.where("trainops_registry")
-        ca = settings.trainops_registry_ca
-        self._tls = ssl.create_default_context(cafile=cluster.environment.path(ca) if ca else None)
-
-    def check_login(self) -> None:
-        self._head("")
+    def __init__(self, session: Session, path: str) -> None:
+        self.session, self.path, self.name = session, path, f"{session.host}/{path}"
 
     def digest_of(self, tag: str) -> str | None:
-        headers = self._head(f"{self.repository.partition('/')[2]}/manifests/{tag}")
-        return headers["Docker-Content-Digest"] if headers else None
+        try:
+            with self.session.request("HEAD", f"{self.path}/manifests/{tag}", ACCEPT) as response:
+                digest: str | None = response.headers["Docker-Content-Digest"]
+        except Refused as refused:
+            return self._absent(refused)
+        return digest or oci.digest_of(self.read_manifest(tag) or b"")
 
-    def _head(self, path: str) -> Message | None:
-        """The response's headers, or None if the path does not exist."""
-        url, pair = f"https://{self.host}/v2/{path}", ":".join(self.login.values())
-        basic = (
-            f"Basic {base64.b64encode(pair.encode()).decode()}" if self.login["username"] else ""
-        )
-        method = "HEAD" if path else "GET"
+    def read_manifest(self, tag_or_digest: str) -> bytes | None:
+        try:
+            path = f"{self.path}/manifests/{tag_or_digest}"
+            with self.session.request("GET", path, ACCEPT) as response:
+                return response.read()
+        except Refused as refused:
+            return self._absent(refused)
+
+    def read_blob(self, digest: str) -> Iterator[bytes]:
+        try:
+            with self.session.request("GET", f"{self.path}/blobs/{digest}") as response:
+                yield from oci.chunks_of(response)
+        except Refused as refused:
+            problem = f"does not give {digest}: {refused}"
+            raise StageError.at(self.name, problem, self.damage_remedy) from refused
+
+    def put_blob(self, blob: Blob, count: Count) -> None:
+        for pause in (*RETRY_SECONDS, None):
+            try:
+                if blob.origin is not self and not self._has(blob):
+                    self._upload(blob, count)
+                return
+            except Refused as refused:
+                raise self._refusal(refused) from refused
+            except RegistryUnreachable as error:
+                if pause is None:
+                    remedy = "Run the command again: the layers that have arrived are kept."
+                    raise StageError.at(self.name, error.findings[0].problem, remedy) from error
+                time.sleep(pause)
+
+    def put_manifest(self, tag: str, image: Image) -> str:
         try:
             try:
-                return self._ask(method, url, basic)[0]
-            except HTTPError as error:
-                challenge = error.headers.get("WWW-Authenticate", "")
-                if error.code != 401 or not challenge.lower().startswith("bearer"):
+                return self._put(tag, image.manifest())
+            except Refused as refused:
+                if refused.status not in (400, 415):
                     raise
-                return self._ask(method, url, self._bearer(challenge, basic))[0]
-        except HTTPError as error:
-            # Asked of a repository that does not exist yet, hosted registries say "denied".
-            if error.code == 404 or (path and error.code in (401, 403)):
-                return None
-            if error.code in (401, 403):
-                remedy = "Check trainops_registry_username and trainops_registry_password."
-                raise InputError.at(
-                    self._where, f"{self.host} refused the login", remedy
-                ) from error
-            raise self._unreachable(error) from error
-        except OSError as error:
-            raise self._unreachable(error) from error
+                return self._put(tag, image.manifest(in_docker_types=True))  # For Harbor 1.
+        except Refused as refused:
+            # A registry with immutable tags refuses the slower of two colleagues.
+            if digest := self.digest_of(tag):
+                return digest
+            raise self._refusal(refused) from refused
 
-    def _bearer(self, challenge: str, basic: str) -> str:
-        """Exchange the login for a bearer token, as ACR, UHub and Harbor require."""
-        fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
-        answer = json.loads(
-            self._ask("GET", f"{fields.pop('realm')}?{urlencode(fields)}", basic)[1]
+    def _has(self, blob: Blob) -> bool:
+        try:
+            with self.session.request("HEAD", f"{self.path}/blobs/{blob.digest}"):
+                return True
+        except Refused:
+            return False
+
+    def _upload(self, blob: Blob, count: Count) -> None:
+        def counted() -> Iterator[bytes]:
+            for chunk in blob.chunks():
+                count(len(chunk))
+                yield chunk
+
+        query = ""
+        if isinstance(blob.origin, Repository) and blob.origin.session is self.session:
+            query = "?" + urlencode({"mount": blob.digest, "from": blob.origin.path})
+        with self.session.request("POST", f"{self.path}/blobs/uploads/{query}") as response:
+            if response.status == 201:  # Mounted.
+                return
+            place = response.headers["Location"]
+        url = f"{place}{'&' if '?' in place else '?'}{urlencode({'digest': blob.digest})}"
+        headers = {"Content-Type": "application/octet-stream", "Content-Length": str(blob.size)}
+        with self.session.request("PUT", url, headers, counted()):
+            pass
+
+    def _put(self, tag: str, manifest: Blob) -> str:
+        path, headers = f"{self.path}/manifests/{tag}", {"Content-Type": manifest.media_type}
+        with self.session.request("PUT", path, headers, b"".join(manifest.chunks())) as response:
+            return response.headers["Docker-Content-Digest"] or manifest.digest
+
+    def _absent(self, refused: Refused) -> None:
+        """Asked of a repository that does not exist yet, hosted registries say "denied"."""
+        if refused.status != 404 and not refused.is_denial:
+            raise self.session.unreachable(refused) from refused
+
+    def _refusal(self, refused: Refused) -> TrainopsError:
+        remedy = PUSH_REMEDY
+        if refused.status == 413:
+            remedy = "Raise the limit on a request's size, in the proxy before the registry."
+        return StageError.at(self.name, f"refused the push: {refused}", remedy)
+
+
+class Registry(Repository):
+    """The environment's one repository. All jobs share its layers, and only it must be created."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        settings, environment = cluster.settings, cluster.environment
+        self.host = cluster.registry_host
+        user, password = settings.trainops_registry_username, settings.trainops_registry_password
+        self.login = {"username": user, "password": password}
+        self._ca = environment.path(ca) if (ca := settings.trainops_registry_ca) else None
+        session = Session(
+            self.host,
+            environment.where("trainops_registry"),
+            (user, password) if user else None,
+            self._ca,
+            settings.trainops_registry_http,
         )
-        return f"Bearer {answer.get('token') or answer['access_token']}"
+        super().__init__(session, f"{settings.trainops_registry}/trainops".partition("/")[2])
 
-    def _ask(self, method: str, url: str, authorization: str) -> tuple[Message, bytes]:
-        request = Request(url, method=method, headers={"Accept": ", ".join(MANIFEST_TYPES)})
-        if authorization:
-            request.add_unredirected_header("Authorization", authorization)
-        with urlopen(request, timeout=10, context=self._tls) as response:
-            return response.headers, response.read()
+    def check_login(self) -> None:
+        try:
+            with self.session.request("GET", ""):
+                pass
+        except Refused as refused:
+            if not refused.is_denial:
+                return self._absent(refused)
+            remedy = "Check trainops_registry_username and trainops_registry_password."
+            problem = f"{self.host} refused the login.{self.session.login_problem}".rstrip(".")
+            raise InputError.at(self.session.where, problem, remedy) from refused
 
-    def _unreachable(self, error: OSError) -> RegistryUnreachable:
-        problem = f"{self.host} cannot be reached: {getattr(error, 'reason', error)}"
-        remedy = "Check the address, and trainops_registry_ca for a private CA."
-        return RegistryUnreachable.at(self._where, problem, remedy)
+    def repository_of(self, reference: Reference) -> Repository:
+        """Another repository, in this registry or any other."""
+        if reference.registry.lower() == self.host:
+            return Repository(self.session, reference.path)
+        return Repository(
+            Session(reference.registry, reference.to_pull, ca=self._ca), reference.path
+        )

@@ -16,7 +16,11 @@ def make(target: Target, progress: Progress, is_pushed: bool) -> dict[str, objec
     with progress.stage("image") as stage, builder_for(target, stage) as builder:
         stage.detail = image = builder.publish() if is_pushed else builder.build()
         stage.skipped = not (builder.built or builder.pushed)
-    return {"image": image, "built": builder.built, "pushed": builder.pushed}
+    made: dict[str, object] = {"image": image, "built": builder.built, "pushed": builder.pushed}
+    if builder.is_in_layout:
+        progress.note(f"It is in the OCI layout {builder.layout.name}, as {builder.code.tag}.")
+        made["layout"] = builder.layout.folder
+    return made
 
 
 def render(target: Target, out: Path, name: str | None, form: str) -> list[Path]:
@@ -29,7 +33,7 @@ def render(target: Target, out: Path, name: str | None, form: str) -> list[Path]
         image = builder.registry.digest_of(builder.code.tag)
     except InputError:
         image = None
-    image = f"{builder.registry.repository}@{image}" if image else builder.reference(builder.code)
+    image = f"{builder.registry.name}@{image}" if image else builder.reference(builder.code)
     texts = {
         "dependencies.Dockerfile": builder.dependencies.dockerfile,
         "code.Dockerfile": builder.code.dockerfile,

@@ -10,6 +10,7 @@ from trainops.errors import Finding, StageError, counted
 from trainops.provision import containerd
 from trainops.provision.host import Host
 from trainops.provision.merging import Settings, merge, parse
+from trainops.provision.registry import docker_settings
 
 SOCKET = "/run/containerd/containerd.sock"
 
@@ -68,10 +69,8 @@ def of_containerd(host: Host) -> Iterator[Finding]:
 
 def _docker_settings(host: Host) -> Settings:
     """What the role docker merges into daemon.json."""
-    mirror = host.cluster.settings.trainops_registry_mirrors.get("docker.io")
     stated = host.variable("docker_config")
-    settings = {"registry-mirrors": [mirror]} if mirror else {}
-    return merge(settings, stated if isinstance(stated, dict) else {})
+    return merge(docker_settings(host.cluster), stated if isinstance(stated, dict) else {})
 
 
 def _elsewhere(host: Host, config: Settings) -> Iterator[Finding]:

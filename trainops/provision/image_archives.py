@@ -14,9 +14,9 @@ from typing import Any
 from trainops.config.checksums import sha256
 from trainops.config.cluster import Cluster, Image
 from trainops.errors import InputError
+from trainops.images.references import Reference
 from trainops.paths import shown
 from trainops.provision import skopeo
-from trainops.provision.image_references import Reference
 
 MANIFEST = "manifest.json"
 # Docker 25 and later also write an OCI layout, whose names containerd would prefer to ours.

@@ -13,10 +13,10 @@ from trainops.config.pool import Pool
 from trainops.errors import InputError
 from trainops.images import bundle_source, download, python_env, recipe
 from trainops.images.lock import PLATFORMS, Lock, Wanted, wanted_by
+from trainops.images.references import Reference
 from trainops.images.registry import Registry
 from trainops.provision import image_archives, programs
 from trainops.provision.facts import Facts
-from trainops.provision.image_references import Reference
 
 
 def control_platforms(facts: Facts) -> set[str]:

@@ -8,9 +8,9 @@ from itertools import product
 from trainops.config.bundle import Need
 from trainops.config.cluster import Cluster, Image
 from trainops.errors import InputError
+from trainops.images.references import Reference
 from trainops.provision import common_io, image_archives, pinned, programs, repositories
 from trainops.provision.facts import Facts, with_packages
-from trainops.provision.image_references import Reference
 from trainops.provision.npu import supplies
 from trainops.provision.platforms import Platform, system_packages, trainer_packages
 

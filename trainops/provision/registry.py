@@ -5,6 +5,7 @@ import hashlib
 import json
 
 import bcrypt
+import tomli_w
 
 from trainops.config.cluster import Cluster
 from trainops.config.text import read_text
@@ -15,7 +16,7 @@ from trainops.templates import render
 def trust_files(
     cluster: Cluster, for_containerd: bool, folder: str = HOSTS_FOLDER
 ) -> dict[str, str]:
-    """The files that name the private CA and containerd's mirrors, by their path on a host."""
+    """The files that name the private CA, plain HTTP and the mirrors, by their path on a host."""
     settings, host = cluster.settings, cluster.registry_host
     files, ca_path = {}, None
     if settings.trainops_registry_ca:
@@ -24,11 +25,24 @@ def trust_files(
         if for_containerd:
             ca_path = f"{folder}/{host}/ca.crt"
             files[ca_path] = ca
+    if for_containerd and settings.trainops_registry_http:
+        both = {f"http://{host}": {}, f"https://{host}": {"ca": ca_path} if ca_path else {}}
+        files[f"{folder}/{host}/hosts.toml"] = tomli_w.dumps({"host": both})
     if for_containerd:
         for registry, mirror in settings.trainops_registry_mirrors.items():
             text = render("roles/registry_login/templates/hosts.toml.j2", mirror=mirror, ca=ca_path)
             files[f"{folder}/{registry}/hosts.toml"] = text
     return files
+
+
+def docker_settings(cluster: Cluster) -> dict[str, list[str]]:
+    """What the role docker adds to daemon.json for registries."""
+    settings = {}
+    if mirror := cluster.settings.trainops_registry_mirrors.get("docker.io"):
+        settings["registry-mirrors"] = [mirror]
+    if cluster.settings.trainops_registry_http and cluster.registry_host:
+        settings["insecure-registries"] = [cluster.registry_host]
+    return settings
 
 
 def docker_config(cluster: Cluster) -> str:

@@ -8,6 +8,7 @@ from trainops.config.cluster import POD_USER, Cluster
 from trainops.config.cluster_checks import check_cluster
 from trainops.errors import Finding, raise_on_errors
 from trainops.provision.host import Host
+from trainops.provision.registry import docker_settings
 
 
 def check_inventory(cluster: Cluster) -> list[Finding]:
@@ -45,6 +46,7 @@ def shared_variables(cluster: Cluster) -> dict[str, Any]:
             "port": str(cluster.registry_port),
             "username": settings.trainops_registry_username,
             "mirrors": settings.trainops_registry_mirrors,
+            "docker_settings": docker_settings(cluster),
         },
         "storage": {
             "path": settings.trainops_storage_path,

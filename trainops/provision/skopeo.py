@@ -12,7 +12,7 @@ from trainops import paths, tools
 from trainops.config.cluster import Cluster
 from trainops.errors import InputError, StageError
 from trainops.images.mirrors import trust, without_logins
-from trainops.provision.image_references import Reference
+from trainops.images.references import Reference
 from trainops.provision.registry import docker_config
 
 POLICIES = ("~/.config/containers/policy.json", "/etc/containers/policy.json")
@@ -60,6 +60,8 @@ def _access(cluster: Cluster, private: Path) -> list[str]:
     if ca := cluster.settings.trainops_registry_ca:
         shutil.copyfile(cluster.environment.path(ca), private / "ca.crt")
         options.append(f"--src-cert-dir={private}")
+    if cluster.settings.trainops_registry_http:
+        options.append("--src-tls-verify=false")  # Its only way to allow plain HTTP.
     return options
 
 

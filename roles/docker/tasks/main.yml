@@ -13,6 +13,4 @@
     mode: "0644"
   vars:
     docker_is_left: "{{ trainops_host.had_docker and not docker_settings }}"
-    docker_mirror: "{{ trainops.registry.mirrors['docker.io'] | default(none) }}"
-    docker_mirrors: "{{ {'registry-mirrors': [docker_mirror]} if docker_mirror else {} }}"
-    docker_settings: "{{ docker_mirrors | combine(docker_config, recursive=true) }}"
+    docker_settings: "{{ trainops.registry.docker_settings | combine(docker_config, recursive=true) }}"

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from trainops import paths, tools
 from trainops.config.job import Job
 from trainops.errors import InputError, StageError, listing
-from trainops.images import python_env
+from trainops.images import bytecode, python_env
 from trainops.images.bundle_source import BundleSource
 from trainops.images.lock import PLATFORMS, Lock
 from trainops.runners.ssh.connection import Connection
@@ -88,6 +88,8 @@ def install_python(
         python_env.install_for_image(
             python.lock, python.platform, Path(folder), python.prefix, source
         )
+        compiler = python_env.tool_python(python.lock, source)
+        bytecode.compile_in_place(compiler, Path(folder, "packages"))
         tell(f"sending the Python environment to {listing(lacking)}")
         runner.on_each(
             runner.one_per_filesystem(lacking),
