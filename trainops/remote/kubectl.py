@@ -1,9 +1,8 @@
-"""Run kubectl in the environment's context and namespace, through a bastion if need be."""
+"""Reach a cluster with kubectl, in its context and namespace, through a bastion if need be."""
 
 import json
 import os
 import platform
-import re
 import shutil
 import socket
 import subprocess
@@ -11,17 +10,33 @@ import sys
 import time
 from dataclasses import dataclass
 from typing import Any, Self
+from urllib.parse import quote, urlencode
 
 from trainops import paths, tools
 from trainops.config.bundle import Bundle
 from trainops.config.cluster import Cluster
 from trainops.errors import InputError, StageError
+from trainops.remote.kube_proxy import Answer, Proxy
 from trainops.remote.ports import free_ports
 from trainops.remote.ssh import Ssh, write_private
 
 OURS = {"app.kubernetes.io/managed-by": "trainops"}
 PULL_SECRET = "trainops-registry"
 RUN_SECRET = "trainops-secrets"
+BUILT_IN = {
+    "configmaps": ("v1", "ConfigMap"),
+    "events": ("v1", "Event"),
+    "jobs": ("batch/v1", "Job"),
+    "nodes": ("v1", "Node"),
+    "persistentvolumeclaims": ("v1", "PersistentVolumeClaim"),
+    "pods": ("v1", "Pod"),
+    "resourcequotas": ("v1", "ResourceQuota"),
+    "secrets": ("v1", "Secret"),
+    "services": ("v1", "Service"),
+}
+"""Resources that are the same in every cluster. kubectl finds the version of any other."""
+SELECTORS = {"--selector": "labelSelector", "--field-selector": "fieldSelector"}
+READ_SECONDS = 15
 
 REMEDIES = {
     "forbidden: user": "Ask the cluster's administrator for the Role in docs/rbac.yml.",
@@ -63,6 +78,7 @@ class Kubectl:
             self._words.append(f"--kubeconfig={cluster.kubeconfig}")
         if cluster.is_existing:
             self._words.append(f"--context={cluster.settings.trainops_kube_context}")
+        self._proxy = Proxy(self._words, self.env)
 
     def __enter__(self) -> Self:
         cluster = self.cluster
@@ -73,6 +89,7 @@ class Kubectl:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._proxy.close()
         if self._tunnel:
             self._tunnel.terminate()
             self._tunnel.communicate()
@@ -95,34 +112,89 @@ class Kubectl:
             raise KubectlError.said(words[0], said)
         return done.stdout
 
+    def request(self, method: str, path: str, body: object = None) -> Answer:
+        seconds = READ_SECONDS if method == "GET" else 4 * READ_SECONDS
+        return self._proxy.request(method, path, body, seconds=seconds)
+
+    def checked(self, verb: str, answer: Answer) -> dict[str, Any]:
+        if not answer.is_ok:
+            raise KubectlError.said(verb, self.cluster.environment.hide(answer.error))
+        return answer.body
+
+    def path(self, resource: str, name: str = "", version: str = "", in_all: bool = False) -> str:
+        """Return the path of an object or a list, in our namespace or in all."""
+        version = version or BUILT_IN[resource][0]
+        namespace = f"namespaces/{self.cluster.settings.trainops_namespace}"
+        parts = ("" if in_all or resource == "nodes" else namespace, resource, quote(name, safe=""))
+        return "/".join([_top(version), *filter(None, parts)])
+
     def get(self, kind: str, name: str) -> dict[str, Any] | None:
-        options = ("--ignore-not-found", "--output=json", "--request-timeout=15s")
-        text = self.run("get", kind, name, *options)
-        return dict(json.loads(text)) if text.strip() else None
+        if f"{kind}s" not in BUILT_IN:
+            options = ("--ignore-not-found", "--output=json", f"--request-timeout={READ_SECONDS}s")
+            text = self.run("get", kind, name, *options)
+            return dict(json.loads(text)) if text.strip() else None
+        answer = self.request("GET", self.path(f"{kind}s", name))
+        return None if answer.body.get("reason") == "NotFound" else self.checked("get", answer)
 
     def items(self, kind: str, *options: str) -> list[dict[str, Any]]:
-        text = self.run("get", kind, *options, "--output=json", "--request-timeout=15s")
-        return list(json.loads(text)["items"])
+        """The options are --selector=, --field-selector= and --all-namespaces."""
+        if kind not in BUILT_IN:
+            own = ("--output=json", f"--request-timeout={READ_SECONDS}s")
+            return list(json.loads(self.run("get", kind, *options, *own))["items"])
+        given = dict(option.partition("=")[::2] for option in options)
+        path = self.path(kind, in_all=given.pop("--all-namespaces", None) is not None)
+        query = {SELECTORS[option]: value for option, value in given.items()} | {"limit": "500"}
+        typed, found = dict(zip(("apiVersion", "kind"), BUILT_IN[kind], strict=True)), []
+        while query.get("continue") != "":
+            page = self.checked("get", self.request("GET", f"{path}?{urlencode(query)}"))
+            found += [typed | item for item in page["items"]]
+            query["continue"] = page["metadata"].get("continue", "")
+        return found
+
+    def wait_for_change(self, item: dict[str, Any], seconds: int) -> None:
+        """Watch an object until it is no longer as it was read, for at most this long."""
+        query = {
+            "watch": "true",
+            "fieldSelector": f"metadata.name={item['metadata']['name']}",
+            "resourceVersion": item["metadata"]["resourceVersion"],
+            "timeoutSeconds": seconds,
+        }
+        answer = self.request("GET", f"{self._list_of(item)}?{urlencode(query)}")
+        if not answer.is_ok or answer.body.get("type") == "ERROR":
+            time.sleep(seconds / 4)
 
     def serves(self, group: str, resource: str) -> bool:
         """Whether a resource is installed, as in `batch/v1` and `jobs`. This needs no rights."""
-        return f'"{resource}"' in self.attempt("get", "--raw", f"/apis/{group}").stdout
+        served = self.request("GET", _top(group)).body.get("resources", ())
+        return any(each["name"] == resource for each in served)
 
     def dry_run(self, item: dict[str, Any]) -> Reply:
         """Put an object through the server's strict validation and admission, and store nothing."""
         return self.create(item, "?dryRun=All&fieldValidation=Strict")
 
     def create(self, item: dict[str, Any], query: str = "") -> Reply:
-        """Create an object in one request. Its resource must be its kind with an s."""
-        version, namespace = item["apiVersion"], self.cluster.settings.trainops_namespace
-        top = "apis" if "/" in version else "api"
-        path = f"/{top}/{version}/namespaces/{namespace}/{item['kind'].lower()}s{query}"
-        done = self.attempt("create", "--raw", path, "--filename=-", stdin=json.dumps(item))
-        if done.returncode == 0:
-            return Reply(json.loads(done.stdout))
-        lines = (line for line in done.stderr.splitlines() if not line.startswith("Warning:"))
-        said = re.sub(r"^Error from server( \(\w+\))?: ", "", " ".join(lines).strip())
+        """Its resource must be its kind with an s."""
+        answer = self.request("POST", self._list_of(item) + query, item)
+        if answer.is_ok:
+            return Reply(answer.body)
+        said = answer.error if answer.status == 401 else answer.message
         return Reply({}, self.cluster.environment.hide(said) or "no reason given")
+
+    def apply(self, item: dict[str, Any]) -> None:
+        """Create or update an object with server-side apply."""
+        version, kind = item["apiVersion"], item["kind"]
+        known = [name for name, own in BUILT_IN.items() if own == (version, kind)]
+        if not known:
+            options = ("--server-side", "--field-manager=trainops", "--filename=-")
+            self.run("apply", *options, stdin=json.dumps(item))
+            return
+        path = self.path(known[0], item["metadata"]["name"])
+        path += "?fieldManager=trainops&fieldValidation=Strict"
+        headers = {"Content-Type": "application/apply-patch+yaml"}
+        self.checked("apply", self._proxy.request("PATCH", path, item, headers))
+
+    def _list_of(self, item: dict[str, Any]) -> str:
+        return self.path(f"{item['kind'].lower()}s", version=item["apiVersion"])
 
     def _open_tunnel(self, ssh: Ssh) -> None:
         (port,) = free_ports(1)
@@ -160,6 +232,10 @@ def fetch_kubeconfig(cluster: Cluster, host: str, is_dry: bool = False) -> bool:
     if not is_dry:
         write_private(path, done.stdout)
     return True
+
+
+def _top(version: str) -> str:
+    return f"/apis/{version}" if "/" in version else f"/api/{version}"
 
 
 def _program(cluster: Cluster) -> str:

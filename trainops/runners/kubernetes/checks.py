@@ -1,6 +1,5 @@
 """Whether a cluster can take a job: rights, storage, admission and room for all its replicas."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -78,8 +77,8 @@ def check_all(kubectl: Kubectl, target: Target, is_followed: bool = True) -> Che
 
 def server_version(kubectl: Kubectl) -> str:
     """Such as v1.26.3-aliyun.1, or nothing if the server does not say."""
-    said = kubectl.attempt("get", "--raw", "/version").stdout
-    return "".join(re.findall(r'"gitVersion": ?"(v\d+\.\d+\.[^"]*)"', said))
+    said = str(kubectl.request("GET", "/version").body.get("gitVersion"))
+    return said if re.match(r"v\d+\.\d+\.", said) else ""
 
 
 def check_version(version: str, form: str) -> Iterator[Finding]:
@@ -102,8 +101,7 @@ def read_rights(kubectl: Kubectl) -> Object:
         "spec": {"namespace": namespace},
     }
     path = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"
-    reply = kubectl.run("create", "--raw", path, "-f-", stdin=json.dumps(review))
-    return dict(json.loads(reply)["status"])
+    return dict(kubectl.checked("create", kubectl.request("POST", path, review))["status"])
 
 
 def check_rights(status: Object, namespace: str, form: str) -> Iterator[Finding]:

@@ -82,7 +82,7 @@ def _began(event: Object) -> float:
 
 def _exists(kubectl: Kubectl, kind: str, name: str) -> bool:
     with suppress(KubectlError):
-        return bool(kubectl.run("get", kind, name, "--ignore-not-found", "--output=name").strip())
+        return kubectl.get(kind, name) is not None
     return False
 
 

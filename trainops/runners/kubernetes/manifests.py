@@ -238,7 +238,10 @@ def as_yaml(objects: list[Object]) -> str:
     return yaml.dump_all(json.loads(json.dumps(objects)), Dumper=Dumper, sort_keys=False)
 
 
-def _load(template: str, /, **values: object) -> list[Object]:
-    text = templates.render(f"manifests/{template}.yml.j2", **values)
+def from_yaml(text: str) -> list[Object]:
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    return list(yaml.load_all(text, Loader=loader))
+    return list(filter(None, yaml.load_all(text, Loader=loader)))
+
+
+def _load(template: str, /, **values: object) -> list[Object]:
+    return from_yaml(templates.render(f"manifests/{template}.yml.j2", **values))

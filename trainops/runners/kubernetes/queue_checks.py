@@ -90,7 +90,7 @@ def _check_volcano(kubectl: Kubectl, trial: Trial, form: Form) -> Iterator[Findi
 
 def _is_absent(kubectl: Kubectl, group: str) -> bool:
     """Discovery needs no rights."""
-    return "NotFound" in kubectl.attempt("get", "--raw", f"/apis/{group}").stderr
+    return kubectl.request("GET", f"/apis/{group}").status == 404
 
 
 def _operator_makes_gangs(kubectl: Kubectl) -> bool:

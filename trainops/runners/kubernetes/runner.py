@@ -20,6 +20,7 @@ from trainops.runners.kubernetes.manifests import (
     RUN_LABEL,
     SHARED_DIR,
     Object,
+    from_yaml,
     has_operator,
     run_dir,
 )
@@ -94,8 +95,8 @@ class KubernetesRunner(Runner):
         """Apply the manifests that are stored with a pending record. Doing so twice is safe."""
         if record.state != "pending":
             return record
-        options = ("--server-side", "--field-manager=trainops", "--filename=-")
-        self.kubectl.run("apply", *options, stdin=self.store.manifests(record.id))
+        for item in from_yaml(self.store.manifests(record.id)):
+            self.kubectl.apply(item)
         record.state = "starting"
         return self._save(record)
 

@@ -6,7 +6,6 @@ node, so a ConfigMap notes that a claim has been seen to be more.
 """
 
 import copy
-import json
 
 from trainops.remote.kubectl import OURS, Kubectl
 from trainops.runners.kubernetes.manifests import Object
@@ -15,8 +14,7 @@ from trainops.runners.kubernetes.manifests import Object
 def remember_mounted(kubectl: Kubectl) -> None:
     """It fails, harmlessly, if the note is there already or a quota has no room for it."""
     metadata = {"name": _note(kubectl), "labels": OURS}
-    note = json.dumps({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
-    kubectl.attempt("create", "--filename=-", "--validate=false", stdin=note)
+    kubectl.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
 
 
 def must_be_mounted(kubectl: Kubectl) -> bool:
