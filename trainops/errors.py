@@ -7,13 +7,15 @@ from typing import Literal, Self
 
 from trainops.installation import worded
 
+Severity = Literal["error", "warning"]
+
 
 @dataclass(frozen=True)
 class Finding:
     where: str
     problem: str
     remedy: str
-    severity: Literal["error", "warning"] = "error"
+    severity: Severity = "error"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "remedy", worded(self.remedy))

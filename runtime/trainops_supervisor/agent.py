@@ -12,6 +12,7 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import tarfile
 import threading
@@ -171,6 +172,19 @@ def try_writing(folder: str) -> None:
     os.unlink(path)
 
 
+def try_command(words: List[str], seconds: float) -> Tuple[int, str]:
+    """Return a command's status and output. The status is negative only if a limit ended it."""
+    # Not from the job's folder, where a file could hide a module.
+    options: Json = {"cwd": "/", "stdin": subprocess.DEVNULL, "stderr": subprocess.STDOUT}
+    try:
+        done = subprocess.run(words, stdout=subprocess.PIPE, timeout=seconds, **options)
+    except subprocess.TimeoutExpired:
+        return -signal.SIGKILL, ""
+    has_crashed = done.returncode < 0 and done.returncode != -signal.SIGKILL
+    status = 128 - done.returncode if has_crashed else done.returncode
+    return status, done.stdout[-4000:].decode(errors="replace")
+
+
 def try_table(table: str) -> Tuple[Dict[str, str], int]:
     """Read a table's first row, and return its columns' types and its number of rows."""
     import common_io
@@ -191,7 +205,7 @@ def serve(*functions: Callable[..., Any], on_line: Callable[[], None] = lambda: 
 
     of_runs = (read_launch, read_events, read_manifest, damaged_files, request_stop, copy_folder)
     of_models = (promotions.read_histories, promotions.promote, promotions.roll_back)
-    of_pods = (prepare_launch, is_mounted, try_writing, try_table)
+    of_pods = (prepare_launch, is_mounted, try_writing, try_command, try_table)
     offered = (*of_runs, *of_models, promotions.current_run, *of_pods, *functions)
     by_name: Dict[str, Any] = {function.__name__: function for function in offered}
     serving.set()

@@ -12,8 +12,9 @@ from trainops.config.environment import load_environment
 from trainops.config.job import load_job
 from trainops.errors import InputError
 from trainops.frameworks import make_plan
-from trainops.runners.kubernetes.checks import amounts, place
 from trainops.runners.kubernetes.manifests import Workload, as_yaml, merge, quantity
+from trainops.runners.kubernetes.quantities import amounts
+from trainops.runners.kubernetes.room import place
 from trainops.runs import names
 from trainops.target import Target
 from trainops_supervisor.folder import Launch, write

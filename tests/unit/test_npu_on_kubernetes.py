@@ -9,7 +9,7 @@ from trainops.config.cluster import Cluster
 from trainops.config.environment import load_environment
 from trainops.config.job import load_job
 from trainops.remote.kubectl import KubectlError
-from trainops.runners.kubernetes.checks import check_room
+from trainops.runners.kubernetes.room import check_room
 from trainops.runners.kubernetes.runner import KubernetesRunner
 from trainops.target import Target
 
@@ -63,7 +63,7 @@ def plugin(flags):
 
 def warnings(loaded, items):
     kubectl = SimpleNamespace(cluster=Cluster(loaded.environment), items=items)
-    findings = list(check_room(kubectl, loaded.job))
+    findings = check_room(kubectl, loaded.job).findings
     assert {finding.severity for finding in findings} <= {"warning"}
     return " ".join(finding.problem for finding in findings)
 

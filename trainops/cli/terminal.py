@@ -20,7 +20,8 @@ from trainops.progress import Progress, Stage
 from trainops.runs.logs import Lines
 from trainops.runs.record import Record
 
-# A quiet CI log gets a line of progress after this long, then at intervals that double.
+# While the job's log is not shown, a CI log gets a line of progress after this long, then at
+# intervals that double.
 FIRST_REPORT_SECONDS = 10.0
 LONGEST_SILENCE_SECONDS = 300.0
 LAST_LINES = 15
@@ -54,10 +55,9 @@ class Terminal(Progress):
         self._current = stage
         if not self._console.is_interactive:
             self.note(f"> {stage.name:<8} {stage.detail}".rstrip())
-            if self._quiet:
-                self._stage_ended.set()
-                self._stage_ended = ended = threading.Event()
-                threading.Thread(target=self._report, args=(stage, ended), daemon=True).start()
+            self._stage_ended.set()
+            self._stage_ended = ended = threading.Event()
+            threading.Thread(target=self._report, args=(stage, ended), daemon=True).start()
 
     def ended(self, stage: Stage) -> None:
         self._stage_ended.set()
@@ -71,7 +71,7 @@ class Terminal(Progress):
         self._stage_ended.set()
         confirm(what)
         self.__enter__()
-        if self._quiet and self._current:
+        if self._current:
             self.began(self._current)
 
     def note(self, text: str) -> None:
@@ -98,6 +98,7 @@ class Terminal(Progress):
             kept = self._hidden if self._quiet else self._tail
             kept.extend(f"  {lines.source} | {line}" for line in lines.lines[-LAST_LINES:])
         else:
+            self._stage_ended.set()
             show.lines(lines, sys.stderr)
 
     def show_hidden_lines(self, record: Record) -> None:

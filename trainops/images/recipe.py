@@ -79,6 +79,10 @@ def base_image(job: Job, cluster: Cluster) -> str:
     )
 
 
+def import_test(job: Job) -> list[str]:
+    return ["python", "-c", f"import {framework_of(job).module}"]
+
+
 def dependencies(job: Job, cluster: Cluster) -> Recipe:
     platform = cluster.settings.trainops_platform
     if job.spec.dockerfile:
@@ -94,7 +98,7 @@ def dependencies(job: Job, cluster: Cluster) -> Recipe:
         base=base,
         prefix=PYTHON_PREFIX,
         accelerator=accelerator(job),
-        import_test=["python", "-c", f"import {framework_of(job).module}"],
+        import_test=import_test(job),
     )
     pins = lock.platforms[LOCK_PLATFORMS[platform]]
     fill = partial(_fill_python, lock, LOCK_PLATFORMS[platform], source)

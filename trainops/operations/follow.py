@@ -19,6 +19,9 @@ from trainops.runs.record import Record
 from trainops_supervisor import agent, state
 
 POLL_SECONDS = 0.25
+FIRST_POLL_SECONDS = 0.04
+"""For the first few seconds, in which a short job is over and the user is waiting for a line."""
+HURRY_SECONDS = 4
 RETRY_SECONDS = 30 * 60
 FLOOD = re.compile("floods its log|log has reached")
 FLOOD_REMEDY = "Print less often: it slows the training. trainops_log_limit bounds the logs."
@@ -52,7 +55,7 @@ def log_reader(runner: Runner, record: Record, role: str | None = None) -> LogRe
 
 def watch(runner: Runner, record: Record, logs: LogReader) -> Iterator[Record | Lines | Finding]:
     """Yield new log lines and the run's state in turn. The last item is the final record."""
-    last_reply = time.monotonic()
+    began = last_reply = time.monotonic()
     while True:
         try:
             record, last_reply = runner.observe(record, with_logs=True), time.monotonic()
@@ -69,7 +72,7 @@ def watch(runner: Runner, record: Record, logs: LogReader) -> Iterator[Record | 
         yield record
         if record.is_final:
             return
-        time.sleep(POLL_SECONDS)
+        time.sleep(FIRST_POLL_SECONDS if last_reply < began + HURRY_SECONDS else POLL_SECONDS)
 
 
 def follow(

@@ -69,13 +69,11 @@ def _digest(cluster: Cluster, playbook: str) -> str:
 
 
 def _objects(cluster: Cluster) -> str:
-    ours = (f"secret/{RUN_SECRET}", f"secret/{PULL_SECRET}")
-    claim = f"pvc/{cluster.settings.trainops_storage_claim}"
-    versions = "--output=jsonpath={..metadata.uid} {..metadata.resourceVersion}"
+    ours = [("secret", RUN_SECRET), ("secret", PULL_SECRET)]
+    ours.append(("persistentvolumeclaim", cluster.settings.trainops_storage_claim))
     with Kubectl(cluster) as kubectl:
-        return kubectl.run(
-            "get", *ours, claim, "--ignore-not-found", "--request-timeout=10s", versions
-        )
+        found = [item["metadata"] for item in (kubectl.get(*each) for each in ours) if item]
+    return " ".join(f"{item['uid']} {item['resourceVersion']}" for item in found)
 
 
 def _variables(cluster: Cluster) -> list[object]:

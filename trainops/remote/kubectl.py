@@ -193,6 +193,12 @@ class Kubectl:
         headers = {"Content-Type": "application/apply-patch+yaml"}
         self.checked("apply", self._proxy.request("PATCH", path, item, headers))
 
+    def delete_pod(self, name: str) -> dict[str, Any]:
+        """Delete a pod that has nothing to save, and return it. Empty if that failed."""
+        path = f"{self.path('pods', name)}?gracePeriodSeconds=0"
+        answer = self._proxy.request("DELETE", path, seconds=5)
+        return answer.body if answer.is_ok else {}
+
     def _list_of(self, item: dict[str, Any]) -> str:
         return self.path(f"{item['kind'].lower()}s", version=item["apiVersion"])
 

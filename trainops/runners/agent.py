@@ -18,8 +18,10 @@ from trainops.errors import ConnectionLost, StageError, TrainopsError
 from trainops_supervisor import agent, folder, host_agent, promotions
 
 REPLY_SECONDS = 60.0
+IMPORT_SECONDS = 300
 SLOW_REQUESTS: dict[Callable[..., object], float] = {
     agent.copy_folder: 600,  # Closing one large file on NFS waits for all of it to be written.
+    agent.try_command: IMPORT_SECONDS + REPLY_SECONDS,
     agent.try_table: 120,
     promotions.promote: 120,
     promotions.roll_back: 120,

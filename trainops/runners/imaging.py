@@ -1,13 +1,59 @@
 """The image stage of the runners that use a registry."""
 
+import hashlib
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 
 from trainops.config.cluster import Cluster
-from trainops.errors import InputError
+from trainops.errors import Finding, InputError, StageError
+from trainops.images import recipe
 from trainops.images.builder import Builder
 from trainops.images.lock import wanted_by
-from trainops.progress import Stage
+from trainops.progress import Progress, Stage
+from trainops.runners.api import Options
 from trainops.target import Target
+
+IMPORT_REMEDY = (
+    "Fix the job's requirements. If a system library is missing, use a base_image that has it."
+)
+TryCommand = Callable[[list[str]], tuple[int, str]]
+"""Runs a command in an image. Returns its status, negative if it was killed, and its output."""
+
+
+@dataclass(frozen=True)
+class Published:
+    image: str
+    """By digest."""
+    dependencies: str
+    """A name for the Python and packages in it."""
+    import_test: list[str] | None
+    is_given: bool = False
+
+    def needs_test(self, home: Path) -> bool:
+        return bool(self.import_test) and not self._passed_marker(home).exists()
+
+    def test_import(self, home: Path, run: TryCommand, progress: Progress) -> None:
+        """Prove that the framework can be imported, which assembling an image cannot do."""
+        assert self.import_test is not None
+        status, said = run(self.import_test)
+        if status == 0:
+            self._passed_marker(home).parent.mkdir(parents=True, exist_ok=True)
+            self._passed_marker(home).touch()
+            return
+        statement, lines = self.import_test[-1], said.strip().splitlines()[-8:]
+        if status < 0:
+            problem = f"`{statement}` could not be tried: it ran out of memory or time"
+            progress.warn(Finding(self.image, problem, "The run goes on.", "warning"))
+            return
+        problem = "\n    ".join([f"`{statement}` fails in it, with status {status}", *lines])
+        if not self.is_given:
+            raise StageError.at("the job's image", problem, IMPORT_REMEDY)
+        progress.warn(Finding("--image", problem, "The run goes on.", "warning"))
+
+    def _passed_marker(self, home: Path) -> Path:
+        return home / "checked" / f"import-{hashlib.sha256(self.dependencies.encode()).hexdigest()}"
 
 
 def builder_for(target: Target, stage: Stage | None = None) -> Builder:
@@ -24,15 +70,18 @@ def builder_for(target: Target, stage: Stage | None = None) -> Builder:
     return Builder(job, cluster, wheel, stage.tell if stage else lambda _: None)
 
 
-def publish(target: Target, stage: Stage, given: str | None = None) -> tuple[str, str]:
-    """Build and push the image. Return it by digest, with a name for the Python in it."""
-    if given:
-        stage.skip(given)
-        return (image := _by_digest(target, given)), image
+def publish(target: Target, stage: Stage, options: Options) -> Published:
+    """Build and push the image, unless the options name one."""
+    if options.image:
+        stage.skip(options.image)
+        image, is_exempt = _by_digest(target, options.image), target.job.spec.dockerfile
+        test = None if is_exempt or options.resume_from else recipe.import_test(target.job)
+        return Published(image, image, test, is_given=True)
     with builder_for(target, stage) as builder:
-        image = builder.publish()
+        image, plain = builder.publish(), builder.dependencies.instructions
+        dependencies = builder.in_registry(builder.dependencies) or image
     stage.detail, stage.skipped = image, not builder.pushed
-    return image, builder.dependencies.tag
+    return Published(image, dependencies, plain.import_test if plain else None)
 
 
 def _by_digest(target: Target, given: str) -> str:

@@ -27,6 +27,15 @@ def apart_from_store(environment: Environment) -> set[str]:
     return others | _named_in(environment, " ".join([*words, *(environment.maxcompute or ())]))
 
 
+def only_behind_tables(environment: Environment) -> set[str]:
+    """Return the services that only MaxCompute's account needs."""
+    services = environment.settings.trainops_services
+    named = _named_in(environment, " ".join(environment.maxcompute or ()))
+    others = services.keys() - named
+    words = [w for name in others for w in (*services[name].command, *services[name].env.values())]
+    return named - behind_store(environment) - _named_in(environment, " ".join(words))
+
+
 def with_ports(
     environment: Environment, names: Collection[str] | None = None
 ) -> tuple[Environment, list[Json]]:

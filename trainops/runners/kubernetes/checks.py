@@ -1,24 +1,20 @@
 """Whether a cluster can take a job: rights, storage, admission and room for all its replicas."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain
 
 from trainops import paths
 from trainops.config.cluster import Cluster
-from trainops.config.job import Job
 from trainops.config.versions import OLDEST_FOR_JOBS, numbers
 from trainops.errors import Finding, listing
-from trainops.remote.kubectl import Kubectl, KubectlError
+from trainops.remote.kubectl import Kubectl
 from trainops.runners.kubernetes.admission import check_admission
 from trainops.runners.kubernetes.forms import choose_form
-from trainops.runners.kubernetes.manifests import Form, Object, requirements
-from trainops.runners.kubernetes.npu_checks import USUAL_NODE, check_scheduler
-from trainops.runners.kubernetes.quantities import amounts
+from trainops.runners.kubernetes.manifests import Form, Object
 from trainops.runners.kubernetes.queue_checks import check_queue
+from trainops.runners.kubernetes.room import check_room
 from trainops.runners.kubernetes.storage_size import Size
 from trainops.runners.kubernetes.trial import Trial
 from trainops.target import Target
@@ -48,6 +44,8 @@ class Checked:
     cluster: Cluster
     """With the settings that the replicas need."""
     storage_size: Size
+    nodes: list[str] | None
+    """Those with room for a replica, if that is known."""
 
     @property
     def is_tight(self) -> bool:
@@ -59,7 +57,8 @@ class Checked:
 def check_all(kubectl: Kubectl, target: Target, is_followed: bool = True) -> Checked:
     namespace = kubectl.cluster.settings.trainops_namespace
     with ThreadPoolExecutor() as pool:
-        others = pool.map(list[Finding], [check_storage(kubectl), check_room(kubectl, target.job)])
+        storage = pool.submit(list[Finding], check_storage(kubectl))
+        room = pool.submit(check_room, kubectl, target.job)
         server, rights = pool.submit(server_version, kubectl), pool.submit(read_rights, kubectl)
         trial = Trial(target)
         admitting = pool.submit(check_admission, kubectl, trial, is_followed)
@@ -71,8 +70,8 @@ def check_all(kubectl: Kubectl, target: Target, is_followed: bool = True) -> Che
         form, of_form = choose_form(kubectl, trial, obstacles)
         findings = [*obstacles(form), *of_form, *check_queue(kubectl, trial, form)]
         admission = admitting.result()
-        findings += [*chain.from_iterable(others), *admission.findings]
-    return Checked(findings, form, admission.cluster, admission.storage_size)
+        findings += [*storage.result(), *room.result().findings, *admission.findings]
+    return Checked(findings, form, admission.cluster, admission.storage_size, room.result().nodes)
 
 
 def server_version(kubectl: Kubectl) -> str:
@@ -135,75 +134,3 @@ def check_storage(kubectl: Kubectl) -> Iterator[Finding]:
     elif "ReadWriteMany" not in claim["spec"]["accessModes"]:
         remedy = "A run's pods share it across nodes, so use NAS or NFS."
         yield Finding(where, f"the claim {name} is not ReadWriteMany", remedy)
-
-
-def check_room(kubectl: Kubectl, job: Job) -> Iterator[Finding]:
-    cluster, where = kubectl.cluster, job.where("resources")
-    wanted = [
-        (f"{role}-{index}", amounts(requirements(cluster, job.resources(role))["requests"]))
-        for role, index in job.slots()
-    ]
-    if not any(asked for _, asked in wanted):
-        return
-    try:
-        nodes = kubectl.items("nodes")
-        busy = "--field-selector=status.phase!=Succeeded,status.phase!=Failed"
-        pods = kubectl.items("pods", "--all-namespaces", busy)
-    except KubectlError as error:
-        if not error.is_forbidden:
-            raise
-        problem = "the nodes cannot be read, so it is not known whether there is room"
-        yield Finding(where, problem, "If there is none, the run says so at its start.", "warning")
-        yield from check_scheduler(cluster, job, [USUAL_NODE], [])
-        return
-    settings = cluster.settings
-    free = {
-        node["metadata"]["name"]: amounts(node["status"]["allocatable"])
-        for node in nodes
-        if _admits(node, settings.trainops_node_selector, settings.trainops_tolerations)
-    }
-    pods = [pod for pod in pods if pod["spec"].get("nodeName") in free]
-    cards = [node[settings.trainops_npu_resource] // 1000 for node in free.values()]
-    yield from check_scheduler(cluster, job, cards, pods)
-    for pod in pods:
-        for container in pod["spec"]["containers"]:
-            requests = container["resources"].get("requests", {})
-            free[pod["spec"]["nodeName"]].subtract(amounts(requests))
-    if left_over := place(wanted, list(free.values())):
-        yield Finding(
-            where,
-            f"there is no room for {listing(left_over)} beside the other replicas, on the "
-            f"{len(free)} nodes that would take them",
-            "Ask for less or for fewer, or wait. With an autoscaler, set trainops_autoscaled.",
-            "warning" if cluster.may_wait_for_room else "error",
-        )
-
-
-def place(wanted: list[tuple[str, Counter[str]]], free: list[Counter[str]]) -> list[str]:
-    """Return the replicas that fit on no node. Those with accelerators go first, then the large."""
-
-    def difficulty(replica: tuple[str, Counter[str]]) -> tuple[int, int, int]:
-        asked = replica[1]
-        return asked.total() - asked["memory"] - asked["cpu"], asked["memory"], asked["cpu"]
-
-    left_over = []
-    for name, asked in sorted(wanted, key=difficulty, reverse=True):
-        node = next((n for n in free if all(n[key] >= asked[key] for key in asked)), None)
-        if node is None:
-            left_over.append(name)
-        else:
-            node.subtract(asked)
-    return left_over
-
-
-def _admits(node: Object, selector: Mapping[str, str], tolerations: list[Object]) -> bool:
-    def is_tolerated(taint: Object) -> bool:
-        return any(
-            t.get("key", taint["key"]) == taint["key"]
-            and t.get("effect", taint["effect"]) == taint["effect"]
-            and (t.get("operator") == "Exists" or t.get("value") == taint.get("value"))
-            for t in tolerations
-        )
-
-    taints = (t for t in node["spec"].get("taints", []) if t["effect"] != "PreferNoSchedule")
-    return selector.items() <= node["metadata"]["labels"].items() and all(map(is_tolerated, taints))

@@ -1,10 +1,12 @@
 """Which of the cluster's events still hold. An event outlives its cause by up to an hour."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 
+from trainops.errors import listing
 from trainops.remote.kubectl import Kubectl, KubectlError
 from trainops.runners.kubernetes import refusals, workloads
 from trainops.runners.kubernetes.manifests import Object
@@ -53,6 +55,25 @@ def holding_up(pod: Object, events: Iterable[Object]) -> list[Object]:
     steps = ([event for event in own if event["reason"] in step] for step in reversed(STEPS))
     latest = max(filter(None, steps), key=lambda found: last_seen(found[-1]), default=[])
     return [event for event in latest if event["reason"] in (*NOT_MOUNTED, *NO_SANDBOX)]
+
+
+def has_started(pod: Object, events: Iterable[Object]) -> bool:
+    """Whether its first container has, which is the one that `exec` enters."""
+    first = f"spec.containers{{{pod['spec']['containers'][0]['name']}}}"
+    started = (event for event in about(pod, events) if event["reason"] == "Started")
+    return any(event["involvedObject"].get("fieldPath") == first for event in started)
+
+
+def pulling(pods: list[Object], events: list[Object]) -> str | None:
+    """Say which nodes are pulling an image for these pods, if any is. None reports its bytes."""
+    nodes = set()
+    for pod in (pod for pod in pods if pod["status"]["phase"] == "Pending"):
+        reasons = Counter[str]()
+        for event in about(pod, events):
+            reasons[event["reason"]] += event.get("count") or 1
+        if reasons["Pulling"] > reasons["Pulled"] + reasons["Failed"]:
+            nodes.add(pod["spec"].get("nodeName", "its node"))
+    return f"pulling the image on {listing(sorted(nodes))}" if nodes else None
 
 
 def still_true(

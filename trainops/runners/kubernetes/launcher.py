@@ -1,5 +1,6 @@
 """Launches a run on Kubernetes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,7 +13,9 @@ from trainops.runners.agent import AgentError
 from trainops.runners.api import RemoteLauncher
 from trainops.runners.kubernetes import checks, manifests, pod_checks, volume
 from trainops.runners.kubernetes.manifests import SHARED_DIR, Workload
+from trainops.runners.kubernetes.pulling import EarlyPull
 from trainops.runners.kubernetes.runner import KubernetesRunner
+from trainops.runners.kubernetes.storage_pod import StoragePod
 from trainops.runs.record import Record
 from trainops_supervisor import agent
 
@@ -21,8 +24,8 @@ class KubernetesLauncher(RemoteLauncher):
     runner: KubernetesRunner
     _checked: checks.Checked | None = None
     _launch = 1
-    _dependencies: str
-    """A name for the Python and packages in the image."""
+    _published: imaging.Published
+    _nodes: Sequence[str] = ()
 
     def playbooks(self) -> list[str]:
         return [SITE, NPU] if self.runner.cluster.npu and self.job.uses_npus else [SITE]
@@ -52,18 +55,33 @@ class KubernetesLauncher(RemoteLauncher):
         record.output_uri = f"pvc://{claim}/runs/{record.id}/output"
 
     def prepare_image(self, record: Record, stage: Stage) -> None:
-        record.image, self._dependencies = imaging.publish(self.target, stage, self.options.image)
+        self._published = imaging.publish(self.target, stage, self.options)
+        record.image = self._published.image
 
     def reserve(self, record: Record) -> None:
         """Do nothing: `submit` settles a race by compare-and-swap, so no lock can go stale."""
 
     def stage_data(self, record: Record, stage: Stage) -> None:
-        job, environment, resume_from = self.job, self.target.environment, self.options.resume_from
-        pod, run_dir = self.runner.storage_pod(record), manifests.run_dir(record.id)
-        assert self._checked is not None, "allocate comes first"
-        pod.serve_deploy(self._checked.storage_size, self.progress.warn)
-        marker = pod_checks.passed_marker(self.runner.home, job, environment, self._dependencies)
-        stage.skip("already tried from a pod")
+        pod, checked = self.runner.storage_pod(record), self._checked
+        assert checked is not None, "allocate comes first"
+        pull = EarlyPull(self.runner.kubectl, self.job, self._published.image, checked)
+        pod.serve_deploy(checked.storage_size, pull.placement, self.progress.warn)
+        with pull.meanwhile(is_new=self._published.needs_test(self.runner.home)):
+            pod.wait_until_open(stage.tell)
+            stage.skip("already tried from a pod")
+            self._check_from(pod, stage)
+            self._copy_inputs(pod, record, stage)
+        # With fewer nodes than replicas, a preference would only crowd them together.
+        if len(nodes := pull.nodes | {pod.node} - {None}) >= sum(self.job.replicas.values()):
+            self._nodes = sorted(map(str, nodes))
+
+    def _check_from(self, pod: StoragePod, stage: Stage) -> None:
+        job, environment, home = self.job, self.target.environment, self.runner.home
+        if self._published.needs_test(home):
+            stage.tell("trying the framework's import in a pod")
+            stage.skipped = False
+            self._published.test_import(home, partial(pod_checks.try_command, pod), self.progress)
+        marker = pod_checks.passed_marker(home, job, environment, self._published.dependencies)
         if not (marker and marker.exists()):
             stage.tell("trying storage and tables from a pod")
             stage.skipped = False
@@ -71,6 +89,9 @@ class KubernetesLauncher(RemoteLauncher):
             if marker:
                 marker.parent.mkdir(parents=True, exist_ok=True)
                 marker.touch()
+
+    def _copy_inputs(self, pod: StoragePod, record: Record, stage: Stage) -> None:
+        resume_from, run_dir = self.options.resume_from, manifests.run_dir(record.id)
         if resume_from and resume_from.id != record.id:
             stage.tell(f"copying the output of {resume_from.id}")
             stage.skipped = False
@@ -108,7 +129,8 @@ class KubernetesLauncher(RemoteLauncher):
     def _workload(self, run_id: str) -> Workload:
         if self._checked is None:  # A dry run.
             return Workload(self.runner.cluster, run_id, self._launch, "jobs")
-        return Workload(self._checked.cluster, run_id, self._launch, self._checked.form)
+        cluster, form = self._checked.cluster, self._checked.form
+        return Workload(cluster, run_id, self._launch, form, self._nodes)
 
     def _save_first(self, record: Record, text: str) -> Record:
         """Save the record with its manifests, or return that of a concurrent deploy that won."""

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -20,6 +20,8 @@ Object = dict[str, Any]
 Form = Literal["jobs", "tfjob"]
 
 RUN_LABEL, LAUNCH_LABEL, ROLE_LABEL = "trainops/run", "trainops/launch", "trainops/role"
+PULL_LABEL = "trainops/pull"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 SHARED_DIR = "/trainops"
 PLAN_DIR = "/etc/trainops/plan"
 PORT, CHANNEL_PORT = 2222, 22220
@@ -42,6 +44,8 @@ class Workload:
     launch: int
     form: str
     """`jobs` or `tfjob`."""
+    nodes: Sequence[str] = ()
+    """Those that have the image, which the replicas prefer."""
 
     @property
     def name(self) -> str:
@@ -133,6 +137,7 @@ class Workload:
         )
         if settings.trainops_non_root and not plan.token_file:
             own["spec"]["initContainers"] = [self._folder_maker(shared["spec"]["containers"][0])]
+        own = merge(preferring(self.nodes), own)
         return dict(merge(merge(shared, own), settings.trainops_pod_patch))
 
     def _folder_maker(self, main: Object) -> Object:
@@ -186,6 +191,13 @@ def pod(cluster: Cluster, image: str, command: list[str], labels: Object, **more
     variables = [{"name": "HOME", "value": "/tmp"}, {"name": "USER", "value": "trainops"}]
     merge_in = {"spec": {"containers": [{"name": "tensorflow", "env": variables}]}}
     return non_root(merge(template, merge_in))
+
+
+def preferring(nodes: Sequence[str]) -> Object:
+    """Return a patch for a pod that should go to one of these nodes, but may go to any."""
+    names = ({"key": "metadata.name", "operator": "In", "values": [node]} for node in nodes)
+    terms = [{"weight": 100, "preference": {"matchFields": [name]}} for name in names]
+    return {"spec": {"affinity": {"nodeAffinity": {PREFERRED: terms}}}} if terms else {}
 
 
 def non_root(template: Object) -> Object:

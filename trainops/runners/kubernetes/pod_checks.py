@@ -8,8 +8,8 @@ from trainops.checks.tables import judge_table
 from trainops.config.cluster import POD_USER
 from trainops.config.environment import Environment
 from trainops.config.job import Job
-from trainops.errors import Finding
-from trainops.runners.agent import AgentError
+from trainops.errors import ConnectionLost, Finding
+from trainops.runners.agent import IMPORT_SECONDS, AgentError
 from trainops.runners.kubernetes.manifests import SHARED_DIR
 from trainops.runners.kubernetes.storage_pod import StoragePod
 from trainops_supervisor import agent
@@ -31,6 +31,13 @@ def check_from_pod(pod: StoragePod, job: Job, environment: Environment) -> list[
         else:
             findings += judge_table(job, name, table, columns, rows)
     return findings
+
+
+def try_command(pod: StoragePod, words: list[str]) -> tuple[int, str]:
+    try:
+        return pod.call(agent.try_command, words, IMPORT_SECONDS)
+    except ConnectionLost:  # Out of memory, the whole pod may be killed.
+        return -1, ""
 
 
 def cannot_write(error: AgentError, environment: Environment) -> Finding:

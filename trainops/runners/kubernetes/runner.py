@@ -17,6 +17,7 @@ from trainops.runners.kubernetes import diagnosis
 from trainops.runners.kubernetes.diagnosis import PodProblem
 from trainops.runners.kubernetes.manifests import (
     LAUNCH_LABEL,
+    PULL_LABEL,
     RUN_LABEL,
     SHARED_DIR,
     Object,
@@ -115,8 +116,12 @@ class KubernetesRunner(Runner):
         pods, problem = status.pods, status.problem
         _explain(record, problem)
         has_run = any(pod["status"]["phase"] != "Pending" for pod in pods)
-        if (has_run or status.is_gone) and not self._read_folder(record, status, with_logs):
+        # A pod's phase is up to a second behind its log, and an open storage pod is free to ask.
+        is_readable = has_run or status.is_gone or self.storage_pod(record).is_open
+        if is_readable and not self._read_folder(record, status, with_logs):
             return record  # It may have a verdict, so nothing can be concluded.
+        if record.state == "starting":
+            record.step = status.pulling or (record.step if record.attempts else None)
         if verdict := state.read(self.store.launch(record).verdict, state.VERDICT):
             _explain(record, None)
             if self._is_settled(record, status, now().timestamp() - verdict["ended"]):
@@ -181,7 +186,8 @@ class KubernetesRunner(Runner):
                 self._remove(record)
             # Commands that were killed leave their storage pods.
             ended = "--field-selector=status.phase!=Running,status.phase!=Pending"
-            self.kubectl.run("delete", "pods", f"--selector={STORAGE_POD_LABEL}", ended)
+            for label in (STORAGE_POD_LABEL, PULL_LABEL):
+                self.kubectl.run("delete", "pods", f"--selector={label}", ended)
         return [record.id for record in old]
 
     def remove_if_active(self, record: Record) -> None:

@@ -20,6 +20,7 @@ class LaunchStatus:
     is_gone: bool
     """Nothing is left that could still give a verdict."""
     fresh_seconds: float
+    pulling: str | None = None
     taken: float = field(default_factory=time.monotonic)
 
     @property
@@ -39,7 +40,7 @@ def get_status(kubectl: Kubectl, record: Record) -> LaunchStatus:
         return LaunchStatus(pods, None, False, STEADY_SECONDS)
     age = (now() - (record.launched or record.created)).total_seconds()
     if 0 <= age < 4:  # Pods are only starting. Looking further would slow them down.
-        return LaunchStatus(pods, None, False, 0)
+        return LaunchStatus(pods, None, False, 0.25)
 
     owners = kubectl.items("tfjobs" if record.form == "tfjob" else "jobs", selector)
     ends = [workloads.endings(owner) for owner in owners]
@@ -50,7 +51,11 @@ def get_status(kubectl: Kubectl, record: Record) -> LaunchStatus:
     may_wait = kubectl.cluster.may_wait_for_room or is_under_way
     found = waiting_problems(kubectl, owners, pods, may_wait, age)
     problem = max(found, key=lambda problem: problem.is_fatal, default=None)
-    return LaunchStatus(pods, problem, False, STEADY_SECONDS)
+    pulling = None
+    if any(pod["status"]["phase"] == "Pending" for pod in pods) and not problem:
+        pulls = kubectl.items("events", "--field-selector=involvedObject.kind=Pod")
+        pulling = events.pulling(pods, pulls)
+    return LaunchStatus(pods, problem, False, STEADY_SECONDS, pulling)
 
 
 def waiting_problems(

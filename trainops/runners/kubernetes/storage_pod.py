@@ -22,6 +22,7 @@ from trainops.remote import archives
 from trainops.remote.kubectl import Kubectl, KubectlError, Reply
 from trainops.runners.agent import LOADER, Agent, Process, sources
 from trainops.runners.kubernetes import diagnosis, events, manifests, refusals, volume
+from trainops.runners.kubernetes.manifests import Object
 from trainops.runners.kubernetes.storage_size import Size, fit
 from trainops.runs.reasons import REMEDIES
 from trainops_supervisor import agent
@@ -31,6 +32,8 @@ AGENT = ["python", "-c", (resources.files("trainops_supervisor") / "agent.py").r
 START_SECONDS = 15 * 60
 RETRY_SECONDS = 60
 HEARTBEAT_SECONDS = 10
+HURRY_SECONDS = 2
+"""The Role may list events but not watch them, so for this long they are read often."""
 
 
 class StorageMissing(StageError):
@@ -41,14 +44,21 @@ class PodRefused(KubectlError):
     """A rule of the namespace refuses the pod, whatever its size."""
 
 
-def manifest(cluster: Cluster, image: str, size: Size) -> manifests.Object:
-    labels = {STORAGE_POD_LABEL: "open"}
-    pod = manifests.pod(cluster, image, [*AGENT, "wait"], labels, resources=size.resources())
-    pod = manifests.merge(pod, cluster.settings.trainops_pod_patch)
-    pod["metadata"]["name"] = f"trainops-window-{secrets.token_hex(4)}"
+def small_pod(
+    cluster: Cluster, image: str, command: list[str], size: Size, patch: Object
+) -> Object:
+    pod = manifests.pod(cluster, image, command, {}, resources=size.resources())
+    pod = manifests.merge(manifests.merge(pod, patch), cluster.settings.trainops_pod_patch)
     pod["spec"]["terminationGracePeriodSeconds"] = 1
-    pod["spec"]["containers"][0]["env"].append({"name": "COMMON_IO_TIMEOUT", "value": "10"})
     return {"apiVersion": "v1", "kind": "Pod", **pod}
+
+
+def manifest(cluster: Cluster, image: str, size: Size, placement: Object | None = None) -> Object:
+    patch = manifests.merge(placement or {}, {"metadata": {"labels": {STORAGE_POD_LABEL: "open"}}})
+    pod = small_pod(cluster, image, [*AGENT, "wait"], size, patch)
+    pod["metadata"]["name"] = f"trainops-window-{secrets.token_hex(4)}"
+    pod["spec"]["containers"][0]["env"].append({"name": "COMMON_IO_TIMEOUT", "value": "10"})
+    return pod
 
 
 class StoragePod(Agent):
@@ -60,16 +70,28 @@ class StoragePod(Agent):
         """Its name, once it has been created."""
         self.is_mounted = False
         """Whether its storage is a file system of its own, and not a folder of the node's disk."""
-        self._node: str | None = None
+        self.node: str | None = None
         """Where it runs, once it does."""
+        self._placement: Object = {}
+        self._show: Callable[[str], None] = lambda _: None
         self._bare_nodes: list[str] = []
         self._size = Size()
         self._warn: Callable[[Finding], None] | None = None
         self._warned: set[Finding] = set()
 
-    def serve_deploy(self, size: Size, warn: Callable[[Finding], None]) -> None:
-        """Start at a size that leaves room for the replicas, and wait for what will pass."""
-        self._size, self._warn = size, warn
+    def serve_deploy(self, size: Size, placement: Object, warn: Callable[[Finding], None]) -> None:
+        """Create it, at a size that leaves room for the replicas, and wait for what will pass."""
+        self._size, self._placement, self._warn = size, placement, warn
+        if self.pod is None:
+            self._create()
+
+    def wait_until_open(self, show: Callable[[str], None]) -> None:
+        """Wait until it answers, and meanwhile `show` who is pulling its image."""
+        self._show = show
+        try:
+            self._connected()
+        finally:
+            self._show = lambda _: None
 
     @contextmanager
     def unpacking(self, folder: str) -> Iterator[IO[bytes]]:
@@ -99,11 +121,15 @@ class StoragePod(Agent):
         # Not from the job's folder, where a file could hide a module.
         return self._exec("sh", "-c", 'cd / && exec python "$@"', "sh", *words)
 
+    @property
+    def is_open(self) -> bool:
+        return self._server is not None
+
     def close(self) -> None:
         super().close()
-        pod, self.pod, self._node = self.pod, None, None
+        pod, self.pod, self.node = self.pod, None, None
         if pod:
-            self.kubectl.attempt("delete", "pod", pod, "--force", "--request-timeout=5s")
+            self.kubectl.delete_pod(pod)
 
     def _connect(self) -> None:
         self._server = self._exec("python", "-c", f'{LOADER}module.main("serve")')
@@ -112,7 +138,7 @@ class StoragePod(Agent):
         self.is_mounted = self.call(agent.is_mounted, manifests.SHARED_DIR)
         if not self.is_mounted and volume.must_be_mounted(self.kubectl):
             # What it read or wrote there would be taken for the run's. Another node may do.
-            self._bare_nodes.append(str(self._node))
+            self._bare_nodes.append(str(self.node))
             self.close()
             self._connect()
 
@@ -143,7 +169,8 @@ class StoragePod(Agent):
         cluster, began = self.kubectl.cluster, time.monotonic()
 
         def send(size: Size) -> Reply:
-            pod = volume.avoiding(manifest(cluster, self.image, size), self._bare_nodes)
+            pod = manifest(cluster, self.image, size, self._placement)
+            pod = volume.avoiding(pod, self._bare_nodes)
             self.pod = pod["metadata"]["name"]  # Already, so that an interrupt deletes it.
             return self.kubectl.create(pod)
 
@@ -164,7 +191,7 @@ class StoragePod(Agent):
 
     def _wait_until_running(self) -> None:
         began = time.monotonic()
-        while not self._node:
+        while not self.node:
             pod = self.kubectl.get("pod", str(self.pod))
             waited = time.monotonic() - began
             if pod and pod["spec"].get("nodeName") in self._bare_nodes:  # A patch names the node.
@@ -172,17 +199,26 @@ class StoragePod(Agent):
                 raise self._storage_missing()
             if pod is None or not diagnosis.is_active(pod):
                 raise self._lost()
-            if pod["status"]["phase"] == "Running":
-                self._node = pod["spec"].get("nodeName")
-            else:
-                self._diagnose(pod, waited)
-            if not self._node and waited > START_SECONDS:
+            if pod["status"]["phase"] == "Running" or self._has_started(pod, waited):
+                self.node = pod["spec"].get("nodeName")
+            elif waited > START_SECONDS:
                 raise self._lost()
-            time.sleep(0 if self._node else min(0.1 + waited / 10, 2))
+            elif waited < HURRY_SECONDS:
+                time.sleep(0.03)
+            else:
+                self.kubectl.wait_for_change(pod, seconds=1)
 
-    def _diagnose(self, pod: manifests.Object, waited: float) -> None:
-        about = f"--field-selector=involvedObject.name={self.pod}"
-        found = self.kubectl.items("events", about) if waited > 3 else []
+    def _has_started(self, pod: Object, waited: float) -> bool:
+        """The kubelet sends this event up to a second before it changes the pod's phase."""
+        found = self.kubectl.items("events", f"--field-selector=involvedObject.name={self.pod}")
+        if "nodeName" in pod["spec"] and events.has_started(pod, found):
+            return True
+        if pulling := events.pulling([pod], found):
+            self._show(pulling)
+        self._diagnose(pod, found if waited > 3 else [], waited)
+        return False
+
+    def _diagnose(self, pod: Object, found: list[Object], waited: float) -> None:
         found = list(events.still_true(self.kubectl, found, [], [pod]))
         for problem in diagnosis.stuck([pod], found, self.kubectl.cluster.may_wait_for_room):
             if problem.code == "no_room" and self._bare_nodes:

@@ -17,11 +17,10 @@ from trainops.images.python_env import is_built, lock_for, python_for
 from trainops.plan import LOOPBACK, Layout, Plan
 from trainops.progress import Progress, Stage
 from trainops.remote.ports import free_ports
-from trainops.runners import run_folder, staging
+from trainops.runners import run_folder, run_services, staging
 from trainops.runners.api import Launcher, Options, Runner
 from trainops.runs.record import Record
 from trainops.runs.secrets import secret_files, secret_variables
-from trainops.runs.services import with_ports
 from trainops.target import Target
 from trainops_supervisor import agent, claims, folder, tree
 
@@ -89,7 +88,8 @@ class LocalLauncher(Launcher):
 
     def _start_keeper(self, record: Record, plan: Plan) -> None:
         launch = self.store.launch(record)
-        environment, services = with_ports(self.target.environment)
+        pins = self._lock.platforms[this_platform()]
+        environment, services = run_services.for_run(self.target, pins)
         private = Path(os.environ.get("XDG_RUNTIME_DIR") or "/dev/shm")
         if not os.access(private, os.W_OK):
             private = Path(tempfile.gettempdir())

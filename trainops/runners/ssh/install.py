@@ -1,4 +1,4 @@
-"""Puts a job's Python and its Docker image on hosts."""
+"""Puts a job's Python on hosts."""
 
 import glob
 import secrets
@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from trainops import paths, tools
+from trainops import paths
 from trainops.config.job import Job
 from trainops.errors import InputError, StageError, listing
 from trainops.images import bytecode, python_env
@@ -24,11 +24,6 @@ PUT_IN_PLACE = """
 [ -e "$1/bin/python" ] || { rm -rf -- "$1"; mv -T -- "$0" "$1"; }
 rm -rf -- "$0"; [ -e "$1/bin/python" ]
 """
-INSPECT = """
-command -v python3.7 || command -v python3 || echo
-ls -d /usr/local/Ascend/*/ /usr/local/Ascend/*/set_env.sh 2>/dev/null; true
-"""
-CANN_FOLDERS = ("cann", "ascend-toolkit", "nnae")
 
 
 @dataclass(frozen=True)
@@ -44,15 +39,6 @@ class HostPython:
     @property
     def digest(self) -> str:
         return self.lock.platforms[self.platform].digest()
-
-
-@dataclass(frozen=True)
-class HostImage:
-    reference: str
-    python: str
-    """Empty if it has none."""
-    has_cann: bool
-    scripts: list[str]
 
 
 def python_on(runner: SshRunner, hosts: Sequence[str], job: Job) -> HostPython:
@@ -112,46 +98,3 @@ def _send(host: Connection, built: Path, prefix: str) -> None:
         host.ssh.attempt("rm", "-rf", "--", draft)
         raise
     host.ssh.run("sh", "-c", PUT_IN_PLACE, draft, prefix)
-
-
-def pull_image(host: Connection, name: str, registry: str, where: str) -> HostImage:
-    """Find or pull an image. A name with no registry is tried in ours, never on the internet."""
-    first, slash, _ = name.partition("/")
-    has_registry = slash and ("." in first or ":" in first or first == "localhost")
-    choices = [name] if has_registry or not registry else [name, f"{registry}/{name}"]
-    for reference in choices:
-        if found := _inspect(host, reference):
-            return found
-    if not (has_registry or registry):
-        remedy = "Bring it there with `docker load`, or name its registry."
-        raise InputError.at(where, f"{host.name} has no image {name}", remedy)
-    pulled = host.ssh.attempt("docker", "pull", "--quiet", "--", choices[-1])
-    if pulled.returncode == 0 and (found := _inspect(host, choices[-1])):
-        return found
-    problem = f"{host.name} has no image {name}, and cannot pull one: {_first_line(pulled.stderr)}"
-    raise InputError.at(where, problem, "Check the name, or bring it there with `docker load`.")
-
-
-def _inspect(host: Connection, reference: str) -> HostImage | None:
-    """Find an image's Python and CANN. Return None if the host does not have the image."""
-    run = ("docker", "run", "--rm", "--pull=never", "--network=none", "--entrypoint=sh", "--")
-    try:
-        done = host.ssh.attempt(*run, reference, "-c", INSPECT)
-    except FileNotFoundError as error:
-        raise tools.missing("docker") from error
-    if b"No such image" in done.stderr:
-        return None
-    if done.returncode != 0:
-        remedy = "The login user needs Docker without sudo. playbooks/trainers.yml sets that up."
-        raise InputError.at(
-            host.name, f"cannot run {reference}: {_first_line(done.stderr)}", remedy
-        )
-    python, *found = done.stdout.decode().splitlines()
-    by_folder = {PurePosixPath(path).parts[4]: path for path in sorted(found)}
-    cann = [by_folder[name] for name in CANN_FOLDERS if name in by_folder][:1]
-    scripts = [path for path in (*cann, by_folder.get("tfplugin", "")) if path.endswith(".sh")]
-    return HostImage(reference, python, bool(cann), scripts)
-
-
-def _first_line(stderr: bytes) -> str:
-    return "".join(stderr.decode(errors="replace").strip().splitlines()[:1])

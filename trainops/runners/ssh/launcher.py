@@ -10,7 +10,7 @@ from trainops.errors import Finding, InputError, raise_on_errors
 from trainops.plan import Layout, Plan
 from trainops.progress import Progress, Stage
 from trainops.provision.readiness import NPU, SITE
-from trainops.runners import remember_runs_on_hosts, run_folder, staging
+from trainops.runners import remember_runs_on_hosts, run_folder, run_services, staging
 from trainops.runners.api import Options, RemoteLauncher
 from trainops.runners.ssh import allocation
 from trainops.runners.ssh.checks import check_hosts, check_toolchains
@@ -71,7 +71,7 @@ class SshLauncher(RemoteLauncher):
 
     def prepare_image(self, record: Record, stage: Stage) -> None:
         toolchains, run_dir = self.toolchains, self.store.run_dir(record.id)
-        record.image = toolchains.install(stage)
+        record.image = toolchains.install(stage, self.progress)
         self._by_host = {host: toolchains.for_host(host, run_dir) for host in record.hosts}
         raise_on_errors(check_toolchains(self.runner, toolchains.placement, self._by_host))
 
@@ -146,15 +146,17 @@ class SshLauncher(RemoteLauncher):
         record.state = "starting"
         self.store.save(record)
         self.progress.run = record
-        placement = self.toolchains.placement
-        requests = host_requests(self.runner, record, plan, placement, self._by_host)
+        placement, python = self.toolchains.placement, self.toolchains.python
+        pins = python.lock.platforms[python.platform] if python and not self.program_spec else None
+        served = run_services.for_run(self.target, pins)
+        requests = host_requests(self.runner, record, plan, placement, self._by_host, served)
         start(self.runner, record, requests)
         return record
 
     def _use(self, placement: Placement) -> Toolchains:
         self.progress.raise_or_warn(check_hosts(self.runner, placement))
-        image, program = self.options.image, self.program_spec
-        self._toolchains = Toolchains(self.runner, self.target, placement, image, program)
+        options, program = self.options, self.program_spec
+        self._toolchains = Toolchains(self.runner, self.target, placement, options, program)
         return self._toolchains
 
     def _addresses(self, placement: Placement) -> dict[str, list[str]]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 
+from trainops.config.environment import Environment
 from trainops.plan import LOOPBACK, Channel, Plan
 from trainops.runners.ssh import commands
 from trainops.runners.ssh.commands import SECRETS_IN_CONTAINER, Toolchain
@@ -12,7 +13,6 @@ from trainops.runners.ssh.placement import Placement
 from trainops.runners.ssh.runner import SshRunner
 from trainops.runs.record import Record
 from trainops.runs.secrets import secret_files, secret_variables
-from trainops.runs.services import with_ports
 from trainops_supervisor import host_agent
 from trainops_supervisor.folder import Json
 
@@ -41,9 +41,10 @@ def host_requests(
     plan: Plan,
     placement: Placement,
     toolchains: Mapping[str, Toolchain],
+    served: tuple[Environment, list[Json]],
 ) -> dict[str, Json]:
     """Return what trainops_supervisor.host reads, for each host."""
-    environment, services = with_ports(runner.environment)
+    environment, services = served
     run_dir, lead = runner.store.run_dir(record.id), runner.lead(record)
     secrets_dir = commands.secrets_dir(record)
     if record.in_docker:

@@ -3,16 +3,17 @@
 import glob
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePosixPath
 
 from trainops.errors import InputError
 from trainops.images import recipe
-from trainops.progress import Stage
+from trainops.progress import Progress, Stage
 from trainops.runners import imaging
+from trainops.runners.api import Options
 from trainops.runners.ssh import install
 from trainops.runners.ssh.commands import Container, Mount, Toolchain
-from trainops.runners.ssh.install import HostImage
+from trainops.runners.ssh.host_images import HostImage, pull_image, try_command
 from trainops.runners.ssh.placement import Placement
 from trainops.runners.ssh.runner import SshRunner
 from trainops.target import Target
@@ -43,27 +44,33 @@ class Toolchains:
         runner: SshRunner,
         target: Target,
         placement: Placement,
-        given_image: str | None,
+        options: Options,
         program: ProgramSpec | None = None,
     ) -> None:
         self.runner, self.target, self.placement = runner, target, placement
-        self.given_image, self.program = given_image, program
+        self.options, self.program = options, program
         self.settings = target.environment.settings
         self.in_docker = self.settings.trainops_docker
         self._images: dict[str, HostImage] = {}
+        self._published: imaging.Published | None = None
         # With a registry, a job in Docker gets the same image as on Kubernetes.
-        has_python = program.python is not None if program else given_image or runner.uses_images
+        has_image = options.image or runner.uses_images
+        has_python = program.python is not None if program else has_image
         self.python = None if has_python else install.python_on(runner, placement.hosts, target.job)
 
-    def install(self, stage: Stage) -> str | None:
+    def install(self, stage: Stage, progress: Progress) -> str | None:
         """Put the image and the Python on the hosts. Return what the record calls its image."""
         runner, hosts, name = self.runner, self.placement.hosts, None
         stage.skipped = not self.in_docker
         if self.in_docker:
             (name, where), registry = self._image(stage), self.settings.trainops_registry
             self._images = runner.on_each(
-                hosts, lambda connection: install.pull_image(connection, name, registry, where)
+                hosts, lambda host: pull_image(host, name, registry, where, stage.tell)
             )
+        if self._published and self._published.needs_test(runner.home):
+            stage.tell(f"trying the framework's import on {hosts[0]}")
+            there = partial(try_command, runner.connection(hosts[0]), self._published.image)
+            self._published.test_import(runner.home, there, progress)
         if not self.python:
             stage.tell(name or "the hosts' Python")
             return name
@@ -121,7 +128,8 @@ class Toolchains:
         where = self.target.environment.where()
         if self.python:
             return recipe.base_image(self.target.job, self.runner.cluster), where
-        return imaging.publish(self.target, stage, self.given_image)[0], where
+        self._published = imaging.publish(self.target, stage, self.options)
+        return self._published.image, where
 
     def _run_mounts(self, host: str, run_dir: str) -> list[Mount]:
         if self.program:
