@@ -174,10 +174,15 @@ def try_writing(folder: str) -> None:
 
 def try_command(words: List[str], seconds: float) -> Tuple[int, str]:
     """Return a command's status and output. The status is negative only if a limit ended it."""
-    # Not from the job's folder, where a file could hide a module.
-    options: Json = {"cwd": "/", "stdin": subprocess.DEVNULL, "stderr": subprocess.STDOUT}
     try:
-        done = subprocess.run(words, stdout=subprocess.PIPE, timeout=seconds, **options)
+        done = subprocess.run(
+            words,
+            cwd="/",  # Not the job's folder, where a file could hide a module.
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=seconds,
+        )
     except subprocess.TimeoutExpired:
         return -signal.SIGKILL, ""
     has_crashed = done.returncode < 0 and done.returncode != -signal.SIGKILL

@@ -130,7 +130,7 @@ class Store(ABC):
         return Image(config, tuple(layers))
 
     def _blob(self, descriptor: Json) -> Blob:
-        media_type, digest = descriptor["mediaType"], descriptor["digest"]
+        media_type, digest = str(descriptor["mediaType"]), descriptor["digest"]
         if not re.fullmatch(r"sha256:[0-9a-f]{64}", digest):  # It becomes a file's name.
             raise ValueError(digest)
         return Blob(OCI_TYPES.get(media_type, media_type), digest, int(descriptor["size"]), self)

@@ -31,7 +31,8 @@ class Repository(Store):
             with self.session.request("HEAD", f"{self.path}/manifests/{tag}", ACCEPT) as response:
                 digest: str | None = response.headers["Docker-Content-Digest"]
         except Refused as refused:
-            return self._absent(refused)
+            self._require_absent(refused)
+            return None
         return digest or oci.digest_of(self.read_manifest(tag) or b"")
 
     def read_manifest(self, tag_or_digest: str) -> bytes | None:
@@ -40,7 +41,8 @@ class Repository(Store):
             with self.session.request("GET", path, ACCEPT) as response:
                 return response.read()
         except Refused as refused:
-            return self._absent(refused)
+            self._require_absent(refused)
+            return None
 
     def read_blob(self, digest: str) -> Iterator[bytes]:
         try:
@@ -108,7 +110,7 @@ class Repository(Store):
         with self.session.request("PUT", path, headers, b"".join(manifest.chunks())) as response:
             return response.headers["Docker-Content-Digest"] or manifest.digest
 
-    def _absent(self, refused: Refused) -> None:
+    def _require_absent(self, refused: Refused) -> None:
         """Asked of a repository that does not exist yet, hosted registries say "denied"."""
         if refused.status != 404 and not refused.is_denial:
             raise self.session.unreachable(refused) from refused
@@ -144,7 +146,8 @@ class Registry(Repository):
                 pass
         except Refused as refused:
             if not refused.is_denial:
-                return self._absent(refused)
+                self._require_absent(refused)
+                return
             remedy = "Check trainops_registry_username and trainops_registry_password."
             problem = f"{self.host} refused the login.{self.session.login_problem}".rstrip(".")
             raise InputError.at(self.session.where, problem, remedy) from refused

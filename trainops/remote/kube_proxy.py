@@ -83,8 +83,8 @@ class Proxy:
                 answer = _unreached(str(error))
             if answer.status in (0, 401):
                 self._retire(used)
-            pause = answer.status and reply.getheader("Retry-After", "")
-            if answer.is_ok or not (pause and pause.isdigit()):
+            pause = reply.getheader("Retry-After", "") if answer.status else ""
+            if answer.is_ok or not pause.isdigit():
                 break
             time.sleep(int(pause))  # The server is busy, and has done nothing.
         return answer

@@ -11,7 +11,7 @@ import pytest
 
 from tests.conftest import ROOT
 from trainops.config.cluster import Cluster
-from trainops.images.registry import Registry
+from trainops.images.registry import Registry, Repository
 from trainops.lab import layout, parts, services
 from trainops.operations.target import open_environment
 
@@ -49,8 +49,7 @@ def pack(lab, job, *words, status=0):
 
 def pushed(name, tag="uaitrain"):
     registry = Registry(Cluster(open_environment("lab")))
-    registry.repository = f"{layout.REGISTRY}/{name}"
-    return registry.digest_of(tag)
+    return Repository(registry.session, name).digest_of(tag)
 
 
 def commands_in(folder):
