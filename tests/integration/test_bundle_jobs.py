@@ -1,5 +1,7 @@
 """A bundle that carries jobs, used with empty caches and no network."""
 
+import gzip
+import io
 import json
 import os
 import shutil
@@ -17,9 +19,10 @@ from trainops.config.bundle import Bundle
 from trainops.config.cluster import Cluster
 from trainops.config.environment import load_environment
 from trainops.config.job import load_job
-from trainops.images import bundle_source, wheel_files
+from trainops.images import bundle_source, docker_archive, oci, wheel_files
 from trainops.images.builder import Builder
 from trainops.images.lock import this_platform
+from trainops.images.oci import Blob
 from trainops.operations.bundling import BundleRequest, build_bundle, check_bundle
 from trainops.progress import Progress
 from trainops.provision import facts, job_needs
@@ -164,14 +167,16 @@ def test_other_hosts_get_their_own_python_and_this_machine_one_to_install_with(t
 
 
 def test_an_image_is_built_from_the_bundle_alone(packed, carried, tmp_path, monkeypatch):
-    monkeypatch.setenv("TRAINOPS_CACHE", str(tmp_path / "cache"))
+    for name in ("TRAINOPS_CACHE", "TRAINOPS_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / name))
     for name in ("PIP_INDEX_URL", "CONDA_CHANNEL_ALIAS"):
         monkeypatch.setenv(name, "http://127.0.0.1:9")
     base = f"images.invalid/debian@sha256:{'ab' * 32}"
     cluster = cluster_with(
         tmp_path,
         runner="kubernetes",
-        registry="registry.invalid/team",
+        registry="127.0.0.1:9/team",
+        docker_host=f"unix://{tmp_path}/none",
         bundle=str(carried),
         base_images={"cpu": base},
     )
@@ -181,28 +186,24 @@ def test_an_image_is_built_from_the_bundle_alone(packed, carried, tmp_path, monk
     )
 
     def pull(cluster, image, architecture, target):
-        target.write_text("layers")
+        config = {"os": "linux", "architecture": architecture, "rootfs": {"diff_ids": ["its own"]}}
+        image_of = oci.Image(Blob.of("", oci.as_json(config)), (Blob.of("", b"a layer"),))
+        target.write_bytes(b"".join(docker_archive.write({image.reference: image_of})))
         return {"reference": image.reference}
 
     monkeypatch.setattr(job_needs.image_archives, "make", pull)
     *_, need = job_needs.of_jobs(cluster, facts.Facts([{}], set()), [job], True)
     Bundle(carried).add(need)
-    loaded, contexts = [], []
 
-    def build(reference, context, dockerfile, network):
-        with tarfile.open(fileobj=context) as tar:
-            contexts.append((tar.extractfile(dockerfile).read().decode(), tar.getnames()))
-
-    builder = Builder(job, cluster, None, print)
-    builder.in_registry = lambda image: None
-    builder.engine = SimpleNamespace(  # A stand-in, which cannot pull.
-        platform="linux/amd64", has=lambda _: bool(contexts), load=loaded.append, build=build
-    )
-    builder.build()
-    [(dockerfile, names)] = contexts
-    assert loaded == [carried / need.path]
-    assert f"FROM images.invalid/debian:sha256-{'ab' * 32}\n" in dockerfile
-    assert {"python/bin/python", "packages/lib/python3.7/site-packages/termcolor.py"} <= {*names}
+    with Builder(job, cluster, None, print) as builder:
+        builder.build()
+    first, *own = builder.layout.image(builder.code.tag, "linux/amd64").layers
+    assert gzip.decompress(b"".join(first.chunks())) == b"a layer"
+    names = set()
+    for layer in own:
+        with tarfile.open(fileobj=io.BytesIO(b"".join(layer.chunks()))) as tar:
+            names |= {name.removeprefix("opt/trainops/python/") for name in tar.getnames()}
+    assert {"bin/python", "lib/python3.7/site-packages/termcolor.py", "data/train.py"} <= names
 
 
 def test_a_built_package_keeps_its_scripts_and_data(tmp_path):

@@ -1,24 +1,31 @@
-import base64
+import io
 import json
+import os
+import random
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import tarfile
+import tomllib
+from contextlib import nullcontext
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from tests.conftest import ROOT
-from tests.integration.test_bundle_images import self_signed
 from trainops.config.cluster import Cluster
 from trainops.config.environment import load_environment
 from trainops.config.job import load_job
 from trainops.errors import InputError, StageError
-from trainops.images import python_env, recipe
+from trainops.images import layers, python_env, recipe
 from trainops.images.builder import Builder
 from trainops.images.engine import Engine
-from trainops.images.registry import Registry, RegistryUnreachable
+from trainops.images.instructions import Instructions
+from trainops.images.registry import Registry, Repository
+from trainops.progress import Progress
+from trainops.provision.registry import docker_settings, trust_files
+from trainops.runners.imaging import Published
 
-PASSWORD, TOKEN, DIGEST = "a-registry-password", "a-token", f"sha256:{'ab' * 32}"
+DIGEST = f"sha256:{'ab' * 32}"
 BASES = {"cpu": "registry.invalid/debian:12", "gpu": "registry.invalid/cuda:12"}
 
 
@@ -116,85 +123,77 @@ def engine_that_says(cluster, *messages):
     def stream(*_, **__):
         return iter(messages)
 
-    api = SimpleNamespace(build=stream, push=stream)
+    api = SimpleNamespace(build=stream, push=stream, api_version="1.41")
     return Engine(api, cluster, Registry(cluster), print)
 
 
 def test_an_error_inside_a_build_stream_is_an_error_with_the_lines_before_it(cluster_with):
     said = ({"stream": "ImportError: libGL.so.1\n"}, {"error": "returned a non-zero code: 1"})
+    engine = engine_that_says(cluster_with(), *said)
     with pytest.raises(StageError, match=r"non-zero code: 1\s+ImportError: libGL"):
-        engine_that_says(cluster_with(), *said).build("image", None, "Dockerfile", None)
+        engine.build("image", io.BytesIO(), "Dockerfile", "none")
 
 
-def test_a_push_gives_its_digest_unless_the_stream_ends_in_an_error(cluster_with):
-    sent = {"id": "layer", "progressDetail": {"current": 5}}
-    assert engine_that_says(cluster_with(), sent, {"aux": {"Digest": DIGEST}}).push("i") == DIGEST
+def test_a_push_takes_its_digest_from_the_registry_since_docker_29_sends_none(
+    cluster_with, monkeypatch
+):
+    monkeypatch.setattr(Repository, "digest_of", lambda _, tag: {"one": DIGEST}[tag])
+    name, sent = "registry.invalid/team/i:one", {"id": "layer", "progressDetail": {"current": 5}}
+    assert engine_that_says(cluster_with(), sent, {"status": "one: size: 9"}).push(name) == DIGEST
     with pytest.raises(StageError, match="docker push: denied"):
-        engine_that_says(cluster_with(), sent, {"error": "denied"}).push("i")
+        engine_that_says(cluster_with(), sent, {"error": "denied"}).push(name)
 
 
-class StandInTokenRegistry(BaseHTTPRequestHandler):
-    """Trades one login for a token, as ACR and Harbor do, and has the tags in `server.tags`."""
-
-    def do_GET(self):
-        login = f"Basic {base64.b64encode(f'ops:{PASSWORD}'.encode()).decode()}"
-        given, tag = self.headers["Authorization"], self.path.rpartition("/manifests/")[2]
-        if self.path == "/token?service=stand-in" and given == login:
-            self.answer(200, {}, json.dumps({"token": TOKEN}).encode())
-        elif given != f"Bearer {TOKEN}":
-            realm = f"https://127.0.0.1:{self.server.server_port}/token"
-            self.answer(401, {"WWW-Authenticate": f'Bearer realm="{realm}",service="stand-in"'})
-        elif self.path == "/v2/" or tag in self.server.tags:
-            self.answer(200, {"Docker-Content-Digest": DIGEST})
-        else:
-            self.answer(404, {})
-
-    do_HEAD = do_GET
-
-    def answer(self, status, headers, body=b""):
-        self.send_response(status)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
+@pytest.mark.parametrize(
+    "line",
+    [
+        "RUN apt-get install -y libgl1",
+        'ENV GREETING="a b"',
+        "ENV OLD STYLE",
+        "COPY --chown=7 root/ /",
+        "COPY root/file /file",
+        "COPY root/ /../",
+        "USER 7",
+        "FROM another",
+    ],
+)
+def test_a_dockerfile_with_any_other_instruction_is_left_to_docker(line):
+    plain = "FROM base\nCOPY root/ /opt/a/\nENV A=$A:/b\n"
+    assert Instructions.of(plain).copies == [("root", "/opt/a/")]
+    assert Instructions.of(plain + line) is None
 
 
-@pytest.fixture
-def served(tmp_path):
-    with ThreadingHTTPServer(("127.0.0.1", 0), StandInTokenRegistry) as server:
-        server.socket = self_signed(tmp_path).wrap_socket(server.socket, server_side=True)
-        server.tags = {"present"}
-        server.settings = {
-            "registry": f"127.0.0.1:{server.server_port}/team",
-            "registry_username": "ops",
-            "registry_password": PASSWORD,
-            "registry_ca": "ca.crt",
-        }
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
+def test_a_layer_depends_on_neither_times_nor_cores(tmp_path, monkeypatch):
+    content, digests = random.Random(1).randbytes(1000) * (layers.BLOCK // 300), set()
+    for cores, names in ((1, "ab"), (8, "ba")):
+        monkeypatch.setattr(os, "cpu_count", lambda cores=cores: cores)
+        (folder := tmp_path / names).mkdir()
+        for name in names:
+            (folder / name).write_bytes(content)
+            os.utime(folder / name, (cores, cores))
+        layer, _ = layers.compress(layers.tar_of(folder, "/opt/"), tmp_path)
+        digests.add(layer.digest)
+    with tarfile.open(layer.origin) as tar:
+        assert (tar.getnames(), len(digests)) == (["opt", "opt/a", "opt/b"], 1)
+        assert tar.extractfile("opt/b").read() == content
 
 
-def test_the_login_is_traded_for_a_token_and_a_tag_for_its_digest(served, cluster_with):
-    registry = Registry(cluster_with(**served.settings))
-    registry.check_login()
-    assert (registry.digest_of("present"), registry.digest_of("absent")) == (DIGEST, None)
+def test_plain_http_is_passed_on_to_docker_and_containerd(cluster_with):
+    plain = cluster_with(registry="http://registry.invalid:5000/team")
+    (hosts,) = trust_files(plain, for_containerd=True).values()
+    assert next(iter(tomllib.loads(hosts)["host"])) == "http://registry.invalid:5000"
+    assert docker_settings(plain) == {"insecure-registries": ["registry.invalid:5000"]}
+    assert trust_files(cluster_with(), True) == docker_settings(cluster_with()) == {}
 
 
-def test_a_wrong_password_is_refused_and_not_shown(served, cluster_with):
-    registry = Registry(cluster_with(**served.settings | {"registry_password": "mistyped"}))
-    with pytest.raises(InputError, match="refused the login") as caught:
-        registry.check_login()
-    assert "mistyped" not in str(caught.value)
-
-
-def test_a_registry_with_an_unknown_authority_is_not_trusted(served, cluster_with):
-    with pytest.raises(RegistryUnreachable, match="trainops_registry_ca"):
-        Registry(cluster_with(**served.settings | {"registry_ca": ""})).check_login()
-
-
-def test_an_image_that_the_registry_has_needs_no_docker(served, cluster_with, job, tmp_path):
-    made = builder(job, cluster_with(**served.settings, docker_host=f"unix://{tmp_path}/none"))
-    served.tags.add(made.code.tag)
-    assert made.publish() == f"{served.settings['registry']}/trainops@{DIGEST}"
-    assert made.built == made.pushed == []
+@pytest.mark.parametrize(
+    ("status", "is_given", "outcome"),
+    [(0, False, "passed"), (1, False, "error"), (1, True, "warning"), (-9, False, "warning")],
+)
+def test_only_an_import_that_passed_is_remembered(tmp_path, status, is_given, outcome):
+    published, progress = Published("i", "one", ["python", "-c", "import x"], is_given), Progress()
+    with pytest.raises(StageError, match="no libGL") if outcome == "error" else nullcontext():
+        published.test_import(tmp_path, lambda _: (status, "no libGL"), progress)
+    assert published.needs_test(tmp_path) == (outcome != "passed")
+    assert bool(progress.warnings) == (outcome == "warning")
+    assert replace(published, dependencies="two").needs_test(tmp_path)

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from trainops.checks.files import check_job, check_pairing
 from trainops.config.environment import Environment
@@ -18,13 +19,19 @@ def preflight(job: Job, environment: Environment, offline: bool, is_here: bool) 
         return findings
     if is_here:
         findings += _check_machine(job)
-    if job.reads_tables and not settings.trainops_maxcompute_cluster_only:
-        findings += _check_tables(job, environment)
-    if environment.store and (job.store_inputs or settings.trainops_store):
-        from trainops.checks.store import check_store
+    with ThreadPoolExecutor() as pool:
+        of_store = pool.submit(_check_store, job, environment, is_here)
+        if job.reads_tables and not settings.trainops_maxcompute_cluster_only:
+            findings += _check_tables(job, environment)
+        return findings + of_store.result()
 
-        findings += check_store(job, environment, is_here)
-    return findings
+
+def _check_store(job: Job, environment: Environment, is_here: bool) -> list[Finding]:
+    if not (environment.store and (job.store_inputs or environment.settings.trainops_store)):
+        return []
+    from trainops.checks.store import check_store
+
+    return list(check_store(job, environment, is_here))
 
 
 def _check_tables(job: Job, environment: Environment) -> list[Finding]:

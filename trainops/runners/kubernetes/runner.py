@@ -1,5 +1,6 @@
 """Starts, observes and stops runs in a cluster."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
 from functools import cached_property
@@ -71,9 +72,11 @@ class KubernetesRunner(Runner):
         return KubernetesLauncher(self, target, progress, options)
 
     def check(self, target: Target, offline: bool, has_image: bool) -> list[Finding]:
-        findings = super().check(target, offline, has_image)
-        findings += check_ranks(self.cluster, target.job)
-        return findings if has_image else findings + check_image(target.job, self.cluster, offline)
+        job = target.job
+        with ThreadPoolExecutor() as pool:
+            of_image = None if has_image else pool.submit(check_image, job, self.cluster, offline)
+            findings = super().check(target, offline, has_image) + check_ranks(self.cluster, job)
+            return findings + (of_image.result() if of_image else [])
 
     def check_inventory(self) -> list[Finding]:
         return check_cluster(self.cluster, is_needed=True)
