@@ -1,10 +1,27 @@
 """What the lab's tests of runs share."""
 
+from uuid import uuid4
+
 from tests.conftest import wait_for
-from trainops.lab import layout
+from trainops.lab import layout, services
 
 NAS = layout.NAS
 ON_HOSTS = ("--env", "lab", "--set", "trainops_runner=hosts")
+DEBIAN = f"{layout.REGISTRY}/lab/debian:12"
+NO_SSL = """
+ENV PYTHONUSERBASE=/own
+WORKDIR /own/lib/python3.7/site-packages
+RUN echo 'import sys; sys.modules["_ssl"] = None' >usercustomize.py
+"""
+"""Steps after which Python 3.7 cannot import ssl, the import test of a `command` job."""
+
+
+def engine_only_base(steps=""):
+    """Build a new base image that no registry has."""
+    name = f"registry.invalid/only-here:{uuid4().hex}"
+    text = f"FROM {DEBIAN}\nRUN echo {name} >/name\n{steps}\n"
+    services.docker("build", "--network=none", f"--tag={name}", "-", stdin=text)
+    return name
 
 
 def deploy(lab, job, *words, status=0):

@@ -14,7 +14,7 @@ from tests.benchmark_files import PROGRAM, seen, write_data, write_yaml
 from tests.conftest import ROOT, wait_for
 from tests.integration.jobs import final, script_job
 from tests.lab import states
-from tests.lab.runs import ON_HOSTS
+from tests.lab.runs import NO_SSL, ON_HOSTS, engine_only_base
 from trainops.images.lock import read_lock, this_platform
 from trainops.images.python_env import python_for
 from trainops.lab import layout
@@ -169,6 +169,13 @@ def test_a_job_in_docker_is_retried_across_hosts_and_its_outputs_are_gathered(np
     assert run["image"].startswith(f"{layout.REGISTRY}/lab/trainops@sha256:")
     assert len(list(Path(run["output_dir"]).glob("worker-?"))) == 3
     assert done.stderr.count("worker-2 | worker-2 in /data writes to /data/output") == 2
+    assert not left_over(npu)
+
+
+def test_a_failed_import_in_a_new_image_starts_nothing(npu):
+    job = script_job(npu, "save()", python="3.7", base_image=engine_only_base(NO_SSL))
+    said = npu("deploy", *ON_HOSTS, "--set", "trainops_docker=true", "--job", job, status=1).stderr
+    assert "import of _ssl halted" in said
     assert not left_over(npu)
 
 
