@@ -75,7 +75,8 @@ class KubernetesRunner(Runner):
         job = target.job
         with ThreadPoolExecutor() as pool:
             of_image = None if has_image else pool.submit(check_image, job, self.cluster, offline)
-            findings = super().check(target, offline, has_image) + check_ranks(self.cluster, job)
+            findings = super().check(target, offline, has_image)
+            findings += check_ranks(self.cluster, job)
             return findings + (of_image.result() if of_image else [])
 
     def check_inventory(self) -> list[Finding]:
