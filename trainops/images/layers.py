@@ -77,7 +77,8 @@ def _members(folder: str, prefix: str) -> Iterator[bytes]:
         name, status = prefix + entry.name, entry.stat(follow_symlinks=False)
         mode = stat.S_IMODE(status.st_mode)
         if entry.is_symlink():
-            yield header(name, tarfile.SYMTYPE, 0o777, link=str(Path(entry).readlink()))
+            link = os.readlink(entry)  # noqa: PTH115 (a Path would tidy its text)
+            yield header(name, tarfile.SYMTYPE, 0o777, link=link)
         elif entry.is_dir():
             yield header(name, tarfile.DIRTYPE, mode)
             yield from _members(entry.path, f"{name}/")

@@ -2,11 +2,15 @@
 
 import hashlib
 import json
+import os
+import shutil
 import tarfile
 from pathlib import Path
 from uuid import uuid4
 
 from tests.integration.jobs import script_job
+from tests.lab.runs import engine_only_base
+from trainops.images.layers import MTIME
 from trainops.lab import services
 from trainops.operations.target import open_target
 from trainops.runners.imaging import builder_for
@@ -38,7 +42,9 @@ def contents(image, folder):
 
 
 def test_docker_builds_the_same_from_the_rendered_dockerfiles(lab):
-    job = script_job(lab, f"save(text='{uuid4()}')", resources={"gpu": 1})
+    job = script_job(
+        lab, f"save(text='{uuid4()}')", resources={"gpu": 1}, base_image=engine_only_base()
+    )
     (job / "工具 a").mkdir()
     (job / "工具 a" / ("long" * 40)).write_text("#!/bin/sh")
     (job / "工具 a" / ("long" * 40)).chmod(0o700)
@@ -50,7 +56,10 @@ def test_docker_builds_the_same_from_the_rendered_dockerfiles(lab):
     for name in ("dependencies", "code"):
         recipe, file = getattr(builder, name), f"--file={lab.folder}/{name}.Dockerfile"
         lab.undo.callback(services.docker, "rmi", tag := builder.reference(recipe))
-        context = recipe.context_in(lab.folder)
+        # A copy, since its files are links into caches. The bytecode is for files of that time.
+        context = shutil.copytree(recipe.context_in(lab.folder), lab.folder / name, symlinks=True)
+        for path in context.rglob("*.py"):
+            os.utime(path, (MTIME, MTIME))
         services.docker("build", "--no-cache", "--network=none", f"--tag={tag}", file, context)
     dockers = contents(assembled, lab.folder)
 
