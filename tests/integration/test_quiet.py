@@ -60,3 +60,10 @@ def test_a_day_of_progress_takes_few_lines_and_leaves_no_long_silence(capsys):
     assert len(capsys.readouterr().err.splitlines()) < 300
     assert waits[:3] == [10, 20, 40]
     assert max(waits) == 300
+
+
+def test_without_quiet_a_stage_shows_progress_while_there_is_no_log(capsys, monkeypatch):
+    monkeypatch.setattr(terminal, "FIRST_REPORT_SECONDS", 0.01)
+    with terminal.Terminal() as shown, shown.stage("data") as stage:
+        stage.tell("pulling the image on node2")
+        wait_for(lambda: "on node2" in capsys.readouterr().err, seconds=20)

@@ -6,12 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.integration.jobs import script_job
 from tests.minio import make_certificates
 from trainops.config.environment import load_environment
 from trainops.config.settings import ONLY_FOR_RUNS, Settings
 from trainops.data.store import open_store
 from trainops.errors import InputError
-from trainops.operations.target import open_environment
+from trainops.images.lock import Pins, PythonPackage
+from trainops.operations.target import open_environment, open_target
+from trainops.runners.run_services import for_run
 from trainops.runs.services import apart_from_store, with_ports
 from trainops_store.account import Account
 from trainops_store.address import is_address, parse
@@ -205,3 +208,21 @@ def test_a_run_gets_the_stores_service_only_if_its_outputs_go_there(cli, monkeyp
     assert apart_from_store(storing) == {"maxcompute"}
     served, (_, store) = with_ports(storing)
     assert served.store.endpoint == f"http://127.0.0.1:{store['port']}"
+
+
+@pytest.mark.parametrize(
+    ("script", "packages", "started"),
+    [
+        ("save()", [], []),
+        ("open(os.environ['ODPS_CONFIG_FILE_PATH'])", [], ["maxcompute"]),
+        ("import ours", ["ours==1", "pyodps==0.12"], ["maxcompute"]),
+        ("save()", None, ["maxcompute"]),
+    ],
+)
+def test_maxcomputes_service_is_started_only_for_a_job_that_may_use_it(
+    cli, script, packages, started
+):
+    target = open_target("local", str(script_job(cli, script)))
+    locked = [PythonPackage(requirement=each, sha256=[]) for each in packages or ()]
+    pins = None if packages is None else Pins(conda=[], packages=locked)
+    assert [spec["name"] for spec in for_run(target, pins)[1]] == started

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @task(changes=True)
 def build(target: "Target", json: bool = False) -> None:
-    """Build a job's image, unless the registry or the builder has it.
+    """Build a job's image into an OCI layout, and into Docker if there is one.
 
     Example: invoke build --env lab --job easyrec
     """

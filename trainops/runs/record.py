@@ -97,7 +97,7 @@ class Record(BaseModel):
     is_benchmark: bool = False
     replicas: int = 0
     step: str | None = None
-    """The opening or closing step that is running."""
+    """The opening or closing step that is running, or the pull that the run is waiting for."""
     user: str
     commit: str | None
     created: datetime

@@ -27,7 +27,7 @@ trainops_registry_password: "{{ lookup('env', 'REGISTRY_PASSWORD') }}"
 
 trainops_base_images:
   cpu: <base image, such as your registry/debian:12>
-# trainops_builder: node1  # Build there, not with this machine's Docker.
+# trainops_builder: node1  # Build there, with Docker, and not on this machine.
 
 trainops_storage_source: <nas host:/export>
 # base_time_servers: [HOST]
