@@ -25,7 +25,7 @@ SETTING_GROUPS = {
     "trainops_kubernetes_version": ("A cluster that trainops builds", "operate/cluster.md"),
     "trainops_kube_context": ("Reaching a cluster", "operate/existing-cluster.md"),
     "trainops_registry": ("The registry", "operate/existing-cluster.md#the-registry"),
-    "trainops_base_images": ("Images", "train/kubernetes.md#images"),
+    "trainops_base_images": ("Images", "train/images.md"),
     "trainops_manifests": ("Runs on Kubernetes", "train/kubernetes.md#manifests"),
     "trainops_storage_path": ("Shared storage", "operate/runbook.md"),
     "trainops_common_io": ("common_io on hosts", "data/install-common-io.md"),

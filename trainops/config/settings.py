@@ -252,7 +252,7 @@ class Settings(Section):
     ] = "linux/amd64"
     """The platform of job images: `linux/amd64` or `linux/arm64`."""
     trainops_builder: Text = ""
-    """An inventory host whose Docker builds every image, over SSH. By default they are made here."""
+    """An inventory host whose Docker builds every image, over SSH. Default: none."""
     trainops_docker_host: Text = ""
     """The address of this machine's Docker engine. Default: `DOCKER_HOST`, else Docker's socket."""
 
