@@ -70,7 +70,7 @@ class TokenService(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def started(folder, https=True):
+def started(folder, https=True, storage=None):
     try:
         program = parts.engine() / "usr/bin/docker-registry"
     except InputError as error:
@@ -85,7 +85,7 @@ def started(folder, https=True):
     tls = {"tls": {"certificate": "server.crt", "key": "server.key"}} if https else {}
     config = {
         "version": "0.1",
-        "storage": {"filesystem": {"rootdirectory": str(folder / "storage")}},
+        "storage": storage or {"filesystem": {"rootdirectory": str(folder / "storage")}},
         "http": {"addr": host, **tls},
         "auth": {"token": token},
     }
@@ -94,6 +94,7 @@ def started(folder, https=True):
         process = subprocess.Popen(
             [program, "serve", "config.yml"],
             cwd=folder,
+            env={},
             stdout=log,
             stderr=log,
             preexec_fn=tree.on_parent_death(signal.SIGKILL),

@@ -22,6 +22,10 @@ class Stage:
     def tell(self, detail: str) -> None:
         self.detail = detail
 
+    def work(self, detail: str) -> None:
+        """Tell of work that the stage could not skip after all."""
+        self.skipped, self.detail = False, detail
+
     def skip(self, why: str) -> None:
         self.skipped, self.detail = True, why
 

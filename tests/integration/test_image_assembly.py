@@ -8,6 +8,7 @@ import shutil
 import ssl
 import subprocess
 import tarfile
+from dataclasses import replace
 from types import SimpleNamespace
 from uuid import uuid4
 
@@ -16,6 +17,7 @@ import pytest
 from tests import registry as real_registry
 from tests.conftest import ROOT
 from tests.integration.jobs import script_job
+from tests.minio import minio as minio
 from tests.registry import PASSWORD
 from trainops.config.cluster import Cluster
 from trainops.config.environment import load_environment
@@ -151,6 +153,29 @@ def test_an_interrupted_push_goes_on_from_the_layers_that_arrived(registry, job,
     assert set(digests(image)[1:]) <= set(uploads.digests)
 
 
+def test_a_registry_on_s3_is_not_sent_the_layers_that_it_has(job, minio, tmp_path, uploads):
+    account = minio.account
+    s3 = {"region": "us-east-1", "regionendpoint": account.endpoint, "bucket": minio.bucket()}
+    s3 |= {"accesskey": account.access_key, "secretkey": account.secret_key, "secure": False}
+    with real_registry.started(tmp_path, storage={"s3": s3}) as server:
+        push_base(server, tmp_path)
+        cluster = site(server, tmp_path)
+        image = publish(job, cluster)
+        uploads.digests.clear()
+        with Builder(load_job(job), cluster, None, print) as builder:
+            builder.start_over()
+            assert digests(read(cluster, builder.publish())) == digests(image)
+    assert (len(builder.built), uploads.digests) == (2, [])
+
+
+def test_an_import_test_in_the_code_template_is_left_to_docker(registry, job, tmp_path):
+    with Builder(load_job(job), site(registry, tmp_path), None, print) as builder:
+        text = builder.code.dockerfile + 'RUN ["python", "-c", "import ours"]\n'
+        builder.code = replace(builder.code, dockerfile=text)
+        with pytest.raises(InputError, match="this image needs one"):
+            builder.publish()
+
+
 def test_a_base_from_another_registry_is_copied(registry, job, tmp_path, uploads, monkeypatch):
     (tmp_path / "other").mkdir()
     with real_registry.started(tmp_path / "other", https=False) as other:
@@ -163,7 +188,7 @@ def test_a_base_from_another_registry_is_copied(registry, job, tmp_path, uploads
 
 def test_plain_http_is_used_only_if_the_inventory_asks(job, tmp_path):
     with real_registry.started(tmp_path, https=False) as server:
-        with pytest.raises(RegistryUnreachable, match="start trainops_registry with http://"):
+        with pytest.raises(RegistryUnreachable, match="given as http://"):
             Registry(site(server, tmp_path)).check_login()
         push_base(server, tmp_path, registry=f"http://{server.host}/team")
         assert publish(job, site(server, tmp_path, registry=f"http://{server.host}/team")).layers

@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import tarfile
+import threading
 import tomllib
 from contextlib import nullcontext
 from dataclasses import replace
@@ -17,10 +18,13 @@ from trainops.config.environment import load_environment
 from trainops.config.job import load_job
 from trainops.errors import InputError, StageError
 from trainops.images import layers, python_env, recipe
+from trainops.images.assembly import Transfer
 from trainops.images.builder import Builder
 from trainops.images.engine import Engine
 from trainops.images.instructions import Instructions
+from trainops.images.oci import Blob
 from trainops.images.registry import Registry, Repository
+from trainops.images.scratch import scratch_folder
 from trainops.progress import Progress
 from trainops.provision.registry import docker_settings, trust_files
 from trainops.runners.imaging import Published
@@ -191,9 +195,36 @@ def test_plain_http_is_passed_on_to_docker_and_containerd(cluster_with):
     [(0, False, "passed"), (1, False, "error"), (1, True, "warning"), (-9, False, "warning")],
 )
 def test_only_an_import_that_passed_is_remembered(tmp_path, status, is_given, outcome):
-    published, progress = Published("i", "one", ["python", "-c", "import x"], is_given), Progress()
+    failed, progress = tmp_path / "failed", Progress()
+    published = Published("i", "one", ["python", "-c", "import x"], None if is_given else failed)
     with pytest.raises(StageError, match="no libGL") if outcome == "error" else nullcontext():
         published.test_import(tmp_path, lambda _: (status, "no libGL"), progress)
     assert published.needs_test(tmp_path) == (outcome != "passed")
+    assert failed.exists() == (outcome == "error")
     assert bool(progress.warnings) == (outcome == "warning")
     assert replace(published, dependencies="two").needs_test(tmp_path)
+
+
+def test_the_scratch_of_a_killed_command_is_removed_and_a_live_ones_is_not(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRAINOPS_CACHE", str(tmp_path))
+    with scratch_folder() as live:
+        (live.parent / "killed/layers").mkdir(parents=True)
+        (live.parent / "killed.lock").touch()
+        with scratch_folder() as own:
+            assert {path for path in live.parent.iterdir() if path.is_dir()} == {live, own}
+    assert list(live.parent.iterdir()) == []
+
+
+def test_an_interrupt_does_not_wait_for_a_stalled_upload():
+    began, released, ended = (threading.Event() for _ in range(3))
+
+    def stall(*_):
+        began.set()
+        released.wait(60)
+        ended.set()
+
+    with Transfer(SimpleNamespace(put_blob=stall), print) as transfer:
+        transfer.start(Blob.of("", b"layer"))
+        began.wait()
+    assert not ended.is_set()
+    released.set()

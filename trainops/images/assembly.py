@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, wait
 from pathlib import Path
 from typing import Self
 
@@ -20,7 +20,7 @@ class Transfer:
 
     def __init__(self, store: Store, tell: Tell) -> None:
         self.store, self._tell = store, tell
-        self._pool = ThreadPoolExecutor(PARALLEL)
+        self._slots = threading.Semaphore(PARALLEL)
         self._sending: dict[str, Future[None]] = {}
         self._is_over = threading.Event()
         self._sent, self._doing = 0, ""
@@ -30,7 +30,7 @@ class Transfer:
 
     def __exit__(self, *_: object) -> None:
         self._is_over.set()
-        self._pool.shutdown(cancel_futures=True)
+        wait(self._sending.values(), timeout=1)  # A stalled upload must not hold Ctrl-C up.
 
     def tell(self, doing: str) -> None:
         self._doing = doing
@@ -41,9 +41,8 @@ class Transfer:
             done.result()  # So that a refused login does not wait for the last layer.
         for blob in blobs:
             if blob.digest not in self._sending:
-                self._sending[blob.digest] = self._pool.submit(
-                    self.store.put_blob, blob, self._count
-                )
+                self._sending[blob.digest] = sending = Future[None]()
+                threading.Thread(target=self._send, args=(blob, sending), daemon=True).start()
 
     def finish(self, tag: str, image: Image) -> str:
         """Return the image's digest, as the store gives it."""
@@ -52,6 +51,15 @@ class Transfer:
         for sending in self._sending.values():
             sending.result()
         return self.store.put_manifest(tag, image)
+
+    def _send(self, blob: Blob, sending: Future[None]) -> None:
+        try:
+            with self._slots:
+                self._count(0)
+                self.store.put_blob(blob, self._count)
+            sending.set_result(None)
+        except BaseException as error:
+            sending.set_exception(error)
 
     def _count(self, size: int) -> None:
         if self._is_over.is_set():

@@ -21,6 +21,7 @@ from trainops.images.oci import Image, Store
 from trainops.images.recipe import Recipe
 from trainops.images.registry import Registry
 from trainops.images.registry_session import RegistryUnreachable
+from trainops.images.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from trainops.images.engine import Engine
@@ -44,12 +45,15 @@ class Builder(ExitStack):
         self.pushed: list[str] = []
         self.is_in_layout = False
         """Whether `build` has left the image there."""
+        self._doubted: set[str] = set()
 
     def reference(self, image: Recipe) -> str:
         return f"{self.registry.name}:{image.tag}"
 
     def in_registry(self, image: Recipe) -> str | None:
         """The image's reference by digest, or None if the registry lacks it."""
+        if image.tag in self._doubted:
+            return None
         try:
             digest = self.registry.digest_of(image.tag)
         except RegistryUnreachable:
@@ -58,20 +62,32 @@ class Builder(ExitStack):
             digest = self.engine.digest_in_registry(self.reference(image))
         return digest and f"{self.registry.name}@{digest}"
 
+    def start_over(self) -> None:
+        """Make both images again, in case the base has been fixed under the same tag."""
+        self._doubted = {self.dependencies.tag, self.code.tag}
+
+    def dependencies_of(self, image: str) -> str:
+        """Name the dependency layers that a pushed image really has. Their tag may have moved."""
+        tag, digests = self.dependencies.tag, []
+        with suppress(RegistryUnreachable):
+            own = self.registry.image(image.partition("@")[2], self.platform)
+            below = self.registry.image(tag, self.platform)
+            digests = [layer.digest for layer in own.layers] if own else []
+            digests = digests[: len(below.layers)] if below else digests
+        return " ".join([tag, *digests])
+
     def build(self) -> str:
         """Leave the job's image in the OCI layout if it is assembled, and in any Docker engine."""
         name, engine = self.reference(self.code), self._find_engine()
-        if engine and engine.has(name):
-            return name
-        base = self._dependencies_in(self.layout) if self._may_assemble(self.code) else None
+        base = self._dependencies_in(self.layout) if self._is_plain else None
         if base is None or base.has_triggers:
-            if not self.in_registry(self.code):
+            if not ((engine and engine.has(name)) or self.in_registry(self.code)):
                 self._build_in_engine()
             return name
         image = self.layout.image(self.code.tag, self.platform)
         image = image or self._assemble(self.code, base, self.layout)[0]
         self.is_in_layout = True
-        if engine:
+        if engine and not engine.has(name):
             self.tell("loading it into Docker")
             both = {self.reference(self.dependencies): base, name: image}
             engine.load(docker_archive.write(both))
@@ -89,12 +105,11 @@ class Builder(ExitStack):
         """Build and push what the registry lacks. Return the job's image, by digest."""
         if found := self.in_registry(self.code):
             return found
-        is_plain = self._may_assemble(self.code)
-        base = self._dependencies_in(self.registry) if is_plain else None
+        base = self._dependencies_in(self.registry) if self._is_plain else None
         if base is None and not self.in_registry(self.dependencies):
             self._dependencies_in_engine()
             self._push(self.dependencies)
-            base = self._dependencies_in(self.registry) if is_plain else None
+            base = self._dependencies_in(self.registry) if self._is_plain else None
         if base is None or base.has_triggers:
             self._build_in_engine()
             return f"{self.registry.name}@{self._push(self.code)}"
@@ -115,21 +130,23 @@ class Builder(ExitStack):
 
     @cached_property
     def _scratch(self) -> Path:
-        """Beside the caches of conda and uv, so that installing is only linking."""
-        paths.cache().mkdir(parents=True, exist_ok=True)
-        return Path(self.enter_context(tempfile.TemporaryDirectory(dir=paths.cache())))
+        return self.enter_context(scratch_folder())
 
-    def _may_assemble(self, image: Recipe) -> bool:
-        return bool(image.instructions) and not self.cluster.settings.trainops_builder
+    @property
+    def _is_plain(self) -> bool:
+        """Whether the code image may be assembled. Only Docker would run a test of its own."""
+        code = self.code.instructions
+        return bool(code and not code.import_test) and not self.cluster.settings.trainops_builder
 
     def _dependencies_in(self, store: Store) -> Image | None:
         """Find, copy or assemble the dependency image. None if it needs Docker."""
-        wanted = self.dependencies
-        if image := store.image(wanted.tag, self.platform):
-            return image
-        other = self.layout if store is self.registry else self.registry
-        with suppress(RegistryUnreachable):  # `build` can do without it.
-            image = other.image(wanted.tag, self.platform)
+        wanted, image = self.dependencies, None
+        if wanted.tag not in self._doubted:
+            if image := store.image(wanted.tag, self.platform):
+                return image
+            other = self.layout if store is self.registry else self.registry
+            with suppress(RegistryUnreachable):  # `build` can do without it.
+                image = other.image(wanted.tag, self.platform)
         if image:
             with Transfer(store, self.tell) as transfer:
                 self._finish(transfer, wanted, image)

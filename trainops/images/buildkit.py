@@ -12,7 +12,10 @@ OLDEST_API = (1, 39)
 # Field numbers, from BuildKit's control.proto.
 VERTEX, LOG = 1, 3
 VERTEX_NAME, VERTEX_STARTED, VERTEX_ERROR, LOG_TEXT = 3, 5, 7, 4
-RESOLVING = re.compile(r"(?:load metadata|resolve image config) for (?:docker-image://)?(\S+)")
+RESOLVING = re.compile(
+    r"(?:load metadata for|resolve image config for|(?:^|\] )FROM) (?:docker-image://)?(\S+)"
+)
+"""The steps that fetch an image: for FROM, `# syntax`, and `COPY --from` or a mount."""
 
 
 def as_classic(stream: Iterable[Message], unresolved: set[str]) -> Iterator[Message]:

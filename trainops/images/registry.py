@@ -84,8 +84,9 @@ class Repository(Store):
         try:
             with self.session.request("HEAD", f"{self.path}/blobs/{blob.digest}"):
                 return True
-        except Refused:
-            return False
+        except Refused as refused:
+            # A registry on S3 redirects if it has the blob, with a signature that urllib spoils.
+            return refused.is_denial and f"/blobs/{blob.digest}" not in refused.url
 
     def _upload(self, blob: Blob, count: Count) -> None:
         def counted() -> Iterator[bytes]:
@@ -117,8 +118,13 @@ class Repository(Store):
 
     def _refusal(self, refused: Refused) -> TrainopsError:
         remedy = PUSH_REMEDY
-        if refused.status == 413:
+        if refused.status == 401:
+            remedy = "Check the registry's user and password, and that they may push to it."
+            remedy += self.session.login_problem
+        elif refused.status == 413:
             remedy = "Raise the limit on a request's size, in the proxy before the registry."
+        elif "blob unknown" in str(refused):
+            remedy = "It has lost a layer. Delete its python-… tags, so that they are made again."
         return StageError.at(self.name, f"refused the push: {refused}", remedy)
 
 

@@ -5,6 +5,7 @@ import json
 import re
 import ssl
 import threading
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property
@@ -30,7 +31,7 @@ class Refused(Exception):
     """The registry answered, with an error."""
 
     def __init__(self, error: HTTPError) -> None:
-        self.status, said = error.code, str(error.reason)
+        self.status, self.url, said = error.code, error.url, str(error.reason)
         with suppress(OSError, HTTPException, ValueError, LookupError, TypeError), error:
             said = json.loads(error.read())["errors"][0]["message"]
         super().__init__(f"{said} (HTTP {error.code})")
@@ -87,7 +88,7 @@ class Session:
     def unreachable(self, cause: object) -> RegistryUnreachable:
         remedy = "Check the address, and trainops_registry_ca for a private CA."
         if re.search("WRONG_VERSION_NUMBER|record.layer.failure", str(cause), re.IGNORECASE):
-            remedy = "It does not speak TLS. To allow that, start trainops_registry with http://."
+            remedy = "It does not speak TLS. Only trainops_registry may lack it, given as http://."
         return RegistryUnreachable.at(self.where, f"{self.host} cannot be reached: {cause}", remedy)
 
     @cached_property
@@ -147,7 +148,8 @@ class Session:
         from docker import auth, credentials, errors
 
         try:
-            found = auth.load_config().resolve_authconfig(self.host) or {}
+            with warnings.catch_warnings(action="ignore"):  # The error says the same.
+                found = auth.load_config().resolve_authconfig(self.host) or {}
         except (errors.DockerException, credentials.StoreError, ValueError) as error:
             self.login_problem = f" Docker's own login cannot be read: {error}"
             return None

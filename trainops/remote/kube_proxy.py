@@ -4,6 +4,7 @@ A kubectl for each request would cost a tenth of a second of processor time each
 """
 
 import json
+import os
 import socket
 import subprocess
 import tempfile
@@ -15,8 +16,15 @@ from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
 from typing import Any
 
-# The shell ends the proxy when our end of its input closes, even if we are killed.
-UNTIL_WE_END = 'exec 3<&0; (read -r _ <&3; kill $$) >/dev/null 2>&1 & exec "$@" <&-'
+# The shell ends the proxy and removes its folder when our end of its input closes, even if we are
+# killed. It outlasts Ctrl-C, after which we still clean up. In a process group of its own, a login
+# plugin could not ask for a password.
+UNTIL_WE_END = """
+trap '' INT; exec 3<&0
+(read -r _ <&3; kill $$; rm -rf -- "$0") >/dev/null 2>&1 &
+exec "$@" <&-
+"""
+LOGIN_SECONDS = 120
 MOST_TRIES = 10
 
 
@@ -54,6 +62,7 @@ class Proxy:
         self._lock = threading.Lock()
         self._cleanup = ExitStack()
         self._socket: str | None = None
+        self._may_prompt = os.isatty(0)
 
     def request(
         self,
@@ -71,12 +80,12 @@ class Proxy:
             try:
                 with closing(HTTPConnection("localhost")) as connection:
                     connection.sock = socket.socket(socket.AF_UNIX)
-                    connection.sock.settimeout(seconds)
+                    connection.sock.settimeout(LOGIN_SECONDS if self._may_prompt else seconds)
                     connection.sock.connect(used := self._started())
                     connection.request(method, path, content, own)
                     reply = connection.getresponse()
                     text = reply.readline() if "watch=true" in path else reply.read()
-                answer = _answer(reply.status, text)
+                answer, self._may_prompt = _answer(reply.status, text), False
             except _NotStarted as error:
                 return Answer(0, {"message": str(error)})
             except (OSError, HTTPException) as error:
@@ -109,17 +118,18 @@ class Proxy:
 
     def _start(self) -> str:
         # Private, since the socket gives our rights. $TMPDIR may be too long for a socket's name.
-        folder = tempfile.TemporaryDirectory(prefix="trainops-kubectl-", dir="/tmp")
-        path = f"{self._cleanup.enter_context(folder)}/api"
+        folder = self._cleanup.enter_context(
+            tempfile.TemporaryDirectory(prefix="trainops-kubectl-", dir="/tmp")
+        )
+        path = f"{folder}/api"
         log = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         options = (f"--unix-socket={path}", "--append-server-path", "--keepalive=30s")
         process = subprocess.Popen(
-            ["sh", "-c", UNTIL_WE_END, "sh", *self._kubectl, "proxy", *options],
+            ["sh", "-c", UNTIL_WE_END, folder, *self._kubectl, "proxy", *options],
             env=self._env,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
-            process_group=0,  # After Ctrl-C, it is still needed to clean up.
         )
         self._cleanup.enter_context(process)
         assert process.stdout is not None

@@ -29,7 +29,8 @@ class Published:
     dependencies: str
     """A name for the Python and packages in it."""
     import_test: list[str] | None
-    is_given: bool = False
+    failed_marker: Path | None
+    """Makes the next deploy build the image again. None for one that came from --image."""
 
     def needs_test(self, home: Path) -> bool:
         return bool(self.import_test) and not self._passed_marker(home).exists()
@@ -39,8 +40,7 @@ class Published:
         assert self.import_test is not None
         status, said = run(self.import_test)
         if status == 0:
-            self._passed_marker(home).parent.mkdir(parents=True, exist_ok=True)
-            self._passed_marker(home).touch()
+            _touch(self._passed_marker(home))
             return
         statement, lines = self.import_test[-1], said.strip().splitlines()[-8:]
         if status < 0:
@@ -48,7 +48,8 @@ class Published:
             progress.warn(Finding(self.image, problem, "The run goes on.", "warning"))
             return
         problem = "\n    ".join([f"`{statement}` fails in it, with status {status}", *lines])
-        if not self.is_given:
+        if self.failed_marker:
+            _touch(self.failed_marker)
             raise StageError.at("the job's image", problem, IMPORT_REMEDY)
         progress.warn(Finding("--image", problem, "The run goes on.", "warning"))
 
@@ -70,18 +71,27 @@ def builder_for(target: Target, stage: Stage | None = None) -> Builder:
     return Builder(job, cluster, wheel, stage.tell if stage else lambda _: None)
 
 
-def publish(target: Target, stage: Stage, options: Options) -> Published:
+def publish(target: Target, stage: Stage, options: Options, home: Path) -> Published:
     """Build and push the image, unless the options name one."""
     if options.image:
         stage.skip(options.image)
         image, is_exempt = _by_digest(target, options.image), target.job.spec.dockerfile
         test = None if is_exempt or options.resume_from else recipe.import_test(target.job)
-        return Published(image, image, test, is_given=True)
+        return Published(image, image, test, None)
     with builder_for(target, stage) as builder:
+        failed = home / "checked" / f"failed-{builder.dependencies.tag}"
+        if failed.exists():
+            builder.start_over()
         image, plain = builder.publish(), builder.dependencies.instructions
-        dependencies = builder.in_registry(builder.dependencies) or image
+        failed.unlink(missing_ok=True)
+        dependencies = builder.dependencies_of(image)
     stage.detail, stage.skipped = image, not builder.pushed
-    return Published(image, dependencies, plain.import_test if plain else None)
+    return Published(image, dependencies, plain.import_test if plain else None, failed)
+
+
+def _touch(marker: Path) -> None:
+    marker.parent.mkdir(parents=True, exist_ok=True)
+    marker.touch()
 
 
 def _by_digest(target: Target, given: str) -> str:

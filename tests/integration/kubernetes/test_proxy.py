@@ -1,5 +1,7 @@
 """The one `kubectl proxy` of a command, and the pods that pull early."""
 
+import json
+import os
 import subprocess
 import sys
 import threading
@@ -7,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.conftest import wait_for
 from tests.integration.kubernetes.namespace import item
@@ -16,21 +19,29 @@ from trainops.runners.kubernetes import events
 from trainops.runners.kubernetes.checks import check_all
 from trainops.runners.kubernetes.pulling import EarlyPull
 
-KILLED = """
-import os, sys
+OPEN = """
+import os, signal, sys, time
 from pathlib import Path
 from trainops.config.cluster import Cluster
 from trainops.config.environment import load_environment
 from trainops.remote.kubectl import Kubectl
-assert Kubectl(Cluster(load_environment(Path(sys.argv[1])))).get("persistentvolumeclaim", "nas")
-os.kill(os.getpid(), 9)
+kubectl = Kubectl(Cluster(load_environment(Path(sys.argv[1]))))
+assert kubectl.get("persistentvolumeclaim", "nas")
+"""
+KILLED = OPEN + "print(kubectl._proxy._socket, flush=True); os.kill(os.getpid(), 9)"
+INTERRUPTED = f"""{OPEN}
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+os.killpg(0, signal.SIGINT)
+time.sleep(0.3)
+assert kubectl.get("persistentvolumeclaim", "nas")
 """
 
 
 def test_the_proxy_ends_with_a_command_that_is_killed(cli, namespace):
     command = [sys.executable, "-c", KILLED, namespace.env[1] / "hosts.yml"]
-    assert subprocess.run(command, env=cli.env).returncode == -9
-    wait_for(lambda: not cli.processes(), seconds=20)
+    done = subprocess.run(command, env=cli.env, stdout=subprocess.PIPE, text=True)
+    assert done.returncode == -9
+    wait_for(lambda: not (cli.processes() or Path(done.stdout).parent.exists()), seconds=20)
 
 
 def test_renewed_credentials_are_used_by_a_command_that_is_going(namespace, target, tmp_path):
@@ -42,6 +53,24 @@ def test_renewed_credentials_are_used_by_a_command_that_is_going(namespace, targ
             kubectl.get("persistentvolumeclaim", "nas")
         own.write_text(valid)
         assert kubectl.get("persistentvolumeclaim", "nas")
+
+
+def test_a_login_plugin_may_ask_at_the_terminal_and_ctrl_c_spares_the_proxy(cli, namespace):
+    config = yaml.safe_load(Path(namespace.server.kubeconfig).read_text())
+    version = "client.authentication.k8s.io/v1beta1"
+    answer = json.dumps(
+        {"apiVersion": version, "kind": "ExecCredential", "status": {"token": "%s"}}
+    )
+    script = 'read -r token </dev/tty; printf "$0" "$token"'
+    plugin = {"apiVersion": version, "command": "sh", "args": ["-c", script, answer]}
+    config["users"][0]["user"] = {"exec": plugin}
+    namespace.set(kubeconfig=str(cli.write("own", {"config": json.dumps(config)}) / "config"))
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, f"{namespace.server._token}\n".encode())  # Typed once.
+    command = ["setsid", "--ctty", "--wait", sys.executable, "-c", INTERRUPTED]
+    command.append(namespace.env[1] / "hosts.yml")
+    assert subprocess.run(command, env=cli.env, stdin=terminal, timeout=60).returncode == 0
+    os.close(keyboard), os.close(terminal)
 
 
 def test_a_watch_ends_when_its_object_changes(namespace, target):

@@ -1,6 +1,7 @@
 """What needs Docker, the import test, and pulling early."""
 
 import json
+import shutil
 from pathlib import Path
 from uuid import uuid4
 
@@ -22,14 +23,18 @@ def test_a_base_that_only_the_engine_has_is_used_and_tried_once(cluster):
     assert [stages(run)["data"] for run in (first, second)] == ["ran", "skipped"]
 
 
-def test_a_failed_import_starts_no_replica(cluster):
-    job = script_job(cluster, "save()", "broken", python="3.7", base_image=engine_only_base(NO_SSL))
+def test_a_failed_import_starts_no_replica_until_the_base_is_fixed(cluster):
+    base, name = engine_only_base(NO_SSL), f"broken-{uuid4().hex[:6]}"
+    job = script_job(cluster, "save()", name, python="3.7", base_image=base)
     for _ in range(2):
         said = cluster("deploy", "--env", "lab", "--job", job, status=1).stderr
         assert "`import ssl` fails in it" in said
         assert "import of _ssl halted" in said
-    assert cluster.json("runs", "--env", "lab", "--job", "broken") == []
+    assert cluster.json("runs", "--env", "lab", "--job", name) == []
     assert active_pods(cluster) == []
+
+    services.docker("tag", engine_only_base(), base)
+    assert deploy(cluster, job)["state"] == "succeeded"
 
 
 def test_every_node_pulls_new_dependencies_during_the_data_stage(cluster):
@@ -52,9 +57,19 @@ def test_one_replica_goes_to_the_node_that_has_its_image(cluster):
 def test_a_jobs_own_dockerfile_is_built_with_buildkit(cluster):
     job = script_job(cluster, "save()", dockerfile="Dockerfile")
     steps = "COPY --chmod=0741 train.py /one\nRUN --mount=target=/job cp /job/train.py /two\n"
+    tool = f"{layout.REGISTRY}/lab/tool:{uuid4().hex}"
+    services.docker("tag", engine_only_base(), tool)
+    services.docker("push", tool), services.docker("rmi", tool)
+    steps += f"COPY --from={tool} /name /name\n"
     (job / "Dockerfile").write_text(f"FROM {DEBIAN}\nENV NEW={uuid4()}\n{steps}")
     image = cluster.json("push", "--env", "lab", "--job", job)["image"]
     services.docker("pull", image)
     script = "cmp /one /two && cmp /one /data/train.py && stat -c %a /one"
     said = services.docker("run", "--rm", "--network=none", image, "sh", "-c", script)
     assert said.strip() == "741"
+
+
+def test_build_leaves_a_layout_even_if_docker_has_the_image(cluster):
+    build = ("build", "--env", "lab", "--job", script_job(cluster, f"save(text='{uuid4()}')"))
+    shutil.rmtree(cluster.json(*build)["layout"])
+    assert Path(cluster.json(*build)["layout"], "index.json").exists()

@@ -55,7 +55,7 @@ class KubernetesLauncher(RemoteLauncher):
         record.output_uri = f"pvc://{claim}/runs/{record.id}/output"
 
     def prepare_image(self, record: Record, stage: Stage) -> None:
-        self._published = imaging.publish(self.target, stage, self.options)
+        self._published = imaging.publish(self.target, stage, self.options, self.runner.home)
         record.image = self._published.image
 
     def reserve(self, record: Record) -> None:
@@ -78,13 +78,11 @@ class KubernetesLauncher(RemoteLauncher):
     def _check_from(self, pod: StoragePod, stage: Stage) -> None:
         job, environment, home = self.job, self.target.environment, self.runner.home
         if self._published.needs_test(home):
-            stage.tell("trying the framework's import in a pod")
-            stage.skipped = False
+            stage.work("trying the framework's import in a pod")
             self._published.test_import(home, partial(pod_checks.try_command, pod), self.progress)
         marker = pod_checks.passed_marker(home, job, environment, self._published.dependencies)
         if not (marker and marker.exists()):
-            stage.tell("trying storage and tables from a pod")
-            stage.skipped = False
+            stage.work("trying storage and tables from a pod")
             raise_on_errors(pod_checks.check_from_pod(pod, job, environment))
             if marker:
                 marker.parent.mkdir(parents=True, exist_ok=True)
@@ -93,8 +91,7 @@ class KubernetesLauncher(RemoteLauncher):
     def _copy_inputs(self, pod: StoragePod, record: Record, stage: Stage) -> None:
         resume_from, run_dir = self.options.resume_from, manifests.run_dir(record.id)
         if resume_from and resume_from.id != record.id:
-            stage.tell(f"copying the output of {resume_from.id}")
-            stage.skipped = False
+            stage.work(f"copying the output of {resume_from.id}")
             source = f"{manifests.run_dir(resume_from.id)}/output"
             is_copied = pod.call(agent.copy_folder, source, f"{run_dir}/output")
             if not (is_copied or resume_from.store_uri):  # Else it comes back from the store.

@@ -4,18 +4,17 @@ import glob
 import secrets
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainops import paths
 from trainops.config.job import Job
 from trainops.errors import InputError, StageError, listing
 from trainops.images import bytecode, python_env
 from trainops.images.bundle_source import BundleSource
 from trainops.images.lock import PLATFORMS, Lock
+from trainops.images.scratch import scratch_folder
 from trainops.runners.ssh.connection import Connection
 from trainops.runners.ssh.runner import SshRunner
 
@@ -68,18 +67,15 @@ def install_python(
     has_it = runner.on_each(hosts, lambda host: host.find(pattern))
     if not (lacking := [host for host in hosts if not has_it[host]]):
         return False
-    paths.cache().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=paths.cache()) as folder:
+    with scratch_folder() as folder:
         tell("building the Python environment")
-        python_env.install_for_image(
-            python.lock, python.platform, Path(folder), python.prefix, source
-        )
+        python_env.install_for_image(python.lock, python.platform, folder, python.prefix, source)
         compiler = python_env.tool_python(python.lock, source)
-        bytecode.compile_in_place(compiler, Path(folder, "packages"))
+        bytecode.compile_in_place(compiler, folder / "packages")
         tell(f"sending the Python environment to {listing(lacking)}")
         runner.on_each(
             runner.one_per_filesystem(lacking),
-            lambda host: _send(host, Path(folder), python.prefix),
+            lambda host: _send(host, folder, python.prefix),
         )
     return True
 

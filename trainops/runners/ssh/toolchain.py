@@ -65,10 +65,10 @@ class Toolchains:
         if self.in_docker:
             (name, where), registry = self._image(stage), self.settings.trainops_registry
             self._images = runner.on_each(
-                hosts, lambda host: pull_image(host, name, registry, where, stage.tell)
+                hosts, lambda host: pull_image(host, name, registry, where, stage.work)
             )
         if self._published and self._published.needs_test(runner.home):
-            stage.tell(f"trying the framework's import on {hosts[0]}")
+            stage.work(f"trying the framework's import on {hosts[0]}")
             there = partial(try_command, runner.connection(hosts[0]), self._published.image)
             self._published.test_import(runner.home, there, progress)
         if not self.python:
@@ -128,7 +128,7 @@ class Toolchains:
         where = self.target.environment.where()
         if self.python:
             return recipe.base_image(self.target.job, self.runner.cluster), where
-        self._published = imaging.publish(self.target, stage, self.options)
+        self._published = imaging.publish(self.target, stage, self.options, self.runner.home)
         return self._published.image, where
 
     def _run_mounts(self, host: str, run_dir: str) -> list[Mount]:
