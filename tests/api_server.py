@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -55,13 +56,13 @@ class ApiServer(ExitStack):
             self.push(stack.pop_all())
         return self
 
-    def create(self, config_maps: Iterable[Mapping[str, object]]) -> None:
+    def create(self, config_maps: Iterable[Mapping[str, object]], manager: str = "test") -> None:
         """New threads each time, since the server closes a connection that is left idle."""
         with ThreadPoolExecutor(8) as threads:
-            list(threads.map(self._create, config_maps))
+            list(threads.map(partial(self._create, manager), config_maps))
 
-    def _create(self, config_map: Mapping[str, object]) -> None:
-        path = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
+    def _create(self, manager: str, config_map: Mapping[str, object]) -> None:
+        path = f"/api/v1/namespaces/{NAMESPACE}/configmaps?fieldManager={manager}"
         if (status := self._ask("POST", path, json.dumps(config_map))) != 201:
             raise RuntimeError(f"the API server answered {status} to a new ConfigMap")
 

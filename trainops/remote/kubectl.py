@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote, urlencode
@@ -37,6 +38,7 @@ BUILT_IN = {
 """Resources that are the same in every cluster. kubectl finds the version of any other."""
 SELECTORS = {"--selector": "labelSelector", "--field-selector": "fieldSelector"}
 READ_SECONDS = 15
+ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 REMEDIES = {
     "forbidden: user": "Ask the cluster's administrator for the Role in docs/rbac.yml.",
@@ -112,9 +114,11 @@ class Kubectl:
             raise KubectlError.said(words[0], said)
         return done.stdout
 
-    def request(self, method: str, path: str, body: object = None) -> Answer:
+    def request(
+        self, method: str, path: str, body: object = None, headers: Mapping[str, str] | None = None
+    ) -> Answer:
         seconds = READ_SECONDS if method == "GET" else 4 * READ_SECONDS
-        return self._proxy.request(method, path, body, seconds=seconds)
+        return self._proxy.request(method, path, body, headers, seconds=seconds)
 
     def checked(self, verb: str, answer: Answer) -> dict[str, Any]:
         if not answer.is_ok:
@@ -143,13 +147,21 @@ class Kubectl:
             return list(json.loads(self.run("get", kind, *options, *own))["items"])
         given = dict(option.partition("=")[::2] for option in options)
         path = self.path(kind, in_all=given.pop("--all-namespaces", None) is not None)
-        query = {SELECTORS[option]: value for option, value in given.items()} | {"limit": "500"}
-        typed, found = dict(zip(("apiVersion", "kind"), BUILT_IN[kind], strict=True)), []
+        query = {SELECTORS[option]: value for option, value in given.items()}
+        typed = dict(zip(("apiVersion", "kind"), BUILT_IN[kind], strict=True))
+        return [typed | item for item in self.paged(path, query)]
+
+    def paged(
+        self, path: str, query: Mapping[str, str], only_metadata: bool = False
+    ) -> Iterator[dict[str, Any]]:
+        """Yield a list's objects, with one page of them in memory at a time."""
+        query = {**query, "limit": "500"}
+        headers = {"Accept": ONLY_METADATA} if only_metadata else None
         while query.get("continue") != "":
-            page = self.checked("get", self.request("GET", f"{path}?{urlencode(query)}"))
-            found += [typed | item for item in page["items"]]
+            answer = self.request("GET", f"{path}?{urlencode(query)}", headers=headers)
+            page = self.checked("get", answer)
+            yield from page["items"] or ()
             query["continue"] = page["metadata"].get("continue", "")
-        return found
 
     def wait_for_change(self, item: dict[str, Any], seconds: int) -> None:
         """Watch an object until it is no longer as it was read, for at most this long."""
