@@ -4,14 +4,18 @@ They are copies of a real run's record, under other ids and times.
 """
 
 import json
+import statistics
+import sys
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 
 from benchmarks.figure import Figure, sized
 from benchmarks.scale.site import FLAT, LINEAR, Site, growth
+from benchmarks.timing import Cost
 from tests.api_server import CONTEXT, NAMESPACE, ApiServer
 from trainops.runners.kubernetes.manifests import RUN_LABEL
+from trainops.runners.kubernetes.record_summary import MANAGER
 from trainops.runners.kubernetes.records import config_map
 from trainops.runs.record import Record
 
@@ -39,7 +43,7 @@ def measure() -> Iterator[Figure]:
         for words in (("runs", "--limit=20"), *STATUS, ("deploy",)):
             yield from _compare(sites, "here", words, NAMES, NAMES)
         yield from _compare(sites, "host", STATUS[0], NAMES, NAMES)
-        yield from _in_a_cluster(usual, model)
+        yield from _in_a_cluster(large, model)
 
 
 def _compare(
@@ -86,8 +90,24 @@ def _in_a_cluster(site: Site, model: Record) -> Iterator[Figure]:
         server.create({"metadata": {"name": name, "labels": {RUN_LABEL: name}}} for name in plans)
         costs = []
         for numbers in (range(SIZES[0]), range(*SIZES)):
-            server.create(config_map(record, manifests) for record in _copies(model, numbers))
+            server.create((config_map(r, manifests) for r in _copies(model, numbers)), MANAGER)
             costs.append([site.cost("cluster", *words, rounds=1) for words in commands])
+        yield from _against_this_machine(site)
     for words, *pair in zip(commands, *costs, strict=True):
         target = {"runs": LINEAR if len(words) == 1 else NAMES, "prune": FLAT}.get(words[0], NAMES)
         yield from growth(_title(words, "cluster"), pair, target, target)
+
+
+def _against_this_machine(site: Site) -> Iterator[Figure]:
+    envs = ("cluster", "here")
+    for env in envs:
+        if (count := site.invoke(env, "runs").count("-copy ")) != site.size:
+            sys.exit(f"`runs` ({env}) listed {count} of {site.size} records")
+    rounds = [[site.cost(env, "runs", rounds=1) for env in envs] for _ in range(sized(3, 1))]
+    ours, local = (
+        Cost(*map(statistics.median, zip(*costs, strict=True)))
+        for costs in zip(*rounds, strict=True)
+    )
+    name = f"`runs` with {site.size:,} records in a cluster, against on this machine"
+    yield Figure(name, ours.seconds, local.seconds, "s", "2x or less")
+    yield Figure("  peak memory", ours.peak, local.peak, "MiB", "2x or less")
