@@ -42,10 +42,9 @@ def read_launch(run_dir: str, launch: int, crcs: Json, log_sizes: Optional[Json]
             if content is not None and zlib.crc32(content) != crcs.get(name):
                 state[name] = content.decode("latin-1")
     logs, room = {}, MOST_BYTES
-    folder = os.path.join(run_dir, "logs")
-    if log_sizes is not None and os.path.isdir(folder):
-        for name in (name for name in os.listdir(folder) if name.endswith(".log")):
-            content = _content(os.path.join(folder, name), log_sizes.get(name, 0), room)
+    if log_sizes is not None:
+        for name in list_logs(run_dir):
+            content = _content(os.path.join(run_dir, "logs", name), log_sizes.get(name, 0), room)
             logs[name] = (content or b"").decode("latin-1")
             room -= len(logs[name])
     is_full = os.path.isdir(run_dir) and os.statvfs(run_dir).f_bavail == 0
@@ -58,6 +57,23 @@ def _content(path: str, offset: int = 0, size: int = 16 * MOST_BYTES) -> Optiona
     with contextlib.suppress(PermissionError, IsADirectoryError):
         return folder.read_bytes(path, offset, size)
     return None
+
+
+def list_logs(run_dir: str) -> List[str]:
+    folder = os.path.join(run_dir, "logs")
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    return [name for name in names if name.endswith(".log")]
+
+
+def find_tails(run_dir: str, lines: Dict[str, int]) -> Dict[str, int]:
+    """Given a number of last lines for each log, return the offsets at which they begin."""
+    from trainops_supervisor.log_tail import start_of_last
+
+    starts = {}
+    for name, count in lines.items():
+        with contextlib.suppress(OSError):  # `read_launch` decides what that means.
+            starts[name] = start_of_last(os.path.join(run_dir, "logs", name), count)
+    return starts
 
 
 def read_manifest(run_dir: str) -> str:
@@ -190,9 +206,10 @@ def serve(*functions: Callable[..., Any], on_line: Callable[[], None] = lambda: 
     from trainops_supervisor import promotions
 
     of_runs = (read_launch, read_events, read_manifest, damaged_files, request_stop, copy_folder)
+    of_logs = (list_logs, find_tails)
     of_models = (promotions.read_histories, promotions.promote, promotions.roll_back)
     of_pods = (prepare_launch, is_mounted, try_writing, try_table)
-    offered = (*of_runs, *of_models, promotions.current_run, *of_pods, *functions)
+    offered = (*of_runs, *of_logs, *of_models, promotions.current_run, *of_pods, *functions)
     by_name: Dict[str, Any] = {function.__name__: function for function in offered}
     serving.set()
     sys.stdout = sys.stderr  # A library may print.

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from tests.agents import InProcess
 from tests.conftest import ROOT
 from trainops.runners.remote_folder import RemoteFolder
-from trainops.runs import curves, logs
+from trainops.runs import curves
 from trainops.runs.logs import LogReader
 from trainops.runs.store import RunStore
-from trainops_supervisor import folder
+from trainops.runs.tails import Tails
+from trainops_supervisor import folder, log_tail
 
 MODEL = RunStore(ROOT / "tests/fixtures/format-1").load("nightly")
 PIECES = st.lists(st.sampled_from(["a", "loss", "模", "\n", "\r", "\r\n"])).map("".join)
@@ -78,10 +79,31 @@ def test_a_tail_has_the_last_lines_wherever_the_reads_fall(tmp_path_factory, tex
     path.write_bytes(text.encode())
     reader = LogReader(path.parent)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(logs, "CHUNK", chunk)
+        patch.setattr(log_tail, "CHUNK", chunk)
         reader.skip_to_end(but=count)
     lines = [line for batch in reader.read(is_complete=True) for line in batch.lines]
     assert lines == (text.splitlines()[-count:] if count else [])
+
+
+@given(PIECES, PIECES, PIECES, st.integers(0, 6))
+def test_a_remote_tail_reads_as_the_whole_log_does(tmp_path_factory, copied, there, later, count):
+    top = tmp_path_factory.mktemp("tail")
+    for name in ("there/logs", "here/logs", "tails"):
+        (top / name).mkdir(parents=True)
+    (top / "here/logs/chief-0.log").write_bytes(copied.encode())
+    (log := top / "there/logs/chief-0.log").write_bytes((copied + there).encode())
+    tails = Tails(top / "tails", lambda _: count)
+    tails.take_from(top / "here/logs")
+    remote = RemoteFolder(InProcess(), str(top / "there"), top / "here", tails)
+    remote.sync(1, with_logs=True)
+    ours, whole = LogReader(tails.folder), LogReader(log.parent)
+    for reader in (ours, whole):
+        reader.skip_to_end(but=count)
+
+    log.write_bytes((copied + there + later).encode())
+    remote.sync(1, with_logs=True, has_ended=True)
+
+    assert list(ours.read(is_complete=True)) == list(whole.read(is_complete=True))
 
 
 @given(st.lists(PIECES))

@@ -98,16 +98,16 @@ def logs(
     Example: invoke logs last --follow --role chief
     """
     from trainops.cli import show
-    from trainops.operations.follow import log_reader, watch, with_logs
+    from trainops.operations.follow import watch
+    from trainops.operations.logs import open_logs
     from trainops.runs.logs import Lines
 
     if tail is not None and not tail.isdecimal():
         raise InputError.at("--tail", f'"{tail}" is not a number of lines', "Write --tail 100.")
-    with _open_run(env, run) as (runner, record):
-        record = with_logs(runner, record)
-        reader = log_reader(runner, record, role)
-        if tail is not None:
-            reader.skip_to_end(but=int(tail))
+    with (
+        _open_run(env, run) as (runner, found),
+        open_logs(runner, found, role, None if tail is None else int(tail)) as (record, reader),
+    ):
         try:
             for item in watch(runner, record, reader):
                 if isinstance(item, Lines):

@@ -20,6 +20,7 @@ from trainops_supervisor import agent, folder, host_agent, promotions
 REPLY_SECONDS = 60.0
 SLOW_REQUESTS: dict[Callable[..., object], float] = {
     agent.copy_folder: 600,  # Closing one large file on NFS waits for all of it to be written.
+    agent.find_tails: 300,
     agent.try_table: 120,
     promotions.promote: 120,
     promotions.roll_back: 120,
@@ -31,7 +32,7 @@ SLOW_REQUESTS: dict[Callable[..., object], float] = {
 """How long the agent may be silent. A copy reports its progress, so its size has no limit."""
 
 MODULES = (
-    *("__init__", "folder", "state", "tokens", "relay"),
+    *("__init__", "folder", "state", "tokens", "relay", "log_tail"),
     *("metrics", "rules", "manifest", "promotions", "agent"),
 )
 """The agent and what it imports, in the order in which they are loaded."""

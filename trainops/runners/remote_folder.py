@@ -13,8 +13,9 @@ from filelock import FileLock
 from trainops.errors import StageError
 from trainops.runners.agent import Agent
 from trainops.runs.events import event_files
+from trainops.runs.tails import Tails
 from trainops_supervisor import folder
-from trainops_supervisor.agent import read_events, read_launch
+from trainops_supervisor.agent import find_tails, list_logs, read_events, read_launch
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class RemoteFolder:
     agent: Agent
     path: str
     copy: Path
+    tails: Tails | None = None
+    """If given, the logs go there and not into the copy."""
 
     def sync(self, launch: int, with_logs: bool, has_ended: bool = False) -> bool:
         """Copy what is new of a launch's state and logs. Return whether the disk there is full.
@@ -31,25 +34,28 @@ class RemoteFolder:
         copy, marker = self.copy, self.copy / f"mirrored-{launch}"
         if has_ended and marker.exists():
             return False
-        (copy / "logs").mkdir(parents=True, exist_ok=True)
+        is_placing = with_logs and self._place_tails()
+        logs, starts = (self.tails.folder, self.tails.starts) if self.tails else (copy / "logs", {})
+        logs.mkdir(parents=True, exist_ok=True)
         while True:
-            sizes = {path.name: path.stat().st_size for path in copy.glob("logs/*.log")}
+            sizes = {path.name: path.stat().st_size for path in logs.glob("*.log")}
+            ends = {name: starts.get(name, 0) + sizes.get(name, 0) for name in starts | sizes}
             state = copy.glob(f"launches/{launch}/**/*.json")
             crcs = {str(path.relative_to(copy)): zlib.crc32(path.read_bytes()) for path in state}
             reply = self.agent.call(
-                read_launch, self.path, launch, crcs, sizes if with_logs else None
+                read_launch, self.path, launch, crcs, ends if with_logs else None
             )
             for name, text in reply["logs"].items():
                 # At its offset, since another command may be copying the same bytes.
-                log = os.open(self._inside(copy / "logs", name), os.O_WRONLY | os.O_CREAT, 0o644)
+                log = os.open(self._inside(logs, name), os.O_WRONLY | os.O_CREAT, 0o644)
                 os.pwrite(log, text.encode("latin-1"), sizes.get(name, 0))
                 os.close(log)
             for name, content in reply["state"].items():
                 path = self._inside(copy, name, f"launches/{launch}")
                 folder.write_bytes(str(path), content.encode("latin-1"), durable=False)
-            if not (has_ended and reply["has_more"]):
+            if not ((has_ended or is_placing) and reply["has_more"]):
                 break
-        if has_ended:
+        if has_ended and not self.tails:
             marker.touch()
         return bool(reply["is_full"])
 
@@ -68,6 +74,15 @@ class RemoteFolder:
                     _extend(self._inside(copy, name), piece["offset"], data)
             if not reply["has_more"]:
                 return bool(reply["exists"])
+
+    def _place_tails(self) -> bool:
+        """Ask where the wanted lines begin. Return False if there is no need to."""
+        if self.tails is None or self.tails.is_placed:
+            return False
+        names = self.agent.call(list_logs, self.path)
+        lines = {name: self.tails.lines_of(name.removesuffix(".log")) for name in names}
+        self.tails.place(self.agent.call(find_tails, self.path, lines))
+        return True
 
     def _inside(self, top: Path, name: str, below: str = "") -> Path:
         path = Path(os.path.normpath(top / name))

@@ -1,13 +1,11 @@
 """Reading a run's logs while they grow, in bounded memory."""
 
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-CHUNK = 256 * 1024
-LINE_END = re.compile(rb"\r\n?|\n")
+from trainops_supervisor.log_tail import CHUNK, start_of_last
 
 
 class Lines(NamedTuple):
@@ -34,7 +32,7 @@ class LogReader:
 
     def skip_to_end(self, but: int = 0) -> None:
         """Skip what is in the logs now, but for this many last lines of each."""
-        self._offsets = {path: _start_of_last(path, but) for path in self.files()}
+        self._offsets = {path: start_of_last(str(path), but) for path in self.files()}
 
     def read(self, is_complete: bool) -> Iterator[Lines]:
         """Yield new lines. An unfinished line is left for later, unless the logs are complete."""
@@ -65,23 +63,5 @@ def last_lines(path: Path, count: int) -> list[str]:
     if not path.exists():
         return []
     with path.open("rb") as file:
-        file.seek(max(_start_of_last(path, count), path.stat().st_size - CHUNK))
+        file.seek(max(start_of_last(str(path), count), path.stat().st_size - CHUNK))
         return file.read(CHUNK).decode(errors="replace").splitlines()
-
-
-def _start_of_last(path: Path, count: int) -> int:
-    """Return the offset of the last `count` lines, reading from the end."""
-    with path.open("rb") as file:
-        end = position = file.seek(0, os.SEEK_END)
-        following = b""
-        while count and end:
-            start = file.seek(max(end - CHUNK, 0))
-            data = file.read(end - start)
-            # A CR LF that is cut in two ends one line.
-            for found in reversed(list(LINE_END.finditer(data + following))):
-                if found.start() < len(data) and start + found.end() < position:
-                    position, count = start + found.end(), count - 1
-                    if not count:
-                        return position
-            end, following = start, data[:1]
-    return 0 if count else position

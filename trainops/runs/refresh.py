@@ -68,7 +68,7 @@ def apply_verdict(record: Record, launch: Launch) -> bool:
     record.models, record.manifest = verdict["models"], verdict.get("manifest")
     record.remedy = failure.get("remedy")
     if record.reason_code == "out_of_memory" and not record.last_lines:  # It died with them.
-        record.last_lines = last_lines(Path(launch.log(str(record.failed_in))), 15)
+        record.last_lines = _last_lines(launch, str(record.failed_in))
     record.warnings += verdict.get("warnings") or []
     if news := state.read(launch.announcement, state.ANNOUNCEMENT):
         record.promoted, record.promotion_reason = news["promoted"], news.get("promotion_reason")
@@ -91,7 +91,7 @@ def end_without_verdict(record: Record, launch: Launch) -> None:
     if failure := _out_of_memory(launch):
         record.end("failed", failure.code, failure.reason, now())
         record.failed_in = failure.source
-        record.last_lines = last_lines(Path(launch.log(str(failure.source))), 15)
+        record.last_lines = _last_lines(launch, str(failure.source))
         return
     if state.is_damaged(launch.verdict, state.VERDICT):
         record.end("failed", "lost", f"{_name(launch.verdict, launch)} is damaged", now())
@@ -99,11 +99,20 @@ def end_without_verdict(record: Record, launch: Launch) -> None:
         record.end("failed", "launch_failed", "its hosts could not start it", now())
     else:
         record.end("failed", "lost", "its processes ended without a verdict", now())
-    lines = last_lines(Path(launch.log("supervisor")), 200)
+    lines = _last_lines(launch, "supervisor")
     # mpirun follows the cause with a page of guesses, between rules.
     own = re.sub(r"(?ms)^-{20,}$.*?^-{20,}$", "", "\n".join(lines)).splitlines()
     record.failed_in = "supervisor"
     record.last_lines = [line for line in own if line.strip()][-5:] or lines[-15:]
+
+
+def lines_to_explain(source: str) -> int:
+    """How many of a log's last lines are read to say why a run has failed."""
+    return 200 if source == "supervisor" else 15
+
+
+def _last_lines(launch: Launch, source: str) -> list[str]:
+    return last_lines(Path(launch.log(source)), lines_to_explain(source))
 
 
 def _out_of_memory(launch: Launch) -> Failure | None:

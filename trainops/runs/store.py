@@ -11,6 +11,7 @@ from trainops.errors import Finding, InputError, listing
 from trainops.paths import shown
 from trainops.runs.names import id_for_name
 from trainops.runs.record import Record
+from trainops.runs.tails import Tails
 from trainops_supervisor import catalog, folder
 from trainops_supervisor.folder import Launch
 
@@ -19,13 +20,18 @@ class RunStore:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.unreadable: list[Finding] = []
+        self.tails: dict[str, Tails] = {}
+        """By run id, what this command keeps in place of the whole logs."""
         self._lock = FileLock(root / "runs.lock")
 
     def folder(self, run_id: str) -> Path:
         return self.root / "runs" / run_id
 
     def launch(self, record: Record) -> Launch:
-        return Launch(str(self.folder(record.id)), record.launch)
+        launch = Launch(str(self.folder(record.id)), record.launch)
+        if tails := self.tails.get(record.id):
+            launch.logs = str(tails.folder)
+        return launch
 
     def latest(self, job: str) -> Path:
         return self.root / "latest" / job

@@ -65,7 +65,8 @@ def test_a_listing_is_one_request_that_brings_whole_records_and_no_manifests(new
     assert documents(new_store().records()) == documents(saved)
 
     [(method, answer)] = traffic
-    assert method == "GET" and "A manifest" not in answer
+    assert method == "GET"
+    assert "A manifest" not in answer
     assert documents(new_store().records(MODEL.job, limit=1)) == documents(saved[1:2])
 
 
@@ -73,7 +74,8 @@ def test_records_start_no_kubectl_but_the_proxy(new_store, monkeypatch):
     monkeypatch.delattr(Kubectl, "attempt")
     store = new_store()
 
-    assert store.save(run(0), MANIFESTS) and store.save(run(0, user="ann"))
+    assert store.save(run(0), MANIFESTS)
+    assert store.save(run(0, user="ann"))
     assert store.ids() == ["run-0"]
     store.discard("run-0")
     assert store.ids() == []
@@ -109,7 +111,8 @@ def test_a_summary_that_was_edited_is_ignored(new_store, namespace):
 def test_a_record_that_outgrows_its_summary_loses_it(new_store, namespace):
     store, large = new_store(), run(0, last_lines=["x" * MOST_BYTES] * 5)
 
-    assert store.save(run(0), MANIFESTS) and store.save(large)
+    assert store.save(run(0), MANIFESTS)
+    assert store.save(large)
 
     assert documents(new_store().records()) == [large.as_json()]
     assert SUMMARY not in namespace.kubectl("get", "configmaps", "--output=json")

@@ -146,8 +146,8 @@ class KubernetesRunner(Runner):
         return record
 
     def remote_folder(self, record: Record) -> RemoteFolder:
-        copy = self.store.folder(record.id)
-        return RemoteFolder(self.storage_pod(record), run_dir(record.id), copy)
+        copy, tails = self.store.folder(record.id), self.store.tails.get(record.id)
+        return RemoteFolder(self.storage_pod(record), run_dir(record.id), copy, tails)
 
     def models_dir(self, job: str | None) -> tuple[Caller, str] | None:
         """A pod needs an image, so this takes the newest that has run."""

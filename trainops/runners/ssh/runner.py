@@ -111,7 +111,7 @@ class SshRunner(Runner):
         if not self.store.is_copy:
             return None
         path, copy = self.store.run_dir(record.id), self.store.folder(record.id)
-        return RemoteFolder(self.lead(record), path, copy)
+        return RemoteFolder(self.lead(record), path, copy, self.store.tails.get(record.id))
 
     def models_dir(self, job: str | None) -> tuple[Caller, str]:
         """It is on the first training host, beside the records."""
