@@ -24,6 +24,7 @@ from ansible.template import Templar, trust_as_template
 from ansible.utils.display import Display
 from ansible.vars.manager import VariableManager
 
+from trainops.config import ansible_routing
 from trainops.config.document import Document, Keys
 from trainops.config.inventory_files import check_files, ignored_names
 from trainops.errors import Finding, InputError
@@ -185,6 +186,7 @@ def _start_ansible() -> list[tuple[str, Any]]:
             raise InputError.at(file, _first_line(error), VAULT_REMEDY) from error
         secrets.append((label or constants.DEFAULT_VAULT_IDENTITY, secret))
     if VaultSecretsContext.current(optional=True) is None:
+        ansible_routing.use_cache()
         init_plugin_loader()
         VaultSecretsContext.initialize(VaultSecretsContext(secrets))
     return secrets
