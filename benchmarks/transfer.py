@@ -63,7 +63,8 @@ def measure() -> Iterator[Figure]:
                 for tool in ("ours", "boto3", "s5cmd")
             )
             yield Figure(f"{way} 1 GiB against boto3", ours[0], boto[0], "s", "1.1x or less")
-            yield Figure(f"{way} 1 GiB against s5cmd", ours[0], s5cmd[0], "s", "none")
+            target = "1.5x or less" if way == "pull" else "none"
+            yield Figure(f"{way} 1 GiB against s5cmd", ours[0], s5cmd[0], "s", target)
             yield Figure(f"{way}'s peak memory against boto3", ours[1], boto[1], "MiB", "none")
         yield Figure(
             "sent twice by a push killed half way, against the parts in flight",

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import sys
-from typing import Callable, Iterable, Iterator, List, NamedTuple, Optional, Sequence
+from typing import Callable, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Union
 
 from trainops_store.workers import Workers
 
@@ -13,7 +13,8 @@ try:  # The same values in a quarter of the time. The toolkit has it, and a job'
 except ImportError:
     import zlib  # type: ignore[no-redef,unused-ignore]
 
-extend_crc32: Callable[[bytes, int], int] = zlib.crc32
+Bytes = Union[bytes, memoryview]
+extend_crc32: Callable[[Bytes, int], int] = zlib.crc32
 
 PART_SIZE = 8 * 2**20
 """The only size that US3 takes. The AWS tools use it too, so their ETags equal ours."""
@@ -56,7 +57,7 @@ def chained(md5s: Sequence[str]) -> str:
     return "{}-{}".format(md5(map(bytes.fromhex, md5s)), len(md5s))
 
 
-def md5(chunks: Iterable[bytes]) -> str:
+def md5(chunks: Iterable[Bytes]) -> str:
     # Hosts in FIPS mode refuse MD5 unless they are told what it is for.
     options = {"usedforsecurity": False} if sys.version_info >= (3, 9) else {}
     digest = hashlib.md5(b"", **options)
@@ -65,7 +66,7 @@ def md5(chunks: Iterable[bytes]) -> str:
     return digest.hexdigest()
 
 
-def crc32(chunks: Iterable[bytes]) -> str:
+def crc32(chunks: Iterable[Bytes]) -> str:
     value = 0
     for chunk in chunks:
         value = extend_crc32(chunk, value)

@@ -1,9 +1,11 @@
 """One object, fetched in ranges into a partial file that gets its name only once it is checked."""
 
+import itertools
 import os
+import re
 import threading
 from contextlib import suppress
-from typing import Dict, Iterator
+from typing import Dict, Iterator, List
 
 from trainops_store import checksums, comparing
 from trainops_store.address import Address
@@ -14,9 +16,32 @@ from trainops_store.files import partial_of
 from trainops_store.http_client import Headers
 from trainops_store.journal import Journal, open_locked, write_all
 from trainops_store.stats import Stats
+from trainops_store.workers import CONCURRENCY
 
 PARTIALS = "partials"
 """A journal table. By path, the ETag of the object that is partly downloaded there."""
+MOST_PARTS_A_REQUEST = 4
+
+
+class _Advanced(Exception):
+    """A request broke off after some of its parts, so its next try should be for the rest only."""
+
+
+class _Body:
+    """An answer's chunks, cut where parts end."""
+
+    def __init__(self, chunks: Iterator[memoryview]) -> None:
+        self._chunks = chunks
+        self._rest = memoryview(b"")
+
+    def take(self, size: int) -> Iterator[memoryview]:
+        while size:
+            chunk = self._rest or next(self._chunks, None)
+            if chunk is None:
+                return
+            self._rest = chunk[size:]
+            yield chunk[:size]
+            size -= min(size, len(chunk))
 
 
 class Download:
@@ -64,46 +89,66 @@ class Download:
                 os.ftruncate(descriptor, 0)
             self._journal.set(PARTIALS, self._path, [self._item.etag, self._item.size])
 
-        def fetch(span: Span) -> None:
-            noted = self._journal.get(_ranges(self._path), str(span.number))
+        def fetch(group: List[Span]) -> None:
             with self._bucket.workers.slot:
-                # After a power cut, the journal may be ahead of the file.
-                chunks = checksums.read(descriptor, span, self._bucket.workers.check)
-                digest = checksums.crc32 if noted and len(noted) == 8 else checksums.md5
-                if noted and digest(chunks) == noted:
-                    self._sums[span] = noted
-                    stats.add(span.size)
-                    return
-                self._fetch(descriptor, span, is_whole=len(spans) == 1)
-                if len(spans) > 1:
-                    self._journal.set(_ranges(self._path), str(span.number), self._sums[span])
-            stats.add(span.size, received=span.size)
+                for span in group:
+                    self._recover(descriptor, span, stats)
+                while any(span not in self._sums for span in group):
+                    rest = itertools.dropwhile(self._sums.__contains__, group)
+                    missing = list(itertools.takewhile(lambda span: span not in self._sums, rest))
+                    with suppress(_Advanced):
+                        self._fetch(descriptor, missing, stats)
 
-        self._bucket.workers.each(fetch, spans)
+        # Longer requests cost the store less, but every worker must have several.
+        count = max(1, min(len(spans) // (4 * CONCURRENCY), MOST_PARTS_A_REQUEST))
+        self._bucket.workers.each(
+            fetch, (spans[i : i + count] for i in range(0, len(spans), count))
+        )
 
-    def _fetch(self, descriptor: int, span: Span, is_whole: bool) -> None:
-        def written(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    def _recover(self, descriptor: int, span: Span, stats: Stats) -> None:
+        """Keep a part that an earlier pull wrote. After a power cut, the journal may be wrong."""
+        noted = self._journal.get(_ranges(self._path), str(span.number))
+        digest = checksums.crc32 if noted and len(noted) == 8 else checksums.md5
+        if noted and digest(checksums.read(descriptor, span, self._bucket.workers.check)) == noted:
+            self._sums[span] = noted
+            stats.add(span.size)
+
+    def _fetch(self, descriptor: int, parts: List[Span], stats: Stats) -> None:
+        """Fetch adjacent parts in one request, and note each as it arrives."""
+        whole = parts[0]._replace(size=sum(span.size for span in parts))
+        is_whole = whole.size == self._item.size
+        wanted = "{}-{}".format(whole.start, whole.start + whole.size - 1)
+
+        def written(body: _Body, span: Span) -> Iterator[memoryview]:
             position = span.start
-            for chunk in chunks:
+            for chunk in body.take(span.size):
                 with self._write_lock, on_disk(self._path):
                     write_all(descriptor, chunk, position)
                 position += len(chunk)
                 yield chunk
-            if position != span.start + span.size:
+            if position != span.start + span.size or (span == parts[-1] and any(body.take(1))):
                 raise Corrupt(self._address, "did not arrive at its size", "Run the command again.")
 
-        def sink(headers: Headers, chunks: Iterator[bytes]) -> None:
+        def sink(headers: Headers, chunks: Iterator[memoryview]) -> None:
+            if parts[0] in self._sums:
+                raise _Advanced
             if not self._is_same_object(headers):
                 raise Changed(self._address, "changed while it was read", "Run the command again.")
             if not (is_whole or "content-range" in headers):
                 remedy = "Check trainops_store_endpoint, and any proxy on the way."
                 raise Unsuitable(self._address, "came whole when a range was asked for", remedy)
+            if not (is_whole or wanted in re.findall(r"\d+-\d+", headers["content-range"])):
+                raise Corrupt(self._address, "came in the wrong range", "Run the command again.")
             self._headers = headers
-            checksum = self._bucket.checksum(headers)
+            checksum, body = self._bucket.checksum(headers), _Body(chunks)
             digest = checksums.crc32 if checksum and checksum.crcs else checksums.md5
-            self._sums[span] = digest(written(chunks))
+            for span in parts:
+                self._sums[span] = digest(written(body, span))
+                if not is_whole:
+                    self._journal.set(_ranges(self._path), str(span.number), self._sums[span])
+                stats.add(span.size, received=span.size)
 
-        self._bucket.get(self._address, self._item.etag, None if is_whole else span, sink)
+        self._bucket.get(self._address, self._item.etag, None if is_whole else whole, sink)
 
     def _is_same_object(self, headers: Headers) -> bool:
         # US3 promises little of its ETags, so there an answer is compared only to earlier ones.

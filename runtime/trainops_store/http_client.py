@@ -19,7 +19,7 @@ from trainops_store.route import Route
 from trainops_store.s3_errors import error_for
 from trainops_store.workers import Workers
 
-CHUNK = 2**18
+CHUNK = 2**20
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 120
 PAUSES = (0, 0.25, 0.5, 1, 2, 4, 8, 16)
@@ -28,8 +28,8 @@ TRIES_BEFORE_FIRST_ANSWER = 5
 """Fewer tries, since a store that never answered is more likely misnamed than restarting."""
 
 Headers = Dict[str, str]
-Sink = Callable[[Headers, Iterator[bytes]], None]
-"""Takes an answer's body. It is called again, from the start, for each new try."""
+Sink = Callable[[Headers, Iterator[memoryview]], None]
+"""Takes an answer's body, whose every chunk overwrites the last. Each new try calls it again."""
 
 
 class Stream(NamedTuple):
@@ -150,10 +150,11 @@ class HttpClient:
             raise Unreachable(address, problem, "Set the clock.")
         raise error_for(address, response.status, headers, body)
 
-    def _chunks(self, response: http.client.HTTPResponse) -> Iterator[bytes]:
-        for chunk in iter(lambda: response.read(CHUNK), b""):
+    def _chunks(self, response: http.client.HTTPResponse) -> Iterator[memoryview]:
+        buffer = memoryview(bytearray(min(response.length or CHUNK, CHUNK)))
+        for count in iter(lambda: response.readinto(buffer), 0):
             self._workers.check()
-            yield chunk
+            yield buffer[:count]
         if response.length:
             raise http.client.IncompleteRead(b"", response.length)
 

@@ -8,7 +8,7 @@ import os
 import threading
 import time
 from contextlib import suppress
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, List, Optional, Union
 
 from trainops_store.errors import DiskFull, on_disk
 
@@ -94,7 +94,7 @@ def _line(*fields: object) -> bytes:
     return b"\n" + json.dumps(fields).encode()
 
 
-def write_all(descriptor: int, content: bytes, position: int) -> None:
+def write_all(descriptor: int, content: Union[bytes, memoryview], position: int) -> None:
     rest = memoryview(content)
     while rest:
         count = os.pwrite(descriptor, rest, position)

@@ -15,7 +15,7 @@ import pytest
 
 from tests.conftest import wait_for
 from tests.recording_store import BUCKET, HANG_UP, RecordingStore, error
-from trainops_store import checksums, errors, http_client
+from trainops_store import checksums, download, errors, http_client
 from trainops_store.address import parse
 from trainops_store.journal import TICK_SECONDS
 from trainops_store.transfer import Prehash, listing, pull, push
@@ -293,6 +293,70 @@ def test_a_prehash_is_used_only_for_the_file_that_it_hashed(bench, monkeypatch, 
     assert hashed.count(md5([path.read_bytes()[:PART]])) == 1
     bench.pull()
     assert bench.target.read_bytes() == path.read_bytes()
+
+
+@pytest.fixture
+def many_parts(bench, monkeypatch):
+    """An object with no checksum, of so many parts that a request takes four. Returns its bytes."""
+    monkeypatch.setattr(download, "PART_SIZE", 1000)
+    monkeypatch.setattr(http_client, "CHUNK", 700)
+    content = random.Random(1).randbytes(130_500)
+    bench.store.put("run/a", content, etag="opaque")
+    return content
+
+
+def ranges(store):
+    return [request.headers["range"] for request in store.requests if "range" in request.headers]
+
+
+def test_a_large_object_comes_in_requests_of_several_parts(bench, many_parts):
+    assert bench.pull().received == len(many_parts)
+    assert bench.pulled() == {"a": many_parts}
+    assert len(ranges(bench.store)) == 33
+
+
+def test_a_link_that_never_carries_a_whole_request_still_brings_each_part_once(bench, many_parts):
+    def cut_short(request):
+        status, headers, body = bench.store.serve(request)
+        return status, headers | {"content-length": len(body)}, body[:1500]
+
+    bench.store.fault = lambda request: "range" in request.headers and cut_short(request)
+
+    assert bench.pull().received == len(many_parts)
+    assert bench.pulled() == {"a": many_parts}
+    assert {"bytes=1000-3999", "bytes=3000-3999"} <= set(ranges(bench.store))
+
+
+def test_a_resumed_pull_asks_only_for_the_parts_that_it_lacks(bench, many_parts):
+    bench.once(
+        lambda r: r.headers.get("range") == "bytes=128000-130499", lambda _: error(403, "No")
+    )
+    with pytest.raises(errors.StoreError):
+        bench.pull()
+    [partial] = bench.target.iterdir()
+    with partial.open("r+b") as file:
+        os.pwrite(file.fileno(), b"damage", 5000)
+    bench.store.requests.clear()
+
+    bench.pull()
+
+    assert bench.pulled() == {"a": many_parts}
+    assert sorted(ranges(bench.store)) == ["bytes=128000-130499", "bytes=5000-5999"]
+
+
+@pytest.mark.parametrize("fault", ["another range", "too long"])
+def test_an_answer_that_is_not_the_range_asked_for_is_not_kept(bench, many_parts, fault):
+    def answer(request):
+        status, headers, body = bench.store.serve(request)
+        if fault == "too long":
+            return status, headers, body + b"more"
+        return status, headers | {"content-range": "bytes 0-130499/130500"}, many_parts
+
+    bench.once(lambda request: request.headers.get("range") == "bytes=4000-7999", answer)
+    bench.pull()
+
+    assert bench.pulled() == {"a": many_parts}
+    assert len(ranges(bench.store)) > 33
 
 
 def test_an_etag_that_is_no_md5_counts_as_unverified(bench):
