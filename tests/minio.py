@@ -115,17 +115,19 @@ def started(folder, https=False):
         process.wait()
 
 
-def make_certificates(folder):
+def make_certificates(folder, has_key_usage=True):
     """Writes ca.crt, and certs/ for 127.0.0.1 and store.invalid. Returns the CA's text."""
     ca_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-    signs = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
+    of_ca = [x509.BasicConstraints(ca=True, path_length=0 if has_key_usage else None)]
+    if has_key_usage:
+        of_ca.append(x509.KeyUsage(True, False, False, False, False, True, True, False, False))
     names = x509.SubjectAlternativeName(
         [x509.IPAddress(ip_address("127.0.0.1")), x509.DNSName("store.invalid")]
     )
     (folder / "certs").mkdir()
     pem = serialization.Encoding.PEM
     for file, owner, extensions in (
-        ("ca.crt", ca_key, [x509.BasicConstraints(ca=True, path_length=0), signs]),
+        ("ca.crt", ca_key, of_ca),
         ("certs/public.crt", key, [names]),
     ):
         builder = x509.CertificateBuilder(

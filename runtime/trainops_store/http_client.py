@@ -202,6 +202,8 @@ class HttpClient:
 
 def _trust(ca: str) -> ssl.SSLContext:
     context = ssl.create_default_context()
+    # Python 3.13 sets it, and then refuses a CA with no key usage, as many private ones are made.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     try:
         if ca:
             context.load_verify_locations(cadata=ca.encode("ascii", "ignore").decode())

@@ -3,10 +3,13 @@
 import json
 import os
 import time
-from typing import Optional
+from typing import TYPE_CHECKING, Optional
 
 from trainops_supervisor import folder
 from trainops_supervisor.output import SECRETS_VARIABLE
+
+if TYPE_CHECKING:
+    import ssl
 
 FILE = "webhook.json"
 TRIES = 3
@@ -24,8 +27,18 @@ def call(message: folder.Json) -> Optional[str]:
     for attempt in range(TRIES):
         time.sleep(attempt)
         try:
-            urlopen(Request(target["url"], body, headers), timeout=5).close()
+            request = Request(target["url"], body, headers)
+            urlopen(request, timeout=5, context=_tls() if request.type == "https" else None).close()
             return None
         except Exception as error:
             problem = "the webhook failed: {}".format(error)
     return problem
+
+
+def _tls() -> "ssl.SSLContext":
+    import ssl  # A job's Python may have been built without it.
+
+    context = ssl.create_default_context()
+    # Python 3.13 sets it, and then refuses a CA with no key usage, as many private ones are made.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context

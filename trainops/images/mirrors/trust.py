@@ -28,6 +28,8 @@ def variables() -> dict[str, str]:
 
 def context() -> ssl.SSLContext:
     tls = ssl.create_default_context()
+    # Python 3.13 sets it, and then refuses a CA with no key usage, as many private ones are made.
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if file := ca_file():
         tls.load_verify_locations(file)
     return tls
