@@ -36,8 +36,8 @@ class _Body:
 
     def take(self, size: int) -> Iterator[memoryview]:
         while size:
-            chunk = self._rest or next(self._chunks, None)
-            if chunk is None:
+            chunk = self._rest or next(self._chunks, memoryview(b""))
+            if not chunk:
                 return
             self._rest = chunk[size:]
             yield chunk[:size]

@@ -1,7 +1,7 @@
 """An Ansible inventory, resolved by Ansible itself: Jinja, Vault and precedence included.
 
 `ansible-inventory --list` resolves neither Jinja nor Vault, so this goes through the Python API.
-It is the only module that does.
+Only it and `ansible_routing` do.
 """
 
 import os
