@@ -15,12 +15,13 @@ from trainops_store.errors import Changed, Corrupt, Unsuitable, on_disk
 from trainops_store.files import partial_of
 from trainops_store.http_client import Headers
 from trainops_store.journal import Journal, open_locked, write_all
+from trainops_store.reserving import reserve
 from trainops_store.stats import Stats
 from trainops_store.workers import CONCURRENCY
 
 PARTIALS = "partials"
 """A journal table. By path, the ETag of the object that is partly downloaded there."""
-MOST_PARTS_A_REQUEST = 4
+MOST_PARTS_A_REQUEST = 8
 
 
 class _Advanced(Exception):
@@ -88,6 +89,8 @@ class Download:
             if os.fstat(descriptor).st_size:  # ext4 flushes a truncated file when it is closed.
                 os.ftruncate(descriptor, 0)
             self._journal.set(PARTIALS, self._path, [self._item.etag, self._item.size])
+        if len(spans) > 1:
+            reserve(descriptor, self._item.size)
 
         def fetch(group: List[Span]) -> None:
             with self._bucket.workers.slot:
@@ -99,8 +102,8 @@ class Download:
                     with suppress(_Advanced):
                         self._fetch(descriptor, missing, stats)
 
-        # Longer requests cost the store less, but every worker must have several.
-        count = max(1, min(len(spans) // (4 * CONCURRENCY), MOST_PARTS_A_REQUEST))
+        # Longer requests cost the store less, but every worker should have two.
+        count = max(1, min(len(spans) // (2 * CONCURRENCY), MOST_PARTS_A_REQUEST))
         self._bucket.workers.each(
             fetch, (spans[i : i + count] for i in range(0, len(spans), count))
         )

@@ -299,6 +299,7 @@ def test_a_prehash_is_used_only_for_the_file_that_it_hashed(bench, monkeypatch, 
 def many_parts(bench, monkeypatch):
     """An object with no checksum, of so many parts that a request takes four. Returns its bytes."""
     monkeypatch.setattr(download, "PART_SIZE", 1000)
+    monkeypatch.setattr(download, "MOST_PARTS_A_REQUEST", 4)
     monkeypatch.setattr(http_client, "CHUNK", 700)
     content = random.Random(1).randbytes(130_500)
     bench.store.put("run/a", content, etag="opaque")
