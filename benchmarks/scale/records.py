@@ -9,13 +9,14 @@ import sys
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from benchmarks.figure import Figure, sized
 from benchmarks.scale.site import FLAT, LINEAR, Site, growth
 from benchmarks.timing import Cost
 from tests.api_server import CONTEXT, NAMESPACE, ApiServer
 from trainops.runners.kubernetes.manifests import RUN_LABEL
-from trainops.runners.kubernetes.record_summary import MANAGER
+from trainops.runners.kubernetes.record_summary import MANAGER, SUMMARY
 from trainops.runners.kubernetes.records import config_map
 from trainops.runs.record import Record
 
@@ -77,13 +78,7 @@ def _in_a_cluster(site: Site, model: Record) -> Iterator[Figure]:
         ("prune", "--older-than=0", "--dry-run"),
     )
     with ApiServer(site.folder / "server") as server:
-        site.cluster(
-            "cluster",
-            {},
-            trainops_kube_context=CONTEXT,
-            trainops_kubeconfig=str(server.kubeconfig),
-            trainops_namespace=NAMESPACE,
-        )
+        _use(site, server)
         site.invoke("cluster", "render", "--out=rendered")
         manifests = (site.folder / "rendered" / "manifests.yml").read_text()
         plans = (record.id for record in _copies(model, range(UNPRUNED)))
@@ -92,13 +87,34 @@ def _in_a_cluster(site: Site, model: Record) -> Iterator[Figure]:
         for numbers in (range(SIZES[0]), range(*SIZES)):
             server.create((config_map(r, manifests) for r in _copies(model, numbers)), MANAGER)
             costs.append([site.cost("cluster", *words, rounds=1) for words in commands])
-        yield from _against_this_machine(site)
+        yield from _against_this_machine(site, "records")
+    with ApiServer(site.folder / "older server") as server:
+        _use(site, server)
+        maps = (config_map(record, manifests) for record in _copies(model, range(site.size)))
+        server.create(map(_as_released, maps), "kubectl-replace")
+        yield from _against_this_machine(site, "released records")
     for words, *pair in zip(commands, *costs, strict=True):
         target = {"runs": LINEAR if len(words) == 1 else NAMES, "prune": FLAT}.get(words[0], NAMES)
         yield from growth(_title(words, "cluster"), pair, target, target)
 
 
-def _against_this_machine(site: Site) -> Iterator[Figure]:
+def _use(site: Site, server: ApiServer) -> None:
+    site.cluster(
+        "cluster",
+        {},
+        trainops_kube_context=CONTEXT,
+        trainops_kubeconfig=str(server.kubeconfig),
+        trainops_namespace=NAMESPACE,
+    )
+
+
+def _as_released(item: dict[str, Any]) -> dict[str, Any]:
+    """With no summary."""
+    del item["metadata"]["annotations"], item["metadata"]["labels"][SUMMARY]
+    return item
+
+
+def _against_this_machine(site: Site, what: str) -> Iterator[Figure]:
     envs = ("cluster", "here")
     for env in envs:
         if (count := site.invoke(env, "runs").count("-copy ")) != site.size:
@@ -108,6 +124,6 @@ def _against_this_machine(site: Site) -> Iterator[Figure]:
         Cost(*map(statistics.median, zip(*costs, strict=True)))
         for costs in zip(*rounds, strict=True)
     )
-    name = f"`runs` with {site.size:,} records in a cluster, against on this machine"
+    name = f"`runs` with {site.size:,} {what} in a cluster, against on this machine"
     yield Figure(name, ours.seconds, local.seconds, "s", "2x or less")
     yield Figure("  peak memory", ours.peak, local.peak, "MiB", "2x or less")
