@@ -79,7 +79,8 @@ def test_a_host_can_build_and_a_broken_dockerfile_is_an_error(cluster):
         f"FROM {layout.REGISTRY}/lab/debian:12\nRUN echo no luck; exit 7\n"
     )
     said = cluster("build", *on_node2, "--set", "dockerfile=Dockerfile", status=1).stderr
-    assert "non-zero code: 7" in said
+    assert "exit code: 7" in said
+    assert "\n    no luck\n" in said
 
 
 def test_a_fast_log_is_complete_for_a_colleague_after_the_pods_are_gone(cluster, tmp_path_factory):
