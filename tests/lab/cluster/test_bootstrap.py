@@ -4,7 +4,8 @@ import json
 import pytest
 
 from tests.conftest import wait_for
-from trainops.lab import credentials, layout, services
+from tests.integration.jobs import script_job
+from trainops.lab import credentials, layout, sandbox, services
 
 
 def test_a_restarted_host_returns_unaided(cluster):
@@ -151,3 +152,19 @@ def test_a_host_can_be_the_registry(cluster):
     ours, theirs = "10.213.0.1:5000/lab/busybox:stable", "10.213.0.12:5443/team/busybox:stable"
     cluster.on("node1", f"docker pull {ours}; docker tag {ours} {theirs}; docker push {theirs}")
     assert "Downloaded newer image" in cluster.on("node3", f"docker pull {theirs}")
+
+
+@pytest.mark.changes_hosts
+def test_a_registry_on_plain_http_serves_a_deploy(cluster):
+    config, host = json.loads((layout.STATE / "registry.yml").read_text()), f"{layout.GATEWAY}:5080"
+    (file := layout.STATE / "plain.yml").write_text(json.dumps(config | {"http": {"addr": host}}))
+    sandbox.start_daemon("plain", ["docker-registry", "serve", file], {})
+    cluster.undo.callback(sandbox.stop_daemon, "plain")
+    wait_for(lambda: services.is_listening(layout.GATEWAY, 5080))
+    env = cluster.variant(trainops_registry=f"http://{host}/plain", trainops_registry_ca="")
+    job = script_job(cluster, "save()", base_image=f"{host}/lab/debian:12")
+
+    run = cluster.json("deploy", "--env", env, "--job", job)
+
+    assert (run["state"], run["image"].partition("/")[0]) == ("succeeded", host)
+    assert "Status: " in cluster.on("node2", f"docker pull {host}/lab/busybox:stable")
