@@ -1,6 +1,10 @@
 import secrets
+import time
 
 import pytest
+
+DNS_START_SECONDS = 30
+"""CoreDNS starts only when a node is Ready, which is when `bootstrap` returns."""
 
 
 def test_every_node_is_ready(cluster, kubectl):
@@ -28,11 +32,14 @@ def test_pods_reach_each_other_across_nodes(probes):
 
 
 def test_pods_resolve_names(probes):
+    deadline = time.monotonic() + DNS_START_SECONDS
     for probe in probes:
         # The cluster's own domain is the first that is searched, after the namespace's name.
         domain = probe.run("awk", "/^search/ { print $2 }", "/etc/resolv.conf").partition(".")[2]
-        said = probe.run("nslookup", "-type=a", "-timeout=5", f"kubernetes.default.{domain}")
-        assert "Name:" in said, f"DNS does not answer a pod on {probe.node}: {said}"
+        query = ("nslookup", "-type=a", "-timeout=5", f"kubernetes.default.{domain}")
+        while "Name:" not in (said := probe.run(*query)):
+            assert time.monotonic() < deadline, f"DNS does not answer a pod on {probe.node}: {said}"
+            time.sleep(1)
 
 
 def test_a_write_on_shared_storage_is_seen_from_other_nodes(probes):

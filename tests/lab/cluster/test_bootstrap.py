@@ -32,6 +32,24 @@ def test_verify_names_what_is_broken_and_bootstrap_fixes_it(cluster):
     cluster("verify", "--env", "lab")
 
 
+def test_verify_waits_for_dns_that_is_starting_and_names_dns_that_is_gone(cluster):
+    def scale(count):
+        cluster.kubectl("scale", "-nkube-system", "deployment/coredns", f"--replicas={count}")
+
+    verify = ("verify", "--env", "lab", "--only", "resolve")
+    cluster.undo.callback(scale, 2)
+    scale(0)
+    cluster.kubectl("wait", "-nkube-system", "--for=delete", "pods", "--selector=k8s-app=kube-dns")
+    assert "DNS does not answer" in cluster(*verify, status=1).stderr
+
+    with cluster.start(*verify) as waiting:
+        probes = ("get", "pods", "--all-namespaces", "--selector=probe")
+        wait_for(lambda: cluster.kubectl(*probes).count("Running") == len(layout.HOSTS))
+        scale(2)
+        said = waiting.communicate()
+    assert waiting.returncode == 0, said
+
+
 def test_a_setting_that_stops_docker_is_rolled_back(cluster):
     config = cluster.on("node2", "cat /etc/docker/daemon.json")
     clash = cluster.variant(docker_config={"hosts": ["unix:///run/other.sock"]})
