@@ -168,8 +168,6 @@ def _restore(lab, saved):
     KUBECONFIG.unlink(missing_ok=True)
     booted = datetime.now(UTC).replace(microsecond=0)
     hosts.start()
-    for host in layout.HOSTS:
-        lab.on(host, "systemctl is-system-running --wait || true")
     if (saved / KUBECONFIG.name).exists():
         shutil.copy2(saved / KUBECONFIG.name, KUBECONFIG)
         wait_for(lambda: _has_cluster_started(lab, booted))

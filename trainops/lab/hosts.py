@@ -31,6 +31,8 @@ def start() -> None:
     docker("start", *layout.HOSTS)
     for name, address in layout.HOSTS.items():
         wait_until(partial(is_listening, address, 22), f"sshd on {name}")
+        # sshd answers before the other units have started. A degraded host has booted too.
+        docker("exec", name, "sh", "-c", "systemctl is-system-running --wait || true")
 
 
 def mount_nas() -> None:
