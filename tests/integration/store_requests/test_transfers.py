@@ -1,12 +1,10 @@
-"""What goes over the wire, seen by a stand-in store: each store's rules, faults and live pushes."""
+"""Pushes and pulls, under each store's rules and faults."""
 
 import errno
 import hashlib
-import mmap
 import os
 import random
 import re
-import socket
 import time
 from base64 import b64encode
 from email.utils import formatdate
@@ -14,61 +12,12 @@ from email.utils import formatdate
 import pytest
 
 from tests.conftest import wait_for
-from tests.recording_store import BUCKET, HANG_UP, RecordingStore, error
+from tests.integration.store_requests.conftest import AT, LARGE, PART
+from tests.recording_store import BUCKET, HANG_UP, error
 from trainops_store import checksums, download, errors, http_client
 from trainops_store.address import parse
 from trainops_store.journal import TICK_SECONDS
-from trainops_store.transfer import Prehash, listing, pull, push
-
-PART = 8 * 2**20
-LARGE = random.Random(1).randbytes(2 * PART + 5)
-AT = parse(f"s3://{BUCKET}/run")
-
-
-@pytest.fixture(autouse=True)
-def only_loopback(monkeypatch):
-    look_up = socket.getaddrinfo
-
-    def guarded(host, *rest):
-        assert host == "127.0.0.1"
-        return look_up(host, *rest)
-
-    monkeypatch.setattr(socket, "getaddrinfo", guarded)
-    monkeypatch.setattr(http_client, "PAUSES", (0,) * len(http_client.PAUSES))
-
-
-class Bench:
-    def __init__(self, folder, store):
-        self.store, self.account = store, store.account
-        self.source, self.target, self.state = (folder / n for n in ("source", "target", "state"))
-        self.source.mkdir()
-
-    def write(self, files):
-        for name, content in files.items():
-            (self.source / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.source / name).write_bytes(content)
-
-    def push(self, address=AT, **options):
-        return push(self.account, self.source, address, self.state, **options)
-
-    def pull(self, address=AT):
-        return pull(self.account, address, self.target, self.state)
-
-    def pulled(self):
-        files = (path for path in self.target.rglob("*") if path.is_file())
-        return {str(path.relative_to(self.target)): path.read_bytes() for path in files}
-
-    def once(self, matches, answer):
-        """Play a fault on the first request that matches."""
-        left = [answer]
-        self.store.fault = lambda r: matches(r) and left and left.pop()(r)
-
-
-@pytest.fixture
-def bench(tmp_path, request):
-    store = RecordingStore(getattr(request, "param", "s3"))
-    yield Bench(tmp_path, store)
-    store.close()
+from trainops_store.transfer import Prehash, listing
 
 
 @pytest.mark.parametrize("bench", ["s3", "oss", "obs", "us3"], indirect=True)
@@ -402,86 +351,3 @@ def test_neither_a_leading_slash_nor_a_link_leads_out_of_the_target(bench):
     with pytest.raises(errors.Unsuitable, match="leads out of the target"):
         bench.pull()
     assert (bench.source / "mine").read_bytes() == b"mine"
-
-
-def test_unchanged_files_cost_a_live_push_no_request_and_no_hashing(bench, monkeypatch):
-    bench.write({"large": LARGE, "log": b"1"})
-    time.sleep(2 * TICK_SECONDS)
-    bench.push(live=True)
-    bench.store.requests.clear()
-    with monkeypatch.context() as patch:
-        patch.delattr(checksums, "md5")
-        assert bench.push(live=True).skipped == 2
-    assert bench.store.requests == []
-    before = (bench.source / "log").stat()
-    bench.write({"log": b"2"})
-    os.utime(bench.source / "log", ns=(before.st_atime_ns, before.st_mtime_ns))
-    bench.push(live=True)
-    assert [(r.method, r.key, r.body) for r in bench.store.requests] == [("PUT", "run/log", b"2")]
-
-
-def test_old_checkpoints_go_only_after_the_new_are_up_and_only_if_they_came_from_here(bench):
-    store = bench.store
-    store.put("run/theirs", b"1")
-    store.put("run/found", b"1")
-    bench.write({"ckpt-1": b"1", "found": b"1"})
-    bench.push(live=True)
-    for name in ("ckpt-1", "found"):
-        (bench.source / name).unlink()
-    bench.write({"ckpt-2": LARGE})
-
-    bench.once(lambda r: "uploads" in r.query, lambda r: bench.write({"ckpt-2": LARGE[::-1]}))
-    summary = bench.push(live=True)
-    assert (summary.unsettled, summary.removed, store.uploads) == (1, 0, {})
-    assert sorted(store.objects) == ["run/ckpt-1", "run/found", "run/theirs"]
-
-    assert bench.push(live=True).removed == 1
-    assert (store.requests[-1].method, store.requests[-1].key) == ("DELETE", "run/ckpt-1")
-    assert store.contents() == {"run/ckpt-2": LARGE[::-1], "run/found": b"1", "run/theirs": b"1"}
-
-
-def test_a_plain_push_removes_nothing_and_refuses_a_file_that_changes(bench):
-    bench.write({"old": b"1"})
-    bench.push()
-    (bench.source / "old").unlink()
-    bench.push()
-    bench.write({"large": LARGE})
-    bench.once(lambda r: "uploads" in r.query, lambda r: bench.write({"large": b"cut"}))
-    with pytest.raises(errors.Changed, match="once it is written"):
-        bench.push()
-    assert (bench.store.contents(), bench.store.uploads) == ({"run/old": b"1"}, {})
-
-
-@pytest.mark.parametrize("bench", ["s3", "us3"], indirect=True)
-def test_a_write_through_mmap_does_not_publish_a_torn_file(bench):
-    bench.write({"large": LARGE})
-    with (bench.source / "large").open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
-        memory[-1] = 0  # Only a page's first write changes the file's times.
-        bench.once(lambda r: "uploads" in r.query, lambda r: memory.__setitem__(-1, 1))
-        assert bench.push(live=True).unsettled == 1
-    assert (bench.store.objects, bench.store.uploads) == ({}, {})
-
-
-def test_a_live_push_passes_over_what_vanishes_and_links_that_lead_out(bench, tmp_path):
-    bench.write({"best/model": b"1", "vanishes": b"2", "swapped": b"3"})
-    (tmp_path / "private").mkdir()
-    (tmp_path / "private/key").write_text("secret")
-    links = {
-        "latest": "best",
-        "out": "../private",
-        "key": "../private/key",
-        "best/up": "..",
-        "no": "x",
-    }
-    for name, target in links.items():
-        (bench.source / name).symlink_to(target)
-    os.mkfifo(bench.source / "pipe")
-
-    def meddle(done, total):
-        if (bench.source / "vanishes").exists():
-            (bench.source / "vanishes").unlink()
-            (bench.source / "swapped").unlink()
-            (bench.source / "swapped").symlink_to("../private/key")
-
-    assert bench.push(live=True, progress=meddle).unsettled == 2
-    assert bench.store.contents() == {"run/best/model": b"1", "run/latest/model": b"1"}
