@@ -26,6 +26,8 @@ exec "$@" <&-
 """
 LOGIN_SECONDS = 120
 MOST_TRIES = 10
+SERVER_PATH = "--append-server-path"
+"""For a server whose address has a path, as Rancher's has. kubectl knows it from 1.23."""
 
 
 @dataclass(frozen=True)
@@ -113,17 +115,17 @@ class Proxy:
         with self._lock:
             if self._socket is None:
                 self._cleanup.close()
-                self._socket = self._start()
+                self._socket = self._start(SERVER_PATH)
             return self._socket
 
-    def _start(self) -> str:
+    def _start(self, *newer: str) -> str:
         # Private, since the socket gives our rights. $TMPDIR may be too long for a socket's name.
         folder = self._cleanup.enter_context(
             tempfile.TemporaryDirectory(prefix="trainops-kubectl-", dir="/tmp")
         )
         path = f"{folder}/api"
         log = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        options = (f"--unix-socket={path}", "--append-server-path", "--keepalive=30s")
+        options = (f"--unix-socket={path}", "--keepalive=30s", *newer)
         process = subprocess.Popen(
             ["sh", "-c", UNTIL_WE_END, folder, *self._kubectl, "proxy", *options],
             env=self._env,
@@ -135,7 +137,10 @@ class Proxy:
         assert process.stdout is not None
         if not process.stdout.readline():  # It says where it serves.
             log.seek(0)
-            raise _NotStarted(log.read().decode(errors="replace").strip().split("\n")[-1])
+            said = log.read().decode(errors="replace").strip()
+            if newer and "unknown flag" in said:
+                return self._start()
+            raise _NotStarted(said.split("\n")[-1])
         return path
 
 

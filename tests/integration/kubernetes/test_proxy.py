@@ -14,6 +14,7 @@ import yaml
 from tests.conftest import wait_for
 from tests.integration.kubernetes.namespace import item
 from trainops.config.cluster import Cluster
+from trainops.lab import parts
 from trainops.remote.kubectl import Kubectl, KubectlError
 from trainops.runners.kubernetes import events
 from trainops.runners.kubernetes.checks import check_all
@@ -42,6 +43,15 @@ def test_the_proxy_ends_with_a_command_that_is_killed(cli, namespace):
     done = subprocess.run(command, env=cli.env, stdout=subprocess.PIPE, text=True)
     assert done.returncode == -9
     wait_for(lambda: not (cli.processes() or Path(done.stdout).parent.exists()), seconds=20)
+
+
+def test_a_kubectl_from_before_1_23_serves(namespace, target, monkeypatch):
+    old = parts.conda_programs("kubectl-1.20.3", "kubernetes-client ==1.20.3")
+    monkeypatch.setenv("PATH", f"{old}:{os.environ['PATH']}")
+    with Kubectl(Cluster(target().environment)) as kubectl:
+        assert "v1.20.3" in kubectl.run("version", "--client")
+        kubectl.apply(item("ConfigMap", "old"))
+        assert kubectl.get("configmap", "old")
 
 
 def test_renewed_credentials_are_used_by_a_command_that_is_going(namespace, target, tmp_path):
