@@ -16,6 +16,8 @@ GOES_ON = """
         wait("never")
     save()
 """
+BOUND = r"[Unit]\nBindsTo=containerd.service\n"
+RELOAD = "systemctl daemon-reload"
 
 
 def start(lab, env, script, *words):
@@ -69,3 +71,41 @@ def test_a_run_over_ssh_with_no_cards_stops_a_docker_restart_and_a_reboot(lab):
 
     assert f"a reboot ends the run {run}" in play(lab, f"{words} -e preflight_may_end_runs=true")
     assert boots(lab)[1] != before[1]
+
+
+@pytest.mark.changes_hosts
+def test_containerd_is_restarted_under_a_run_unless_docker_would_restart_with_it(lab):
+    states.reach(lab, states.NPU)
+    hosts = {"trainops_runner": "hosts", "trainops_docker": True, "npu_host_number": 2}
+    run = start(lab, lab.variant({"npu": ["node2"]}, **hosts), 'wait("never")')
+    wait_for(lambda: run in lab.on("node2", "docker ps"))
+    env = lab.variant({"control_plane": ["node2"], "npu": ["node2"]}, **hosts)
+    words = f"-i {env} playbooks/hosts.yml --tags containerd"
+
+    drop_in = "/etc/systemd/system/docker.service.d/site.conf"
+    lab.on("node2", f"mkdir -p $(dirname {drop_in}); printf '{BOUND}' >{drop_in}; {RELOAD}")
+    assert f"restarting containerd would end the run {run} of ann" in play(lab, words, 2)
+
+    lab.on("node2", f"rm {drop_in}; {RELOAD}")
+    started = "systemctl show --value --property=MainPID containerd"
+    before = lab.on("node2", started)
+    play(lab, words)
+    assert lab.on("node2", started) != before
+    assert lab.json("status", run, "--env", env)["state"] == "running"
+
+
+@pytest.mark.changes_hosts
+def test_a_run_in_the_cluster_moves_before_its_node_reboots_for_new_firmware(cluster):
+    lab = cluster
+    lab.kubectl("cordon", "node1", "node2")
+    run = start(lab, "lab", GOES_ON)
+    wait_for_file(run, "checkpoint")
+    lab.kubectl("uncordon", "node1", "node2")
+
+    groups = {"control_plane": ["node1"], "workers": ["node2", "node3"], "npu": ["node3"]}
+    env = lab.variant(groups, npu_installers=release("current", "driver", "firmware"))
+    before = boots(lab)
+    play(lab, f"-i {env} playbooks/npu.yml --tags npu_driver")
+    assert boots(lab)[2] != before[2]
+    assert lab.kubectl("get", "nodes", "-ojsonpath={..unschedulable}") == ""
+    wait_for(lambda: lab.json("status", run, "--env", "lab")["state"] == "succeeded", seconds=300)
