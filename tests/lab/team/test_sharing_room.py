@@ -8,7 +8,9 @@ from tests.conftest import wait_for
 from tests.integration.jobs import final, script_job
 from tests.lab.lab import Lab
 from tests.lab.runs import DEBIAN, NAS, active_pods, detach, pod_of, wait_for_file, wait_for_log
+from trainops.config.environment import open_environment
 from trainops.lab import hosts, layout, services
+from trainops.operations.lookup import open_run
 
 RUNBOOK = "operate/runbook.md"
 LAB = ("--env", "lab")
@@ -72,6 +74,20 @@ def test_a_drained_run_with_no_retries_waits_for_room_while_a_colleague_looks(cl
     assert (waiting["id"], waiting["user"]) == (run, "alice")
     assert (seen["state"], seen["global_step"]) == ("running", 7)
     assert len(list((NAS / "runs" / run / "output").glob("checkpoint-*"))) == 2
+    assert finish(cluster, run)["state"] == "succeeded"
+
+
+def test_a_look_goes_on_when_a_drain_evicts_its_storage_pod(cluster, monkeypatch):
+    run = begun(cluster, "watched")
+    monkeypatch.setenv("PATH", cluster.env["PATH"])
+    monkeypatch.setenv("TRAINOPS_HOME", cluster.env["TRAINOPS_HOME"])
+    with open_run(open_environment("lab"), run) as (runner, record):
+        runner.observe(record)
+        evicted = runner.storage_pod(record).pod
+        cluster.kubectl("delete", "pod", "-ntrainops", evicted)
+
+        assert runner.observe(record).state == "running"
+        assert runner.storage_pod(record).pod not in (None, evicted)
     assert finish(cluster, run)["state"] == "succeeded"
 
 

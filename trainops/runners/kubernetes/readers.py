@@ -34,14 +34,19 @@ class Readers:
         return next(opened, None) or self.storage_pod(record)
 
     def read(self, record: Record, work: Callable[[], T]) -> T:
-        """Do `work`, which uses `any_for`. With no room for a storage pod, a replica stands in."""
+        """Do `work`, which uses `any_for`. With no room for a storage pod, a replica stands in.
+
+        A storage pod that is lost, as to a drain of its node, is replaced once.
+        """
+        is_replaced = False
         for _ in range(TRIES):
             is_replica = self.any_for(record) is self._replica
             try:
                 return work()
             except ConnectionLost:
-                if not is_replica:
+                if is_replaced and not is_replica:
                     raise
+                is_replaced |= not is_replica
                 time.sleep(1)  # It has ended. In a moment, the quota gives back its room.
             except PodRefused:
                 self._replica = ReplicaAgent.find(self.kubectl, record.id)
