@@ -90,10 +90,11 @@ def test_a_file_that_is_replaced_while_it_is_read_is_read_again(clients):
 
 def test_two_clients_promote_in_turn_and_lose_no_promotion(nas, clients):
     program = """
-import sys
+import os, sys
 from trainops_supervisor import promotions
 for n in range(15):
     run = dict(run="%s-%d" % (sys.argv[1], n), by="me", job_path="job", metrics={})
+    os.makedirs("/mnt/trainops/runs/" + run["run"])
     assert promotions.promote("/mnt/trainops", "job", run) is None
 """
     start = f"systemd-run --unit=promoter --remain-after-exit --setenv=PYTHONPATH={nfs.RUNTIME}"
