@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,12 +11,20 @@ from trainops.config.settings import PinnedFile
 from trainops.errors import InputError
 from trainops.provision.pinned import obtain
 from trainops.provision.registry import docker_config, pull_login
-from trainops.remote.kubectl import OURS, PULL_SECRET, RUN_SECRET, Kubectl, KubectlError
+from trainops.remote.kubectl import (
+    OURS,
+    PULL_SECRET,
+    READ_SECONDS,
+    RUN_SECRET,
+    Kubectl,
+    KubectlError,
+)
 from trainops.runs.secrets import cluster_secret
 
 Object = dict[str, Any]
 PRIORITIES = {"low": -1000, "normal": 0, "high": 1000}
 CLUSTER_WIDE = ("Namespace", "PersistentVolume", "PriorityClass")
+START_SECONDS = 120
 
 
 def ensure_addons(cluster: Cluster, parts: Sequence[str], is_dry: bool) -> list[str]:
@@ -25,6 +34,8 @@ def ensure_addons(cluster: Cluster, parts: Sequence[str], is_dry: bool) -> list[
         return [f"create {part}" for part in parts]
     settings = cluster.settings
     with Kubectl(cluster) as kubectl:
+        if not cluster.is_existing:
+            _wait_while_starting(kubectl)
         addons = _Addons(kubectl, is_dry)
         if "cni" in parts and settings.trainops_cni_manifest:
             addons.apply_file(cluster, settings.trainops_cni_manifest)
@@ -49,6 +60,14 @@ def ensure_manifests(cluster: Cluster, files: Sequence[PinnedFile], is_dry: bool
         for file in files:
             addons.apply_file(cluster, file)
     return addons.changes
+
+
+def _wait_while_starting(kubectl: Kubectl) -> None:
+    """An API server that is starting refuses everybody, which would pass for a lack of rights."""
+    deadline = time.monotonic() + START_SECONDS
+    ask = ("get", "--raw=/readyz", f"--request-timeout={READ_SECONDS}s")
+    while "Error from server" in kubectl.attempt(*ask).stderr and time.monotonic() < deadline:
+        time.sleep(1)
 
 
 class _Addons:

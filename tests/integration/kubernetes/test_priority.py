@@ -40,6 +40,19 @@ def test_our_classes_order_runs_and_none_evicts_another(ours, target):
     assert got == [(-1000, "Never"), (0, "Never"), (1000, "Never")]
 
 
+def test_no_class_is_skipped_while_a_starting_server_refuses_everybody(ours, monkeypatch):
+    attempt, refusals = Kubectl.attempt, iter([True] * 2)
+
+    def refused_at_first(kubectl, *words, **options):
+        if next(refusals, False):
+            return attempt(kubectl, "get", "namespaces", "--as=nobody")
+        return attempt(kubectl, *words, **options)
+
+    monkeypatch.setattr(Kubectl, "attempt", refused_at_first)
+
+    assert len(ensure_addons(ours, ["priorities"], is_dry=False)) == 3
+
+
 def test_a_sites_own_class_and_default_are_left_alone(ours, namespace, target):
     namespace.kubectl("create", "priorityclass", "low", "--value=7", "--global-default")
 
