@@ -28,6 +28,14 @@ def start(lab, env, script, *words):
     return name
 
 
+def start_on_node3(lab):
+    lab.kubectl("cordon", "node1", "node2")
+    run = start(lab, "lab", GOES_ON)
+    wait_for_file(run, "checkpoint")
+    lab.kubectl("uncordon", "node1", "node2")
+    return run
+
+
 def play(lab, words, status=0):
     return " ".join(lab.shell(f"ansible-playbook {words}", status).split())
 
@@ -35,10 +43,7 @@ def play(lab, words, status=0):
 @pytest.mark.changes_hosts
 def test_a_restore_and_a_reset_name_a_run_and_retiring_its_node_moves_it(cluster):
     lab = cluster
-    lab.kubectl("cordon", "node1", "node2")
-    run = start(lab, "lab", GOES_ON)
-    wait_for_file(run, "checkpoint")
-    lab.kubectl("uncordon", "node1", "node2")
+    run = start_on_node3(lab)
 
     restore = "-i inventory/lab playbooks/etcd_restore.yml -e control_plane_snapshot=none"
     assert f"restoring etcd would end the run {run} of ann" in play(lab, restore, 2)
@@ -97,10 +102,7 @@ def test_containerd_is_restarted_under_a_run_unless_docker_would_restart_with_it
 @pytest.mark.changes_hosts
 def test_a_run_in_the_cluster_moves_before_its_node_reboots_for_new_firmware(cluster):
     lab = cluster
-    lab.kubectl("cordon", "node1", "node2")
-    run = start(lab, "lab", GOES_ON)
-    wait_for_file(run, "checkpoint")
-    lab.kubectl("uncordon", "node1", "node2")
+    run = start_on_node3(lab)
 
     groups = {"control_plane": ["node1"], "workers": ["node2", "node3"], "npu": ["node3"]}
     env = lab.variant(groups, npu_installers=release("current", "driver", "firmware"))
