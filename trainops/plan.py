@@ -41,6 +41,8 @@ class Replica:
     """The processors that it is bound to, if any."""
     env_prefixes: Mapping[str, str] = field(default_factory=dict)
     """What goes before these variables' values in `env`. Every replica has the same."""
+    ranks: list[int] = field(default_factory=list)
+    """If any, the command is started once for each, with its `RANK` and `LOCAL_RANK`."""
 
     @property
     def name(self) -> str:
@@ -140,6 +142,8 @@ class Plan:
     """How long a process has between SIGTERM and SIGKILL."""
     broken_grace_seconds: float | None = None
     """A shorter time for when a replica has failed, and the others may be stuck waiting for it."""
+    peer_errors: str = ""
+    """A regular expression for the last lines of a process that only failed because a peer did."""
     start_seconds: float | None = None
     """How long the lead waits for all the replicas to be there."""
     stall_seconds: float | None = None

@@ -16,7 +16,7 @@ from trainops.plan import Layout, Plan, Upload
 from trainops.runs.record import Request
 from trainops_store import address
 
-ADDED_KEYS = ("metrics", "promote", "priority", "maxcompute")
+ADDED_KEYS = ("metrics", "promote", "priority", "maxcompute", "processes")
 
 
 @dataclass(frozen=True)

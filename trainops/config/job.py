@@ -125,6 +125,11 @@ class Job:
             **{key: getattr(shared, key) if value is None else value for key, value in own}
         )
 
+    def processes(self, role: str) -> int:
+        """How many ranks each replica of a pytorch job has."""
+        resources = self.resources(role)
+        return self.spec.processes or resources.gpu or resources.npu or 1
+
     def min_rows(self, name: str) -> int:
         floor = self.spec.min_rows
         return floor.get(name, 1) if isinstance(floor, dict) else floor

@@ -34,7 +34,7 @@ from trainops.config.values import (
 from trainops_files import limits
 from trainops_store import address as store_address
 
-FRAMEWORKS = ("easyrec", "tensorflow", "paddle", "paddle-v1", "command")
+FRAMEWORKS = ("easyrec", "tensorflow", "pytorch", "paddle", "paddle-v1", "command")
 
 Cards = Annotated[Count, at_most(limits.CARDS)]
 Args = dict[str, str | None] | list[str]
@@ -174,6 +174,12 @@ def _at_most_one(number: int) -> int:
     return number
 
 
+def _at_least_one(number: int) -> int:
+    if not number:
+        raise Mistake("is 0", "Write 1 or more, or leave it out.")
+    return number
+
+
 class Replicas(Section):
     noun: ClassVar[str] = "role"
     synonyms: ClassVar[dict[str, str]] = {"master": "chief"}
@@ -220,9 +226,10 @@ class JobFile(Section):
         BeforeValidator(one_of("framework", *FRAMEWORKS)),
         written_as("string", enum=list(FRAMEWORKS)),
     ]
-    """One of easyrec, tensorflow, paddle, paddle-v1 and command."""
+    """One of easyrec, tensorflow, pytorch, paddle, paddle-v1 and command."""
     entry: Annotated[list[str], PlainValidator(_entry), LIST_OF_SCALARS]
-    """A config for easyrec and paddle-v1, an argument list for command, or else a script."""
+    """A config for easyrec and paddle-v1, an argument list for command, or else a script. For
+    pytorch it may be `[-m, package.module]`."""
     python: PythonVersion | None = None
     """Any version on conda-forge, from 3.6 on. Default: 3.7 for easyrec, else 3.11."""
     requirements: PathText | None = None
@@ -252,6 +259,8 @@ class JobFile(Section):
     replicas: Annotated[Replicas, AfterValidator(_some_replicas)] = Replicas(chief=1)
     """How many processes of each role, as in `{chief: 1, worker: 2}`. The roles are chief (or
     master), worker, ps and evaluator."""
+    processes: Annotated[Cards, AfterValidator(_at_least_one)] | None = None
+    """For pytorch, the ranks in each replica. Default: its `gpu` or `npu` count, or else 1."""
     resources: ResourcesByRole = ResourcesByRole()
     """What each replica gets, as in `{cpu: 1, memory: 2Gi}`; also `gpu`, `npu` and `shm`. Values
     under a role's name override these. Only Kubernetes enforces them all; the hosts runner reserves

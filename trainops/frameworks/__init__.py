@@ -9,12 +9,14 @@ from trainops.frameworks.command import Command
 from trainops.frameworks.easyrec import EasyRec
 from trainops.frameworks.paddle import Paddle
 from trainops.frameworks.paddle_v1 import PaddleV1
+from trainops.frameworks.pytorch import PyTorch
 from trainops.frameworks.tensorflow import TensorFlow
 from trainops.plan import Expectation, Layout, MetricPattern, MetricSource, Plan
 
 FRAMEWORKS: dict[str, Framework] = {
     "easyrec": EasyRec(),
     "tensorflow": TensorFlow(),
+    "pytorch": PyTorch(),
     "paddle": Paddle(),
     "paddle-v1": PaddleV1(),
     "command": Command(),

@@ -1,0 +1,1 @@
+"""Starts a rank of a PyTorch job."""
