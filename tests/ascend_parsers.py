@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from trainops.ascend.hccn import TOOL, _find
 from trainops.ascend.output import fields, not_understood
 from trainops.ascend.smi import _raise_on_failure
-from trainops.ascend.versions import VersionFile, driver_for, is_same
+from trainops.ascend.versions import VersionFile, is_same
+from trainops.compatibility.table import read_table
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def cann_fits(driver: VersionFile, cann: VersionFile) -> bool | None:
 
     The vendor documents no such rule, so False is ground for a warning only.
     """
-    if is_same(driver_for(cann.version) or "", driver.version):
+    if is_same(read_table().driver_for(cann.version), driver.version):
         return True
     verdicts = [
         low <= line[0] <= high

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tests import ascend_parsers
 from trainops.ascend import hccn, installers, pci, smi, versions
+from trainops.compatibility.table import read_table
 from trainops.errors import InputError, StageError
 
 SAMPLES = Path(__file__).parent.parent / "fixtures/ascend"
@@ -163,7 +164,7 @@ def test_versions_are_ordered_without_case():
     ordered = ["7.0.T10", "7.0.RC1.alpha003", "7.0.RC1", "7.0.rc2", "7.0.0", "7.0.1", "7.0.10"]
     assert sorted(ordered[3:] + ordered[2::-1], key=versions.order) == ordered
     assert versions.is_same("24.1.RC2", "24.1.rc2")
-    assert versions.driver_for("8.1.rc1") == "25.0.RC1"
+    assert read_table().driver_for("8.1.rc1") == "25.0.RC1"
 
 
 def test_pre_releases_come_before_their_release_and_patches_after_it():

@@ -1,11 +1,8 @@
-"""Version files, and which drivers, firmware and CANN releases go together."""
+"""Version files, the order of versions, and which firmware a driver takes."""
 
 import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 
 from trainops.ascend.output import fields
 from trainops.errors import InputError
@@ -63,18 +60,7 @@ def firmware_fits(driver: VersionFile, firmware: str) -> bool | None:
     return any(order(low) <= key and key[: len(_parts(up))] <= _parts(up) for low, up in ranges)
 
 
-def driver_for(cann: str) -> str | None:
-    """The driver that ships with this CANN release, where that is known."""
-    return next((driver for known, driver in _pairs().items() if is_same(known, cann)), None)
-
-
 def _parts(version: str) -> Key:
     parts = re.findall(r"(?=[a-z\d])(?:([a-z]+)[.-]?)?(\d*)", version.lower().removeprefix("v"))
     kinds = {"": RELEASE, "rc": CANDIDATE, "spc": PATCH}
     return tuple((kinds.get(word, TEST), word, int(number or 0)) for word, number in parts)
-
-
-@cache
-def _pairs() -> dict[str, str]:
-    text = Path(__file__).with_name("pairs.toml").read_text()
-    return dict(tomllib.loads(text)["driver_for_cann"])

@@ -132,6 +132,31 @@ class Service(Section):
     env: dict[str, Text] = Field(default={}, repr=False)
 
 
+def _architecture(value: object) -> str:
+    name = one_of("CPU architecture", "x86_64", "aarch64", "amd64", "arm64")(value)
+    return {"amd64": "x86_64", "arm64": "aarch64"}.get(name, name)
+
+
+def _release(text: str) -> str:
+    if not re.fullmatch(r"\d{1,9}(\.[a-z\d-]{1,20}){0,5}", text, re.IGNORECASE | re.ASCII):
+        raise Mistake(f'is not a version ("{text}")', "Write it like 535.183.01 or 8.3.RC1.")
+    return text
+
+
+Release = Annotated[Text, AfterValidator(_release)]
+
+
+class Hardware(Section):
+    synonyms: ClassVar[dict[str, str]] = {"arch": "architecture", "chip": "card", "model": "card"}
+
+    card: Text = ""
+    driver: Release = ""
+    cann: Release = ""
+    architecture: Annotated[str, BeforeValidator(_architecture)] = ""
+    survey: Text = ""
+    """A saved output of nvidia-smi or npu-smi, as a path from the inventory's folder."""
+
+
 class Settings(Section):
     noun: ClassVar[str] = "setting"
 
@@ -198,6 +223,12 @@ class Settings(Section):
     trainops_images: dict[str, Text] = {}
     """Images to carry in the bundle, by name. Each is a registry reference or a `docker save`
     archive."""
+
+    trainops_hardware: dict[str, Hardware] = {}
+    """What hosts have, for comparing versions while they cannot be reached. Keys are hosts, groups
+    or names of your own, as in `{gpu: {card: V100, driver: 535.183.01}}`."""
+    trainops_compatibility: Text = ""
+    """A file of your own rows for the table of versions that go together."""
 
     trainops_kubernetes_version: Version = "1.34.3"
     """The version that kubeadm installs."""
@@ -343,6 +374,7 @@ ONLY_FOR_RUNS = tuple(
         *("job", "grace", "base_images", "platform", "builder", "docker_host", "manifests"),
         *("node_selector", "tolerations", "pod_patch", "queue", "scheduler", "autoscaled"),
         *("npu_resource", "start_timeout", "maxcompute_cluster_only", "collect", "ask"),
+        *("hardware", "compatibility"),
         *("work_dir", "docker", "docker_mounts", "log_limit"),
         *("store", "store_endpoint", "store_access_key", "store_secret_key", "store_region"),
         *("store_kind", "store_addressing", "store_ca", "store_interval"),

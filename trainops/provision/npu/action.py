@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from trainops.ascend.versions import VersionFile
+from trainops.compatibility.table import table_of
 from trainops.config.values import is_on
 from trainops.provision import pinned
 from trainops.provision.npu.catalog import Installer
@@ -30,7 +31,8 @@ class NpuAction(Action):
         ports += ["gateway", "netdetect"] if settings.npu_gateways else []
         raw = self.module("trainops_npu_state", files=files_to_read(machine), port_settings=ports)
         state = State(self.host, machine, raw["state"])
-        return make_plan(settings, state, self._engine(), self._read_driver)
+        table = table_of(self.cluster.environment)
+        return make_plan(settings, state, self._engine(), self._read_driver, table)
 
     def done(self, changes: list[str]) -> dict[str, Any]:
         """Report the changes, and bring the fact `trainops_npu_plan` up to date."""

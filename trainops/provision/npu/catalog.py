@@ -16,8 +16,8 @@ ADD_ONS = ("kernels", "nnal", "tfplugin")
 """Each is made for CANN of its own version."""
 SOFTWARE = (*CANN, *ADD_ONS, "docker-runtime")
 """In the order in which they are installed."""
-WHEELS = {"npu_bridge": ("3.7",), "npu_device": ("3.7", "3.8", "3.9")}
-"""The TensorFlow adapters of CANN 8 and later, and the Pythons that their TensorFlow runs on."""
+WHEELS = ("npu_bridge", "npu_device")
+"""The TensorFlow adapters of CANN 8 and later."""
 
 CHIP = r"(?P<chip>[a-z\d]+)"
 MACHINE = r"(?P<machine>aarch64|x86[-_]64)"

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 
 from trainops.ascend import versions
 from trainops.ascend.versions import VersionFile
+from trainops.compatibility.rules import cann_with_driver
+from trainops.compatibility.table import Table
 from trainops.errors import Finding, listing
-from trainops.provision.npu.catalog import ADD_ONS, WHEELS, Installer
+from trainops.provision.npu.catalog import ADD_ONS, Installer
 from trainops.provision.npu.state import State
 from trainops.provision.npu.steps import cann_for, cann_versions
 
@@ -15,11 +17,15 @@ ONE_RELEASE = "Take them from one release."
 
 
 def conflicts(
-    chosen: Mapping[str, Installer], state: State, python: str, read_driver: DriverReader
+    chosen: Mapping[str, Installer],
+    state: State,
+    python: str,
+    read_driver: DriverReader,
+    table: Table,
 ) -> Iterator[Finding]:
     host = state.host
     if driver := _driver(chosen, state, read_driver):
-        yield from _with_driver(driver, chosen, state)
+        yield from _with_driver(driver, chosen, state, table)
     else:
         yield Finding(host, "has no driver", "List one in npu_installers.")
     cann = listing(f"{kind} {version}" for kind, version in cann_versions(chosen, state))
@@ -29,11 +35,11 @@ def conflicts(
             may_work = part.kind == "nnal" and cann_versions(chosen, state)
             problem = f"{part.kind} {part.version} is for that version of CANN, and it has {cann}"
             yield Finding(host, problem, ONE_RELEASE, "warning" if may_work else "error")
-    for kind, pythons in WHEELS.items():
+    for kind, pythons in table.adapter_python.items():
         if kind in chosen and python not in pythons:
             yield Finding(
                 host,
-                f"{kind} {chosen[kind].version} needs Python {listing(pythons, 'or')}, and "
+                f"{kind} {chosen[kind].version} needs Python {pythons}, and "
                 f"npu_python_version is {python or 'not set'}",
                 "Install that Python on the host, and set npu_python_version.",
             )
@@ -50,7 +56,7 @@ def _driver(
 
 
 def _with_driver(
-    driver: VersionFile, chosen: Mapping[str, Installer], state: State
+    driver: VersionFile, chosen: Mapping[str, Installer], state: State, table: Table
 ) -> Iterator[Finding]:
     host = state.host
     firmware = [chosen["firmware"].version] if "firmware" in chosen else state.versions("firmware")
@@ -66,7 +72,6 @@ def _with_driver(
             problem = f"driver {driver.version} does not say whether it takes firmware {version}"
             yield Finding(host, problem, "Compare them in the vendor's release notes.", "warning")
     for kind, version in cann_versions(chosen, state):
-        paired = versions.driver_for(version)
-        if paired and versions.order(driver.version) < versions.order(paired):
-            problem = f"{kind} {version} ships with driver {paired}, and {driver.version} is older"
-            yield Finding(host, problem, "Look the pair up in the vendor's table.", "warning")
+        for conflict in cann_with_driver(table, kind, version, driver.version):
+            remedy = "Look the pair up in the vendor's table."
+            yield Finding(host, conflict.problem, remedy, conflict.severity)

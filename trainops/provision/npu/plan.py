@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from trainops.compatibility.table import Table, read_table
 from trainops.errors import Finding, StageError, listing, raise_on_errors
 from trainops.provision.npu import catalog, python_packages
 from trainops.provision.npu.catalog import Installer
@@ -79,11 +80,16 @@ class NpuPlan:
 
 
 def make_plan(
-    settings: NpuSettings, state: State, engine: str | None, read_driver: DriverReader
+    settings: NpuSettings,
+    state: State,
+    engine: str | None,
+    read_driver: DriverReader,
+    table: Table | None = None,
 ) -> NpuPlan:
     listed = catalog.recognise(settings.npu_installers, state.host)
     chosen = catalog.choose(listed, state.chip, state.machine, state.host)
-    warnings = raise_on_errors(conflicts(chosen, state, settings.npu_python_version, read_driver))
+    python = settings.npu_python_version
+    warnings = raise_on_errors(conflicts(chosen, state, python, read_driver, table or read_table()))
     plan = NpuPlan(
         settings,
         state,
