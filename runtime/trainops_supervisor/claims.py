@@ -8,15 +8,18 @@ import contextlib
 import fcntl
 import os
 import stat
-from typing import Dict, Iterable, Iterator, List
+from typing import Dict, Iterable, Iterator, List, Union
+
+Card = Union[int, str]
+"""An NPU's physical id, or a GPU's UUID."""
 
 
 class Taken(Exception):
-    def __init__(self, card: int, holder: str) -> None:
+    def __init__(self, card: Card, holder: str) -> None:
         super().__init__("card {} is held by run {}".format(card, holder))
 
 
-def holders(cards: Iterable[int]) -> Dict[int, str]:
+def holders(cards: Iterable[Card]) -> Dict[Card, str]:
     """The run that has each of these cards, for those that are taken."""
     found = {}
     with _host_lock():
@@ -28,7 +31,7 @@ def holders(cards: Iterable[int]) -> Dict[int, str]:
     return found
 
 
-def take(cards: Iterable[int], run: str, is_reserved: bool = False) -> List[int]:
+def take(cards: Iterable[Card], run: str, is_reserved: bool = False) -> List[int]:
     """Lock all of the cards, or raise Taken and lock none. Return the locks' descriptors."""
     with _host_lock():
         files = {card: _open(str(card)) for card in cards}
@@ -87,7 +90,8 @@ def _open(name: str) -> int:
     """Open a lock file that every user and every environment on this host shares."""
     # On the RPM family only root may write to /run/lock.
     is_open = os.path.isdir("/run/lock") and os.stat("/run/lock").st_mode & stat.S_IWOTH
-    path = "{}/trainops-npu-{}".format("/run/lock" if is_open else "/dev/shm", name)
+    prefix = "trainops-" if name.startswith("GPU-") else "trainops-npu-"
+    path = os.path.join("/run/lock" if is_open else "/dev/shm", prefix + name)
     mask = os.umask(0)
     try:
         return os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
