@@ -27,7 +27,7 @@ LOCK_MEMBER = "lock.json"
 
 def about(pins: Pins) -> dict[str, str]:
     """The bundle index's entry for the archive that holds these pins."""
-    return {"pins": pins.digest(), "interpreter": Pins(conda=pins.conda, packages=[]).digest()}
+    return {"pins": pins.digest(), "interpreter": pins.interpreter.digest()}
 
 
 def unlocked_path(wanted: Wanted, platform: str) -> str:
@@ -54,7 +54,7 @@ class BundleSource:
 
     def find(self, pins: Pins) -> str | None:
         """The smallest archive with these pins. A bare Python can come from any that has it."""
-        key = "pins" if pins.packages else "interpreter"
+        key = "interpreter" if pins == pins.interpreter else "pins"
         digest, files = about(pins)[key], self.bundle.index.files
         found = (p for p in files if p.startswith(PYTHONS) and files[p].about.get(key) == digest)
         return min(found, key=lambda path: files[path].size, default=None)

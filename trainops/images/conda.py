@@ -1,6 +1,7 @@
 """Programs from conda-forge, through rattler."""
 
 import asyncio
+import re
 import shutil
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from pathlib import Path
@@ -21,15 +22,40 @@ T = TypeVar("T")
 
 # Solved for old hosts such as CentOS 7, not for the machine that happens to make the lock.
 HOST_FEATURES = {"__unix": "0", "__linux": "3.10", "__glibc": "2.17", "__osx": "11.0"}
+# A job's packages ask as much of a host as its wheels do.
+PACKAGE_FEATURES = {"__glibc": "2.28"}
 REMEDY = "Check the network, or name a mirror in .condarc or CONDA_CHANNEL_ALIAS."
 
 
 def solve(specs: list[str], platform: str) -> list[CondaPackage]:
+    return _packages(_solve(specs, platform, HOST_FEATURES))
+
+
+def solve_environment(
+    python: str, specs: Sequence[str], platform: str
+) -> tuple[list[CondaPackage], list[CondaPackage]]:
+    """Solve a Python with other packages. Return the Python with what it needs, and the rest."""
+    features = HOST_FEATURES | (PACKAGE_FEATURES if specs else {})
+    records = _solve([f"python {python}.*", *specs], platform, features)
+    rest = {record.name.normalized: record for record in records}
+    interpreter = [rest.pop("python")]
+    for record in interpreter:  # It grows meanwhile.
+        interpreter += [rest.pop(name) for name in map(name_in, record.depends) if name in rest]
+    return _packages(interpreter), _packages(rest.values())
+
+
+def name_in(spec: str) -> str:
+    return re.split(r"[^\w.-]", spec)[0].lower()
+
+
+def _solve(
+    specs: list[str], platform: str, host_features: dict[str, str]
+) -> list[rattler.RepoDataRecord]:
     features = [
         rattler.GenericVirtualPackage(
             rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
         )
-        for name, version in HOST_FEATURES.items()
+        for name, version in host_features.items()
     ]
 
     async def solving(base: str, client: rattler.Client) -> list[rattler.RepoDataRecord]:
@@ -42,10 +68,13 @@ def solve(specs: list[str], platform: str) -> list[CondaPackage]:
         )
 
     try:
-        records = _on_first_that_works(solving, "cannot be read")
+        return _on_first_that_works(solving, "cannot be read")
     except SolverError as error:
         problem = f"has no {', '.join(specs)} for {platform}"
         raise InputError.at("conda-forge", problem, "Choose another version.") from error
+
+
+def _packages(records: Iterable[rattler.RepoDataRecord]) -> list[CondaPackage]:
     packages = (
         CondaPackage(subdir=r.subdir, file=r.file_name, sha256=(r.sha256 or b"").hex())
         for r in records
@@ -116,8 +145,7 @@ def _on_first_that_works(
 
 
 def _record(package: CondaPackage, base: str) -> rattler.RepoDataRecord:
-    stem = package.file.removesuffix(".conda").removesuffix(".tar.bz2")
-    name, version, build = stem.rsplit("-", 2)
+    name, version, build = package.stem.rsplit("-", 2)
     record = rattler.PackageRecord(
         name,
         version,

@@ -44,7 +44,7 @@ def _fill_archive(lock: Lock, platform: str, target: Path) -> None:
     pins, folder = lock.platforms[platform], target.with_name("files")
     (folder / "wheels").mkdir(parents=True)
     lock.write(folder / bundle_source.LOCK_MEMBER)
-    conda.download(pins.conda, folder / "conda")
+    conda.download(pins.all_conda, folder / "conda")
     published = _with_wheels(pins, platform)
     if published:
         _download(Pins(conda=pins.conda, packages=published), platform, folder / "wheels")

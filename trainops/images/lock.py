@@ -5,12 +5,20 @@ import json
 import platform
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 
 from trainops.config import lookalikes
 from trainops.config.job import Job
@@ -34,6 +42,12 @@ IMPOSTORS = {
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
 
+    @model_serializer(mode="wrap")
+    def _without_empty_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """An unused optional key is not written, so it changes no file and no digest."""
+        fields = type(self).model_fields
+        return {k: value for k, value in dump(self).items() if value or fields[k].is_required()}
+
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(self.model_dump(), sort_keys=True).encode()).hexdigest()
 
@@ -41,6 +55,8 @@ class Frozen(BaseModel):
 class Wanted(Frozen):
     python: str
     requirements: list[str]
+    torch: Literal["", "cpu", "cuda", "npu"] = ""
+    """The build, if the job's framework brings torch."""
 
 
 class CondaPackage(Frozen):
@@ -48,22 +64,59 @@ class CondaPackage(Frozen):
     file: str
     sha256: str
 
+    @property
+    def stem(self) -> str:
+        return self.file.removesuffix(".conda").removesuffix(".tar.bz2")
+
+    @property
+    def name(self) -> str:
+        return self.stem.rsplit("-", 2)[0]
+
+    @property
+    def version(self) -> str:
+        return self.stem.rsplit("-", 2)[1]
+
 
 class PythonPackage(Frozen):
     requirement: str
     sha256: list[str]
+
+    @property
+    def name(self) -> str:
+        return canonicalize_name(re.split(r"[^\w.-]", self.requirement)[0])
+
+    @property
+    def version(self) -> str:
+        return self.requirement.partition("==")[2]
 
 
 class Pins(Frozen):
     """All that is installed on one platform."""
 
     conda: list[CondaPackage]
+    """The Python, and what it depends on."""
+    conda_packages: list[CondaPackage] = []
+    """All else from conda-forge."""
     packages: list[PythonPackage]
 
     @property
     def python_version(self) -> str:
-        names = (package.file.rsplit("-", 2) for package in self.conda)
-        return next(version for name, version, _ in names if name == "python")
+        return next(package.version for package in self.conda if package.name == "python")
+
+    @property
+    def all_conda(self) -> list[CondaPackage]:
+        return [*self.conda, *self.conda_packages]
+
+    @property
+    def interpreter(self) -> "Pins":
+        return Pins(conda=self.conda, packages=[])
+
+    def versions(self) -> dict[str, str]:
+        """Each package's version, by its normalized name. conda-forge's pytorch is `torch`."""
+        found = {str(canonicalize_name(each.name)): each.version for each in self.all_conda}
+        if "pytorch" in found:
+            found["torch"] = found.pop("pytorch")
+        return found | {package.name: package.version for package in self.packages}
 
     def requirements_text(self) -> str:
         return "".join(
@@ -73,17 +126,30 @@ class Pins(Frozen):
 
 
 class Lock(Frozen):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     wanted: Wanted
     platforms: dict[str, Pins]
+
+    @model_validator(mode="after")
+    def _oldest_format(self) -> Self:
+        """Format 2 only where it is needed, so that older versions read all that they can."""
+        is_plain = self.wanted.model_dump().keys() == {"python", "requirements"}
+        self.__dict__["format"] = 1 if is_plain else 2
+        return self
 
     def fits(self, wanted: Wanted) -> bool:
         """Whether the lock is for `wanted`. It may also hold a table client that is not needed."""
         locked, asked = set(self.wanted.requirements), set(wanted.requirements)
-        return self.wanted.python == wanted.python and asked <= locked <= asked | {TABLE_CLIENT}
+        rest = self.wanted.model_copy(update={"requirements": wanted.requirements})
+        return rest == wanted and asked <= locked <= asked | {TABLE_CLIENT}
 
     def write(self, path: Path) -> None:
         folder.write(str(path), self.model_dump())
+
+
+def needs_cuda(packages: Iterable[PythonPackage]) -> bool:
+    """Whether they include CUDA's libraries, as PyPI's torch does."""
+    return any(package.name.startswith("nvidia-cublas") for package in packages)
 
 
 def this_platform() -> str:
@@ -115,8 +181,16 @@ def wanted_by(job: Job) -> Wanted:
     named = set(map(_family, own))
     chosen = [*own, *(default for default in defaults if _family(default) not in named)]
     return Wanted(
-        python=job.spec.python or framework.python, requirements=sorted(set(map(str, chosen)))
+        python=job.spec.python or framework.python,
+        requirements=sorted(set(map(str, chosen))),
+        torch=_torch_build(job) if "torch" in framework.requirements else "",
     )
+
+
+def _torch_build(job: Job) -> Literal["cpu", "cuda", "npu"]:
+    if job.uses_npus:
+        return "npu"
+    return "cuda" if any(job.resources(role).gpu for role in job.replicas) else "cpu"
 
 
 def _family(requirement: Requirement) -> str:

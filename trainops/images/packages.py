@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -13,20 +14,46 @@ from trainops import paths, tools
 from trainops.errors import InputError, StageError
 from trainops.images.lock import PLATFORMS, Pins, PythonPackage, Wanted
 from trainops.images.mirrors import pip_conf, trust, without_logins
+from trainops.images.scratch import scratch_folder
 
 GLIBC_MINOR = 28
 MIRROR_REMEDY = "Check the network, or name a mirror in PIP_INDEX_URL."
 
 
-def resolve(wanted: Wanted, platform: str, python: Path) -> list[PythonPackage]:
+@dataclass
+class Hints:
+    """What steers uv, besides the job's requirements."""
+
+    lines: list[str] = field(default_factory=list)
+    """More lines of requirements.txt."""
+    constraints: list[str] = field(default_factory=list)
+    overrides: list[str] = field(default_factory=list)
+    preferred: list[str] = field(default_factory=list)
+    options: list[str] = field(default_factory=list)
+
+
+def resolve(
+    wanted: Wanted, platform: str, python: Path, hints: Hints | None = None
+) -> list[PythonPackage]:
     """Pin the requirements. `python`, of the wanted version, reads source packages' metadata."""
     if not wanted.requirements:
         return []
-    options = (f"--python={python}", platform_option(platform), "--generate-hashes")
+    hints = hints or Hints()
+    options = [f"--python={python}", platform_option(platform), "--generate-hashes", *hints.options]
+    # uv keeps the versions in its output file where it can.
+    files = {
+        "constraints": hints.constraints,
+        "overrides": hints.overrides,
+        "output-file": hints.preferred,
+    }
     remedy = f"Change the job's requirements or its Python version ({wanted.python})."
-    return parse_pinned(
-        uv_compile("requirements", wanted.requirements, *options, unsolvable=remedy)
-    )
+    with scratch_folder() as folder:
+        for option in filter(files.get, files):
+            (folder / f"{option}.txt").write_text("\n".join(files[option]))
+            options.append(f"--{option}={option}.txt")
+        lines = [*wanted.requirements, *hints.lines]
+        options.append(f"--directory={folder}")
+        return parse_pinned(uv_compile("requirements", lines, *options, unsolvable=remedy))
 
 
 def uv_compile(

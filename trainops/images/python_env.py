@@ -50,13 +50,11 @@ def is_built(pins: Pins) -> bool:
 
 def make_lock(wanted: Wanted, platforms: Iterable[str]) -> Lock:
     from trainops.images import conda
+    from trainops.images.resolve import pins_for
 
     spec = [f"python {wanted.python}.*"]
     bare = python_for(Pins(conda=conda.solve(spec, this_platform()), packages=[]))
-    pins = {
-        name: Pins(conda=conda.solve(spec, name), packages=packages.resolve(wanted, name, bare))
-        for name in platforms
-    }
+    pins = {name: pins_for(wanted, name, bare) for name in platforms}
     return Lock(wanted=wanted, platforms={name: as_built(each) for name, each in pins.items()})
 
 
@@ -68,7 +66,7 @@ def as_built(pins: Pins) -> Pins:
     for path in sorted(prefix_for(pins).parent.glob("*.json")):
         with suppress(OSError, ValueError):
             built = Pins.model_validate_json(path.read_bytes())
-            is_same = built.conda == pins.conda and all(
+            is_same = built.all_conda == pins.all_conda and all(
                 old.requirement == new.requirement and set(old.sha256) >= set(new.sha256)
                 for old, new in zip(built.packages, pins.packages, strict=True)
             )
@@ -121,6 +119,12 @@ def known_lock(job: Job, platform: str, source: BundleSource | None) -> Lock | N
     return None
 
 
+def locked_versions(job: Job, platform: str, source: BundleSource | None = None) -> dict[str, str]:
+    """`Pins.versions` of the job, with no network. Empty if it has not been resolved yet."""
+    lock = known_lock(job, platform, source)
+    return lock.platforms[platform].versions() if lock else {}
+
+
 def tool_python(lock: Lock, source: BundleSource | None = None) -> Path:
     """A local Python of the lock's version, to build packages and compile bytecode."""
     here, version = this_platform(), lock.wanted.python
@@ -133,7 +137,7 @@ def tool_python(lock: Lock, source: BundleSource | None = None) -> Path:
     if found is None:
         assert source is not None
         raise source.lacks(f"Python {version} for this machine, which is {here}")
-    return python_for(Pins(conda=found.platforms[here].conda, packages=[]), source)
+    return python_for(found.platforms[here].interpreter, source)
 
 
 def install_for_image(
@@ -198,9 +202,9 @@ def _install(
     from trainops.images import conda
 
     if source is None:
-        conda.install(pins.conda, prefix, used_at)
+        conda.install(pins.all_conda, prefix, used_at)
         packages.install(pins, python, *options)
         return
     with source.unpacked(pins) as unpacked:
-        conda.install(pins.conda, prefix, used_at, unpacked / "conda")
+        conda.install(pins.all_conda, prefix, used_at, unpacked / "conda")
         packages.install_from(unpacked, pins, python, *options)

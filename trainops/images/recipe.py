@@ -18,7 +18,7 @@ from trainops.frameworks import framework_of, runtime_packages
 from trainops.images import bytecode, code, python_env
 from trainops.images.bundle_source import BundleSource
 from trainops.images.instructions import Instructions
-from trainops.images.lock import Lock
+from trainops.images.lock import Lock, wanted_by
 from trainops.runs.names import slug
 from uaitrain.contract import DATA_DIR, OUTPUT_DIR, WORK_DIR
 
@@ -67,8 +67,10 @@ def accelerator(job: Job) -> Accelerator:
 
 
 def base_image(job: Job, cluster: Cluster) -> str:
-    kind = accelerator(job)
-    found = job.spec.base_image or cluster.settings.trainops_base_images.get(kind)
+    kind, bases = accelerator(job), cluster.settings.trainops_base_images
+    if kind not in bases and not job.spec.base_image and wanted_by(job).torch == "cuda":
+        kind = "cpu"  # Its wheels bring CUDA.
+    found = job.spec.base_image or bases.get(kind)
     if found and not found.startswith("<"):
         return found
     unfilled = f": the setting still holds the placeholder {found}" if found else ""

@@ -6,7 +6,7 @@ import io
 import os
 import re
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from importlib.metadata import Distribution
 from pathlib import Path
 
@@ -24,6 +24,18 @@ def pack(stem: str, files: Mapping[str, bytes], programs: Collection[str] = ()) 
             entry.external_attr = (0o100755 if name in programs else 0o100644) << 16
             archive.writestr(entry, data)
     return content.getvalue()
+
+
+def write_empty(name: str, version: str, requires: Iterable[str], folder: Path) -> Path:
+    """Write a wheel with nothing but metadata, for a resolver to read."""
+    stem = f"{name.replace('-', '_')}-{version}"
+    about = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {r}" for r in requires)]
+    files = {
+        f"{stem}.dist-info/METADATA": lines("Metadata-Version: 2.1", *about),
+        f"{stem}.dist-info/WHEEL": lines("Wheel-Version: 1.0", "Root-Is-Purelib: true"),
+    }
+    (target := folder / f"{stem}-py3-none-any.whl").write_bytes(pack(stem, files))
+    return target
 
 
 def repack(distribution: Distribution, paths: Mapping[str, Path], target: Path) -> None:
