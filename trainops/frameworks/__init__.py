@@ -27,6 +27,8 @@ FOR_EVERY_JOB = (
     "trainops_store",
     "trainops_parts",
     "trainops_files",
+    "trainops_ascend",
+    "trainops_nvidia",
 )
 
 # For the supervisor of an older image. Today's has its own rules, in log_metrics.py.
