@@ -173,6 +173,10 @@ class Plan:
     """How long a run that is `starting`, or has been `running`, holds room for some replicas while
     others have none. They then exit, to be replaced, and `start_seconds` does not apply."""
 
+    strict_checkpoints: bool = False
+    """Whether all replicas resume from one checkpoint. Hosts that lack it are then given a copy,
+    and one that lacks a file that the one before it has counts as torn."""
+
     def as_json(self) -> dict[str, Any]:
         replicas = [{"name": replica.name, **asdict(replica)} for replica in self.replicas]
         for replica in replicas:

@@ -8,6 +8,7 @@ import time
 from typing import TYPE_CHECKING, Any, Callable, List, Optional
 
 from trainops_supervisor import folder, memory, output, state
+from trainops_supervisor.checkpoints.starting import Starter
 from trainops_supervisor.child import Child
 from trainops_supervisor.folder import Json, Launch
 from trainops_supervisor.giving_way import GaveWay
@@ -79,6 +80,7 @@ class Member:
         self.report = StateFile(
             launch.report(name), state.REPORT, attempt=0, state="idle", metrics={}
         )
+        self.starter = Starter(launch, plan, name, lambda line: self.open_log(name).say(line))
         shortage = state.read(launch.shortage(name), state.SHORTAGE)
         self.gauge = memory.Gauge(launch.shortage(name))
         if shortage:  # The supervisor before this one was killed with that process.
@@ -103,13 +105,25 @@ class Member:
         if self.report["state"] == "running":
             if wanted != self.report["attempt"]:
                 self.terminate(is_broken=bool(order and order.get("is_broken")))
-        elif wanted > self.report["attempt"]:
-            self.metrics = LogMetrics(self.plan, self.hidden)
-            self.start(self.replica)
-            fresh: Json = dict(self.metrics.as_json(), last_lines=[], lines=0, unfinished=[])
-            fresh.update(is_out_of_memory=False, gave_way=0)
-            self.report.post(attempt=wanted, state="running", **fresh)
+        elif order and wanted > self.report["attempt"] and self.starter.is_ready(order):
+            self._begin(order)
+        else:
+            listing = self.starter.listing(order)
+            if listing:
+                self.report.post(checkpoints=listing)
         self._work()
+
+    def _begin(self, order: Json) -> None:
+        self.metrics = LogMetrics(self.plan, self.hidden)
+        fresh: Json = dict(self.metrics.as_json(), last_lines=[], lines=0, unfinished=[])
+        fresh.update(attempt=order["attempt"], is_out_of_memory=False, gave_way=0, checkpoints=None)
+        if self.starter.problem:  # Its ranks would begin at another step than the others.
+            line = "trainops: the checkpoint could not be copied here: " + self.starter.problem
+            self.open_log(self.replica["name"]).say(line)
+            self.report.post(**dict(fresh, state="exited", exit_code=1, last_lines=[line]))
+        else:
+            self.start(self.starter.process(self.replica, order))
+            self.report.post(state="running", **fresh)
 
     def report_move(self, order: Optional[Json]) -> None:
         """If a drain is evicting this replica, say so before its peers can fail because of it."""

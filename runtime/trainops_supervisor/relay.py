@@ -47,6 +47,13 @@ class Connection:
         self._send(request)
         return self._read(MESSAGE_BYTES)
 
+    def read(self, size: int) -> bytes:
+        """Return this many bytes of what follows a reply."""
+        data = self._lines.read(size)
+        if len(data) < size:
+            raise ConnectionError("the connection was closed")
+        return data
+
     def close(self) -> None:
         self._lines.close()
         self.socket.close()

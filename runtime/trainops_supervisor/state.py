@@ -59,6 +59,18 @@ _NAMED = list_of(having({"name": text}))
 
 PHASES = ("gather", "train", "close", "halt")
 
+_RESUME: Shape = {
+    "attempt": count,
+    "checkpoint": optional(text),
+    "step": optional(count),
+    "steps_lost": optional(count),
+    "set_aside": list_of(text),
+}
+_LISTING: Shape = {
+    "id": text,
+    "found": by_name(having({"whole": list_of(text), "broken": by_name(text)})),
+}
+
 PLAN: Shape = {
     "format": count,
     **dict.fromkeys(("replicas", "opening", "closing"), _NAMED),
@@ -73,6 +85,8 @@ ORDER: Shape = {
     "started": optional(_time),
     "halted": optional(_time),
     "step": optional(text),
+    "resume": optional(having({"checkpoint": optional(text), "port": optional(count)})),
+    "resumes": optional(list_of(having(_RESUME))),
     "pace": optional(having({"step": optional(number), "rate": optional(number)})),
 }
 REPORT: Shape = {
@@ -90,6 +104,7 @@ REPORT: Shape = {
     "log_bytes": optional(count),
     "killed": optional(text),
     "moved_in": optional(count),
+    "checkpoints": optional(having(_LISTING)),
     "gave_way": optional(lambda value: count(value) and value < 100),
     "blocked": optional(having({"hub": text, "reason": text})),
 }

@@ -62,6 +62,7 @@ def run(record: Record, env: str, as_json: bool) -> None:
         ("Job", "" if record.job in record.id else record.job),
         ("Stopped", f"by {record.stopped_by}" if record.stopped_by else ""),
         ("Step", _pace(record)),
+        ("Resumed", _resumed(record)),
         ("Metrics", ", ".join(describe_metrics(record, with_step=False))),
         _output(record),
         ("Promoted", "yes" if record.promoted else "not decided yet" if record.awaits_gate else ""),
@@ -180,6 +181,18 @@ def _pace(record: Record) -> str:
     step = last_step(record)
     rate = f", {record.steps_per_second:.3g} a second" if record.steps_per_second else ""
     return "" if step is None else f"{step}{rate}"
+
+
+def _resumed(record: Record) -> str:
+    if not record.resumes:
+        return ""
+    last, torn = record.resumes[-1], sum(len(each.set_aside) for each in record.resumes)
+    parts = [f"from {last.checkpoint}" if last.checkpoint else "with no checkpoint"]
+    if any(each.steps_lost is not None for each in record.resumes):
+        parts.append(f"steps lost: {record.steps_lost}")
+    if torn:
+        parts.append(f"torn checkpoints set aside: {torn}")
+    return "; ".join(parts)
 
 
 def _time(record: Record) -> str:

@@ -35,6 +35,19 @@ class Usage(BaseModel):
     accelerator_minutes: float = 0
 
 
+class Resume(BaseModel):
+    """What was found in the output before a retry, or before the first attempt of a `resume`."""
+
+    launch: int
+    attempt: int
+    checkpoint: str | None = None
+    """The newest whole one, relative to the output folder."""
+    step: int | None = None
+    steps_lost: int | None = None
+    """From the checkpoint to the last step of the attempt before, if both are known."""
+    set_aside: list[str] = []
+
+
 class Request(BaseModel):
     """With the copy of the job in the run's folder, this is enough to repeat the run."""
 
@@ -97,6 +110,9 @@ class Record(BaseModel):
     launch: int = 1
     """1 for the first start, and one more for each `resume`."""
     attempts: int = 0
+    resumes: list[Resume] = []
+    steps_lost: int = 0
+    """The sum over `resumes`."""
     form: Literal["jobs", "tfjob"] | None = None
     """The Kubernetes workload kind: Indexed Jobs or a TFJob."""
     hosts: list[str] = []

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from trainops.runs.logs import last_lines
-from trainops.runs.record import Record, now
+from trainops.runs.record import Record, Resume, now
 from trainops_supervisor import folder, log_metrics, state
 from trainops_supervisor.failure import Failure, out_of_memory
 from trainops_supervisor.folder import Json, Launch
@@ -33,12 +33,23 @@ def apply_progress(record: Record, launch: Launch) -> None:
         record.state = "running" if record.started else "starting"
         if (pace := order.get("pace")) and pace.get("step") is not None:
             record.global_step, record.steps_per_second = int(pace["step"]), pace.get("rate")
+        _note_resumes(record, order.get("resumes") or [])
     record.warnings = warnings
     if Path(launch.stop).exists():
         record.state = "stopping"
         request = state.read(launch.stop, state.STOP) or {}
         record.stopped_by, record.drained_from = request.get("by"), request.get("drained_from")
     record.count_time(now())
+
+
+def _note_resumes(record: Record, notes: list[Json]) -> None:
+    known = {(each.launch, each.attempt): each for each in record.resumes}
+    for note in notes:
+        known[record.launch, note["attempt"]] = Resume.model_validate(
+            note | {"launch": record.launch}
+        )
+    record.resumes = list(known.values())
+    record.steps_lost = sum(each.steps_lost or 0 for each in record.resumes)
 
 
 def note_full_disk(record: Record, is_full: bool) -> None:

@@ -4,6 +4,7 @@ A file is checked only if it has both the name and the first bytes of a format. 
 format under such a name passes.
 """
 
+import glob
 import json
 import mmap
 import os
@@ -13,15 +14,17 @@ import zipfile
 from typing import IO, Callable, Dict, Iterator, List, Optional, Tuple
 
 from trainops_supervisor import protobuf
+from trainops_supervisor.judge import pickles
 
 LARGEST_HEADER = 100 * 10**6
 ZIP_MAGIC = b"PK\x03\x04"
+ZIP_END, ZIP_END_BYTES = b"PK\x05\x06", 22
 HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 TABLE_FOOTER = 48
 META_GRAPHS, SAVER_DEF = 2, 3
 NUM_SHARDS, SHARD_ID, OFFSET, SIZE = 1, 3, 4, 5
-CUT = "is cut short"
+CUT, MISSING = "is cut short", "is missing"
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, struct.error)
 
 
@@ -36,6 +39,11 @@ class Broken(Exception):
 
 def check(path: str) -> None:
     """Raise Broken unless the file, and those that it needs, are whole."""
+    if path.endswith(".distcp") and os.path.isfile(path) and not os.path.getsize(path):
+        # A rank with nothing to save leaves an empty part.
+        if not glob.glob(os.path.join(glob.escape(os.path.dirname(path)), "__*.metadata")):
+            _distributed_metadata(os.path.join(os.path.dirname(path), ".metadata"))
+        return
     for pattern, check_format in _FORMATS:
         if re.search(pattern, os.path.basename(path)):
             _require(path)
@@ -48,7 +56,7 @@ def check(path: str) -> None:
 
 def _require(path: str, size: int = 1) -> None:
     if not os.path.isfile(path):
-        raise Broken(path, "is missing")
+        raise Broken(path, MISSING)
     if os.path.getsize(path) < size:
         raise Broken(path, CUT if os.path.getsize(path) else "is empty")
 
@@ -66,7 +74,10 @@ def _safetensors(path: str, file: IO[bytes], size: int) -> None:
 
 
 def _zip(path: str, file: IO[bytes], size: int) -> None:
-    if file.read(4) != ZIP_MAGIC:
+    start = file.read(4)
+    if start != ZIP_MAGIC:
+        if ZIP_MAGIC.startswith(start):
+            raise Broken(path, CUT)
         return
     try:
         with zipfile.ZipFile(file) as archive:
@@ -76,6 +87,46 @@ def _zip(path: str, file: IO[bytes], size: int) -> None:
         is_whole = False
     if not is_whole:
         raise Broken(path, CUT)
+
+
+def _pickle(path: str, file: IO[bytes], size: int) -> None:
+    if re.match(rb"\x80[\x02-\x05]|\x80$", file.read(2)):
+        file.seek(0)
+        if pickles.is_cut(file, size):
+            raise Broken(path, CUT)
+
+
+def _trainer_state(path: str, file: IO[bytes], size: int) -> None:
+    """It grows with every logged step, so only its end is read. Inner braces are indented."""
+    if file.read(2) in (b"{", b"{\n"):
+        file.seek(max(size - 4, 0))
+        if not file.read().rstrip().endswith(b"\n}"):
+            raise Broken(path, CUT)
+
+
+def _distributed(path: str, file: IO[bytes], size: int) -> None:
+    """One rank's part of a distributed checkpoint, which is a row of archives."""
+    if file.read(4) == ZIP_MAGIC[:size]:
+        file.seek(max(size - ZIP_END_BYTES, 0))
+        if file.read(4) != ZIP_END:
+            raise Broken(path, CUT)
+    parent = os.path.dirname(path)
+    names = sorted(os.listdir(parent))
+    parts = (name for name in names if name.endswith(".distcp"))
+    if path == next(p for p in (os.path.join(parent, n) for n in parts) if os.path.getsize(p)):
+        for name in [name for name in names if name.endswith(".metadata")] or [".metadata"]:
+            _distributed_metadata(os.path.join(parent, name))
+
+
+def _distributed_metadata(path: str) -> None:
+    """A pickle that is written last, and names each part that holds something."""
+    _require(path)
+    with open(path, "rb") as file:
+        _pickle(path, file, os.fstat(file.fileno()).st_size)
+        file.seek(0)
+        parts = set(re.findall(rb"__\d+_\d+\.distcp", file.read(LARGEST_HEADER)))
+    for name in sorted(parts):
+        _require(os.path.join(os.path.dirname(path), name.decode()))
 
 
 def _hdf5(path: str, file: IO[bytes], size: int) -> None:
@@ -180,6 +231,9 @@ def checkpoint_of(path: str) -> Optional[str]:
 _FORMATS: List[Tuple[str, Callable[[str, IO[bytes], int], None]]] = [
     (r"\.safetensors$", _safetensors),
     (r"\.(pt|pth|ckpt|keras|bin|npz|pth\.tar|pt2)$", _zip),
+    (r"\.(pdparams|pdopt)$|^random_states_\d+\.pkl$", _pickle),
+    (r"^trainer_state\.json$", _trainer_state),
+    (r"\.distcp$", _distributed),
     (r"\.(h5|hdf5|keras)$", _hdf5),
     (r"\.index\.json$", _shard_index),
     (r"-\d{5}-of-\d{5}\.safetensors$|^pytorch_model-\d{5}-of-\d{5}\.bin$", _numbered_shard),
