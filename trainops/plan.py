@@ -176,6 +176,12 @@ class Plan:
     strict_checkpoints: bool = False
     """Whether all replicas resume from one checkpoint. Hosts that lack it are then given a copy,
     and one that lacks a file that the one before it has counts as torn."""
+    search_paths: dict[str, str] = field(default_factory=dict)
+    """What goes in front of variables such as PYTHONPATH."""
+    secrets: list[str] = field(default_factory=list)
+    """The variables whose values are masked in logs. A plan never holds those values."""
+    withheld: list[str] = field(default_factory=list)
+    """The supervisors' own variables that the processes do not inherit."""
 
     def as_json(self) -> dict[str, Any]:
         replicas = [{"name": replica.name, **asdict(replica)} for replica in self.replicas]

@@ -67,6 +67,7 @@ def run(record: Record, env: str, as_json: bool) -> None:
         _output(record),
         ("Promoted", "yes" if record.promoted else "not decided yet" if record.awaits_gate else ""),
         ("Reads", ", ".join(f"{name}: {run}" for name, run in record.parents.items() if run)),
+        ("Commits", ", ".join(f"{name}: {each[:12]}" for name, each in record.revisions.items())),
         ("Stored", record.store_uri or ""),
         ("Stages", ", ".join(stages)),
         ("Time", _time(record)),

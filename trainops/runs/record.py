@@ -141,6 +141,10 @@ class Record(BaseModel):
     """Of the environment's settings that change what a run does."""
     parents: dict[str, str | None] = {}
     """For each `model://` input, the run that it reads, or None if it is optional and absent."""
+    revisions: dict[str, str] = {}
+    """For each `hf://` input, the commit that it reads."""
+    secrets: list[str] = []
+    """The names under the job's `secrets`."""
     input_paths: dict[str, str] = {}
     """Where each local input's path led, through any links."""
     resumed_from: str | None = None
