@@ -167,6 +167,9 @@ class Settings(Section):
     """The job that is used when `--job` is left out."""
     trainops_grace: Duration = 30
     """How long a process has to save its work between SIGTERM and SIGKILL."""
+    trainops_reserve_gpus: bool = False
+    """Whether jobs of every framework get only the GPUs that they ask for, as `pytorch` jobs always
+    do. If not, they see all the GPUs of their hosts and reserve none."""
     trainops_services: dict[str, Service] = {}
     """Commands that run for as long as a task or run needs them, as in `{NAME: {command: [...],
     env: {...}}}`."""
@@ -318,6 +321,9 @@ class Settings(Section):
     requires. On your own nodes, `bootstrap` gives that user our folders on shared storage."""
     trainops_npu_resource: Text = "huawei.com/Ascend910"
     """The resource that a job's `npu` asks for. `gpu` always asks for `nvidia.com/gpu`."""
+    trainops_gpu_runtime_class: Text = ""
+    """The `runtimeClassName` of pods that ask for a GPU, such as `nvidia`. It is needed where
+    NVIDIA's runtime is not the nodes' default."""
     trainops_start_timeout: Duration = 3600
     """How long the first replica, once it runs, waits for the others. With `--wait`, or once the
     run has begun, there is no limit."""
@@ -375,7 +381,7 @@ ONLY_FOR_RUNS = tuple(
         *("node_selector", "tolerations", "pod_patch", "queue", "scheduler", "autoscaled"),
         *("npu_resource", "start_timeout", "maxcompute_cluster_only", "collect", "ask"),
         *("hardware", "compatibility"),
-        *("work_dir", "docker", "docker_mounts", "log_limit"),
+        *("work_dir", "docker", "docker_mounts", "log_limit", "reserve_gpus", "gpu_runtime_class"),
         *("store", "store_endpoint", "store_access_key", "store_secret_key", "store_region"),
         *("store_kind", "store_addressing", "store_ca", "store_interval"),
     )
