@@ -37,7 +37,8 @@ class Group:
         return self._place
 
     def give(self, order: Json) -> None:
-        self.hub.order = {key: order.get(key) for key in ("attempt", "phase", "is_broken")}
+        keys = ("attempt", "phase", "is_broken", "resume")
+        self.hub.order = {key: order.get(key) for key in keys}
 
     def dismiss(self) -> None:
         """Have the members that are there give up their room."""

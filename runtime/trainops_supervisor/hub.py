@@ -147,7 +147,9 @@ class Hub:
         peer.name, peer.process = name, str(greeting["process"])
         proof = relay.proof(self._key, "hub", str(greeting["nonce"]), name)
         log_bytes = self.reports.get(name, {}).get("log_bytes", 0)
-        return {"proof": proof, "id": self.id, "order": self.order, "log_bytes": log_bytes}
+        # A greeting is short, and a checkpoint's name may be long.
+        order = self.order and {key: self.order.get(key) for key in ("attempt", "phase")}
+        return {"proof": proof, "id": self.id, "order": order, "log_bytes": log_bytes}
 
     def _answer(self, peer: Peer, request: Json) -> Json:
         name = peer.name

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Callable, List, Optional
 
 from trainops_supervisor import folder, giving_way, log_metrics, masking, memory, state
+from trainops_supervisor.checkpoints.leading import CheckedResume
 from trainops_supervisor.failure import Failure, Moved, ending, out_of_memory
 from trainops_supervisor.folder import Json, retry_on_full_disk
 from trainops_supervisor.group import Group
@@ -39,6 +40,7 @@ class Lead:
         self.log = member.open_log("supervisor")
         self.uploads = Uploads(self.launch, self.plan) if self.plan.get("upload") else None
         self.evidence = Evidence(self.launch, self.plan, folder.exists(self.launch.order))
+        self.checked_resume = CheckedResume(group, self.order, self.evidence)
         if self.order.was_damaged:
             self.order.post(attempt=member.report["attempt"] or 1, phase="halt")
             member.warn_of_damage(self.launch.order)
@@ -172,6 +174,7 @@ class Lead:
         if self.order["phase"] == "gather":
             self._wait(partial(self._has_gathered, time.monotonic()))
             self.order.post(started=self.order["started"] or time.time())
+            self.checked_resume.run(self._wait, self._in_background)
             self._in_background(partial(self.evidence.begin, self.order["attempt"]))
             self._run_steps("opening")
             self._wait(partial(self._has_gathered, time.monotonic()))  # Still, or again.
