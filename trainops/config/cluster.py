@@ -7,6 +7,7 @@ from pathlib import Path
 
 from trainops import paths
 from trainops.config.environment import Environment
+from trainops.config.pool import Pool
 from trainops.config.values import is_on
 
 CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd")
@@ -36,7 +37,9 @@ class Cluster:
         self.registry = members("registry")
         self.nodes = members("control_plane", "workers")
         self.npu = members("npu")
-        self.trainers = members("trainers", "npu")
+        prepared = Pool(environment).prepared
+        self.gpu = [host for host in members("gpu") if host in prepared]
+        self.trainers = list(dict.fromkeys(members("trainers", "npu") + self.gpu))
         """The hosts that the `hosts` runner can use, with cards or without."""
         self.monitoring = members("trainops_monitoring")
         """The hosts that run Prometheus. Many inventories have a `monitoring` of their own."""

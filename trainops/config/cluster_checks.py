@@ -17,6 +17,7 @@ GROUPS = (
     "header",
     "registry",
     "npu",
+    "gpu",
     "trainers",
     "trainops_monitoring",
     "retired",

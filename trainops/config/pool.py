@@ -3,17 +3,24 @@
 from trainops.config.environment import Environment
 
 OTHER_ROLES = ("header", "registry", "trainops_monitoring", "retired")
+GPU_SUPPLIES = ("gpu_packages", "gpu_device_plugin")
 
 
 class Pool:
-    """The groups `npu` and `trainers`. Without them, every host that has no other role."""
+    """The groups `npu`, `trainers` and `gpu`. Without them, every host that has no other role."""
 
     def __init__(self, environment: Environment) -> None:
         self.environment = environment
         inventory = environment.inventory
         self.npu = inventory.members("npu")
+        self.gpu = inventory.members("gpu")
+        self.has_gpu_supplies = any(inventory.raw(h).keys() & GPU_SUPPLIES for h in self.gpu)
         self.prepared = inventory.members("npu", "trainers")
         """The hosts that playbooks set up."""
+        # Many inventories have a group `gpu` of their own, so its name alone changes no host.
+        is_over_ssh = environment.settings.trainops_runner != "kubernetes"
+        if self.has_gpu_supplies or (self.prepared and is_over_ssh):
+            self.prepared = inventory.members("npu", "trainers", "gpu")
         others = {host for group in OTHER_ROLES for host in inventory.groups.get(group, [])}
         self.hosts = (
             self.prepared or [h for h in inventory.hosts if h not in others] or ["localhost"]
