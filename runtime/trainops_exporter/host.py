@@ -1,12 +1,11 @@
 """Collectors of the host's own state: disks, cards and etcd's backups."""
 
-import contextlib
 import glob
 import os
 import re
-import shutil
-from typing import Iterator, Optional
+from typing import Iterator
 
+from trainops_ascend.program import npu_smi
 from trainops_ascend.smi_table import WORKING, Unreadable, read_tables
 from trainops_exporter.collecting import Failed, output_of
 from trainops_exporter.textfile import Sample
@@ -52,7 +51,7 @@ def _space(found: os.statvfs_result, mount: str, shared: str) -> Iterator[Sample
 
 
 def cards() -> Iterator[Sample]:
-    program = _npu_smi()
+    program = npu_smi()
     if program is None:
         return
     try:
@@ -69,13 +68,6 @@ def cards() -> Iterator[Sample]:
             yield Sample("card_memory_bytes", chip.memory_total_mb << 20, labels)
         if info.lists_processes:
             yield Sample("card_processes", len(chip.pids), labels)
-
-
-def _npu_smi() -> Optional[str]:
-    roots = ["/usr/local/Ascend"]
-    with contextlib.suppress(OSError), open("/etc/ascend_install.info", errors="replace") as file:
-        roots = re.findall(r"(?m)^Driver_Install_Path_Param=(.+)", file.read()) + roots
-    return shutil.which("npu-smi") or shutil.which(roots[0] + "/driver/tools/npu-smi")
 
 
 def etcd_backups(folder: str, node: str) -> Iterator[Sample]:

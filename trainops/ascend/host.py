@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
 from trainops.errors import Finding
 from trainops_ascend.smi_table import WORKING
@@ -51,6 +52,8 @@ class Card:
 
 @dataclass(frozen=True)
 class NpuHost:
+    resource: ClassVar[str] = GROUP
+
     name: str
     address: str
     chip: str
@@ -70,6 +73,10 @@ class NpuHost:
     def devices(self, card_ids: Iterable[int]) -> list[str]:
         own = [f"/dev/davinci{card}" for card in card_ids]
         return own + [node for node in MANAGEMENT_NODES if node in self.nodes]
+
+    def vacated(self) -> Self:
+        cards = {n: replace(card, pids=(), containers=()) for n, card in self.cards.items()}
+        return replace(self, cards=cards)
 
     def port_warnings(self) -> list[Finding]:
         findings = dict.fromkeys(card.port_problem for card in self.cards.values())

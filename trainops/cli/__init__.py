@@ -7,6 +7,7 @@ from trainops.cli import (
     apply,
     benchmark,
     debugging,
+    gpu,
     hosts,
     images,
     jobs,
@@ -60,6 +61,7 @@ namespace = Collection(
     benchmark.benchmark,
     Collection("table", table.head, table.upload),
     Collection("artifact", parts.split, parts.join, transfer.push, transfer.pull),
+    Collection("gpu", gpu.status),
     Collection("npu", npu.status, npu.ranktable),
 )
 namespace.add_collection(Collection("lab", lab.up, lab.down))

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from trainops.cli.cards import COLUMNS, memory, show_hosts
 from trainops.cli.task import (
     findings_json,
     print_findings,
@@ -14,7 +15,7 @@ from trainops.cli.task import (
     print_result,
     task,
 )
-from trainops.errors import Finding, InputError, StageError, listing, raise_on_errors
+from trainops.errors import Finding, listing, raise_on_errors
 from trainops.paths import shown
 
 if TYPE_CHECKING:
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from trainops.ascend.smi import Chip
 
 HOSTS = "Inventory names, with commas. Default: the group npu."
-COLUMNS = ("CARD", "NAME", "HEALTH", "MEMORY (MB)", "HELD BY")
 
 
 @task(from_="A file that holds the output of `npu-smi info`. No host is contacted.", hosts=HOSTS)
@@ -36,24 +36,9 @@ def status(
     if from_ is not None:
         _show_saved(Path(from_).expanduser(), json)
         return 0
-    from trainops.config.environment import open_environment
-    from trainops.operations.npu import host_names
-    from trainops.remote.npu import survey_each
+    from trainops.accelerators import ASCEND
 
-    environment = open_environment(env)
-    answered, findings = [], list[Finding]()
-    for found in survey_each(environment, host_names(environment, hosts)).values():
-        if isinstance(found, InputError):
-            findings += found.findings
-        else:
-            answered.append(found)
-            findings += [*found.warnings, *found.port_warnings()]
-    if json:
-        print_json({"hosts": [_as_json(host) for host in answered]} | findings_json(findings))
-    else:
-        _show_hosts(answered)
-    print_findings(findings)
-    return StageError.exit_status if any(f.severity == "error" for f in findings) else 0
+    return show_hosts(ASCEND, env, hosts, _as_json if json else None, _show_host)
 
 
 @task(
@@ -116,12 +101,13 @@ def _refuse_clashes(given: set[str]) -> None:
 
 
 def _survey(env: str, hosts: str | None) -> "list[NpuHost]":
+    from trainops.accelerators import ASCEND
     from trainops.config.environment import open_environment
-    from trainops.operations.npu import host_names
+    from trainops.operations.cards import host_names
     from trainops.remote.npu import survey
 
     environment = open_environment(env)
-    return list(survey(environment, host_names(environment, hosts)).values())
+    return list(survey(environment, host_names(ASCEND, environment, hosts)).values())
 
 
 def _write(table: object, warnings: list[Finding], out: str | None, as_json: bool) -> None:
@@ -159,24 +145,23 @@ def _show_saved(path: Path, as_json: bool) -> None:
         print_findings([Finding(shown(path), problem, remedy, "warning")])
 
 
-def _show_hosts(hosts: "Sequence[NpuHost]") -> None:
+def _show_host(host: "NpuHost") -> None:
     from trainops.cli import show
 
     links = {True: "up", False: "down", None: "-"}
-    for host in hosts:
-        firmware = f", firmware {host.firmware}" if host.firmware else ""
-        print(f"{host.name} ({host.address}): {host.chip}, driver {host.driver}{firmware}")
-        rows = (
-            (*_cells(card, card.containers), card.address or "-", links[card.link_up])
-            for card in host.cards.values()
-        )
-        show.table([(*COLUMNS, "ADDRESS", "LINK"), *rows], indent="  ")
+    firmware = f", firmware {host.firmware}" if host.firmware else ""
+    print(f"{host.name} ({host.address}): {host.chip}, driver {host.driver}{firmware}")
+    rows = (
+        (*_cells(card, card.containers), card.address or "-", links[card.link_up])
+        for card in host.cards.values()
+    )
+    show.table([(*COLUMNS, "ADDRESS", "LINK"), *rows], indent="  ")
 
 
 def _cells(card: "Card | Chip", containers: Sequence[str] = ()) -> tuple[str, ...]:
-    memory = f"{card.memory_used_mb} / {card.memory_total_mb}" if card.memory_total_mb else "-"
+    used = memory(card.memory_used_mb, card.memory_total_mb)
     holders = [*(f"pid {pid}" for pid in card.pids), *(f"container {c}" for c in containers)]
-    return str(card.id), card.name, card.health, memory, listing(holders) if holders else "-"
+    return str(card.id), card.name, card.health, used, listing(holders) if holders else "-"
 
 
 def _as_json(host: "NpuHost") -> dict[str, object]:

@@ -4,32 +4,16 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from trainops.ascend import hccn, ranktable
-from trainops.ascend.host import GROUP, Card, NpuHost
+from trainops.ascend.host import Card, NpuHost
 from trainops.ascend.pci import CHIPS
 from trainops.ascend.ranktable import RankTable
 from trainops.config.text import read_text
 from trainops.errors import Finding, InputError, did_you_mean, listing, raise_on_errors
 from trainops.paths import shown
 
-if TYPE_CHECKING:
-    from trainops.config.environment import Environment
-
 Chosen = list[tuple[NpuHost, list[int]]]
-
-
-def host_names(environment: "Environment", hosts: str | None = None) -> list[str]:
-    """Return the hosts in a comma-separated list, or else the group of Ascend hosts."""
-    named = list(dict.fromkeys((hosts or "").replace(",", " ").split()))
-    if names := named or environment.inventory.groups.get(GROUP):
-        return names
-    raise InputError.at(
-        f"--env {environment.name}",
-        f"the inventory has no hosts in the group {GROUP}",
-        "List the Ascend hosts there, name another --env, or read a saved file with --from.",
-    )
 
 
 def known_chip(chip: str | None) -> str | None:

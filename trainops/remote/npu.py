@@ -9,9 +9,9 @@ from trainops.ascend.containers import cards_by_container
 from trainops.ascend.host import Card, NpuHost, is_inference
 from trainops.ascend.output import last_line
 from trainops.config.environment import Environment
-from trainops.errors import Finding, InputError, did_you_mean, listing, raise_on_errors
-from trainops.remote.npu_probe import ProbeOutput, ask, on_each
-from trainops.remote.ssh import Ssh
+from trainops.errors import Finding, InputError, raise_on_errors
+from trainops.remote.npu_probe import ProbeOutput, ask
+from trainops.remote.surveys import answered, failures, survey_with
 
 Answers = Mapping[str, ProbeOutput]
 PREPARE = "Prepare the host: run playbooks/npu.yml."
@@ -21,28 +21,14 @@ LOAD = "Reboot if the driver was just installed; else see dmesg on that host."
 def survey(environment: Environment, hosts: Sequence[str]) -> dict[str, NpuHost]:
     """Survey the hosts, and raise the errors of all of them together."""
     found = survey_each(environment, hosts)
-    raise_on_errors(
-        f for each in found.values() if isinstance(each, InputError) for f in each.findings
-    )
-    return {name: host for name, host in found.items() if isinstance(host, NpuHost)}
+    raise_on_errors(failures(found))
+    return answered(found)
 
 
 def survey_each(environment: Environment, hosts: Sequence[str]) -> dict[str, NpuHost | InputError]:
-    known = environment.inventory.hosts
-    raise_on_errors(
-        Finding(
-            host, "is not in the inventory", f"{did_you_mean(host, known)}It has {listing(known)}."
-        )
-        for host in hosts
-        if host not in known
+    return survey_with(
+        environment, hosts, lambda ssh, address: _host(ssh.host, address, ask(ssh, "survey"))
     )
-    addresses = {host: environment.inventory.variable(host, "ansible_host") for host in hosts}
-
-    def survey_host(ssh: Ssh) -> NpuHost:
-        address = addresses[ssh.host] or ssh.destination or "127.0.0.1"
-        return _host(ssh.host, address, ask(ssh, "survey"))
-
-    return on_each(environment, hosts, survey_host)
 
 
 def _host(name: str, address: str, answers: Answers) -> NpuHost:

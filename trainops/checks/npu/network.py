@@ -9,8 +9,9 @@ from trainops.ascend.host import Card, NpuHost, is_inference
 from trainops.checks.npu.chosen import Chosen, cards_of, named
 from trainops.config.environment import Environment
 from trainops.errors import Finding, InputError, listing
-from trainops.remote.npu_probe import ask, on_each
+from trainops.remote.npu_probe import ask
 from trainops.remote.ssh import Ssh
+from trainops.remote.surveys import on_each
 
 SET_ADDRESSES = "Set the cards' addresses from the inventory's plan: run playbooks/npu.yml."
 PEER_HOSTS = 3

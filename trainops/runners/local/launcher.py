@@ -10,6 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+from trainops.accelerators import with_cards_hidden
+from trainops.accelerators.api import Policy
 from trainops.errors import InputError
 from trainops.images.bundle_source import BundleSource
 from trainops.images.lock import Lock, this_platform
@@ -29,7 +31,6 @@ NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX", "TF_
 
 class LocalLauncher(Launcher):
     _lock: Lock
-    _alive: IO[bytes]
     _python = Path("python")
 
     def __init__(
@@ -39,6 +40,9 @@ class LocalLauncher(Launcher):
             raise InputError.at("--image", "this environment runs no images", "Leave it out.")
         super().__init__(runner, target, progress, options)
         self.store = runner.store
+        self.policy = Policy.of(target.job, target.environment)
+        self.locks: list[IO[bytes]] = []
+        """What the run holds for as long as it lives: its `alive` file, and its cards."""
 
     def prepare_image(self, record: Record, stage: Stage) -> None:
         stage.tell("building the Python environment")
@@ -52,8 +56,8 @@ class LocalLauncher(Launcher):
 
     def claim(self, record: Record) -> None:
         run_dir, resume_from = self.store.folder(record.id), self.options.resume_from
-        self._alive = os.fdopen(claims.hold(str(run_dir / "alive")), "rb")
-        self.runner.cleanup.enter_context(self._alive)
+        alive = os.fdopen(claims.hold(str(run_dir / "alive")), "rb")
+        self.locks.append(self.runner.cleanup.enter_context(alive))
         output = run_dir / "output"
         if resume_from and resume_from.id != record.id:
             agent.copy_folder(str(self.store.folder(resume_from.id) / "output"), str(output))
@@ -76,14 +80,18 @@ class LocalLauncher(Launcher):
         code, data, output = (
             f"{self.store.folder(run_id)}/{n}" for n in ("code", "data", "output")
         )
-        return self.target.plan(Layout(run_id, str(self._python), code, data, output, addresses))
+        plan = self.target.plan(Layout(run_id, str(self._python), code, data, output, addresses))
+        return with_cards_hidden(plan, self.policy)
 
     def submit(self, record: Record, plan: Plan) -> Record:
         record.state = "starting"
         self.store.save(record)
         self.progress.run = record
-        with self._alive:  # The keeper inherits the lock.
+        try:
             self._start_keeper(record, plan)
+        finally:  # The keeper has inherited them.
+            for lock in self.locks:
+                lock.close()
         return record
 
     def _start_keeper(self, record: Record, plan: Plan) -> None:
@@ -112,6 +120,7 @@ class LocalLauncher(Launcher):
         }
         # A secret within a longer value, such as a proxy's address, does reach the job.
         within = [text for text in hidden if any(text in value for value in inherited.values())]
+        held = [lock.fileno() for lock in self.locks]
         request = {
             "run_dir": launch.run_dir,
             "launch": launch.number,
@@ -119,7 +128,7 @@ class LocalLauncher(Launcher):
             "services": services,
             "secrets_dir": secrets_dir,
             "secret_files": secret_files(environment, also_hidden=within),
-            "pass_fds": [self._alive.fileno()],
+            "pass_fds": held,
         }
         Path(launch.logs).mkdir(exist_ok=True)
         with Path(launch.log("supervisor")).open("ab") as log:
@@ -130,7 +139,7 @@ class LocalLauncher(Launcher):
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                pass_fds=[self._alive.fileno()],
+                pass_fds=held,
                 start_new_session=True,
             )
         assert keeper.stdin is not None

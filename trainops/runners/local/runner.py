@@ -10,6 +10,7 @@ from contextlib import suppress
 from trainops.config.environment import Environment
 from trainops.progress import Progress
 from trainops.runners.api import Launcher, Options, Runner
+from trainops.runners.capacity import Capacity
 from trainops.runners.local.debugging import LocalDebugger
 from trainops.runners.space import Space
 from trainops.runs.record import Record, user
@@ -33,9 +34,18 @@ class LocalRunner(Runner):
         return self._store
 
     def launcher(self, target: Target, progress: Progress, options: Options) -> Launcher:
+        from trainops.accelerators import NVIDIA, reserved_for
+        from trainops.accelerators.api import Policy
+        from trainops.runners.local.gpus import GpuLauncher
         from trainops.runners.local.launcher import LocalLauncher
 
-        return LocalLauncher(self, target, progress, options)
+        kind = reserved_for(target.job, Policy.of(target.job, target.environment))
+        return (GpuLauncher if kind is NVIDIA else LocalLauncher)(self, target, progress, options)
+
+    def capacity(self) -> Capacity:
+        from trainops.runners.local.gpus import capacity
+
+        return capacity(self)
 
     def space(self) -> Space:
         from trainops.runners.local.space import LocalSpace

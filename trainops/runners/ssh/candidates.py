@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+from trainops.accelerators import ASCEND
+from trainops.accelerators.api import Accelerator
 from trainops.errors import Finding, InputError
 from trainops.remote.liveness import unreachable
 from trainops.runners.ssh.draining import drained
@@ -19,19 +22,19 @@ class Candidates:
 
 
 def candidates(
-    runner: SshRunner, old_hosts: Sequence[str], uses_cards: bool, most: int | None
+    runner: SshRunner, old_hosts: Sequence[str], kind: Accelerator[Any] | None, most: int | None
 ) -> Candidates:
     """A resumed run keeps its old hosts, and gets others only in place of those that are out."""
     listed = [host for host in runner.pool.hosts if host not in old_hosts]
-    if uses_cards and runner.pool.prepared:
-        listed = [host for host in listed if host in runner.pool.npu]
+    if kind and (group := _group(runner, kind)) is not None:
+        listed = [host for host in listed if host in group]
     left, most = [*old_hosts, *listed], len(old_hosts) or most or len(listed)
     marked, found = drained(runner, left), Candidates()
     while left and (count := most - len(found.hosts)):  # No host is asked that is not needed.
         batch, left = left[:count], left[count:]
         found.down |= unreachable(runner.environment, batch)
         live = [host for host in batch if host not in found.down]
-        for host in with_cards(runner, live) if uses_cards else live:
+        for host in with_cards(runner, live, kind) if kind else live:
             (found.drained if host in marked else found.hosts).append(host)
     if old_hosts:
         _start_at_folder(runner, old_hosts[0], found)
@@ -40,12 +43,20 @@ def candidates(
     return found
 
 
-def with_cards(runner: SshRunner, hosts: Sequence[str]) -> list[str]:
-    """Return the hosts that have NPUs: by the inventory's groups, or else by asking them."""
-    if runner.pool.prepared:
-        return [host for host in hosts if host in runner.pool.npu]
-    found = runner.on_each(hosts, lambda host: host.facts.has_cards)
-    return [host for host in hosts if found[host]]
+def with_cards(
+    runner: SshRunner, hosts: Sequence[str], kind: Accelerator[Any] = ASCEND
+) -> list[str]:
+    """Return the hosts that have such cards: by the inventory's groups, or else by asking them."""
+    if (group := _group(runner, kind)) is not None:
+        return [host for host in hosts if host in group]
+    found = runner.on_each(hosts, lambda host: host.ssh.attempt("sh", "-c", kind.presence_test))
+    return [host for host in hosts if found[host].returncode == 0]
+
+
+def _group(runner: SshRunner, kind: Accelerator[Any]) -> list[str] | None:
+    """Return None if the inventory does not say which hosts have such cards."""
+    members = runner.environment.inventory.members(kind.resource)
+    return members if members or (kind.needs_group and runner.pool.prepared) else None
 
 
 def _start_at_folder(runner: SshRunner, lead: str, found: Candidates) -> None:

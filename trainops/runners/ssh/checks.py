@@ -1,9 +1,8 @@
 """Checks that the chosen hosts, cards and toolchains can run one job together."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
-from trainops.checks.npu import check_cann, check_cards
+from trainops.accelerators import accelerator_of
 from trainops.errors import Finding
 from trainops.runners.ssh.commands import Toolchain
 from trainops.runners.ssh.connection import Connection
@@ -29,15 +28,17 @@ def check_hosts(runner: SshRunner, placement: Placement) -> list[Finding]:
         if address == "localhost" or address.startswith("127."):
             remedy = "Set its ansible_host to the address by which they know it."
             findings.append(Finding(host, f"other hosts cannot reach it at {address}", remedy))
-    return findings + (check_cards(runner.environment, placement.ring) if placement.ring else [])
+    if ring := placement.ring:
+        findings += accelerator_of(ring[0][0]).check(runner.environment, ring)
+    return findings
 
 
 def check_toolchains(
     runner: SshRunner, placement: Placement, toolchains: Mapping[str, Toolchain]
 ) -> list[Finding]:
     def check(host: Connection) -> list[Finding]:
-        toolchain = toolchains[host.name]
-        survey = replace(placement.surveys[host.name], env_scripts=list(toolchain.scripts))
-        return check_cann(runner.environment, survey, toolchain.trial(host.facts))
+        toolchain, survey = toolchains[host.name], placement.surveys[host.name]
+        python, kind = toolchain.trial(host.facts), accelerator_of(survey)
+        return kind.check_python(runner.environment, survey, python, toolchain.scripts)
 
     return [each for found in runner.on_each(placement.surveys, check).values() for each in found]
