@@ -135,6 +135,10 @@ class Plan:
     outputs: list[list[str]] = field(default_factory=list)
     """Globs under the output folder. Of each inner list, one must match something not empty."""
     metric_patterns: list[MetricPattern] = field(default_factory=list)
+    reads_trainer_bar: bool = False
+    """Whether the step is read from the progress bar of a transformers Trainer."""
+    metric_files: list[str] = field(default_factory=list)
+    """Globs under the output folder, of JSON and CSV files with the framework's own metrics."""
     expect: list[Expectation] = field(default_factory=list)
     max_seconds: float | None = None
     retries: int = 0

@@ -16,7 +16,7 @@ from trainops.plan import Layout, Plan, Upload
 from trainops.runs.record import Request
 from trainops_store import address
 
-ADDED_KEYS = ("metrics", "promote", "priority", "maxcompute", "processes")
+ADDED_KEYS = ("metrics", "promote", "priority", "maxcompute", "processes", "saves_to")
 
 
 @dataclass(frozen=True)

@@ -4,44 +4,17 @@ Paddle hangs on host names, and its workers would wait for rank 0 for ever. So t
 into addresses, waits for at most SECONDS, and then becomes the script.
 """
 
-import contextlib
-import fcntl
 import os
 import socket
-import struct
 import sys
 import time
-from typing import Callable, Optional, TypeVar
 
-SIOCGIFADDR = 0x8915
-
-T = TypeVar("T")
-
-
-def retry_until(attempt: Callable[[], T], deadline: float, failure: str) -> T:
-    while True:
-        try:
-            return attempt()
-        except OSError as error:
-            if time.monotonic() > deadline:
-                sys.exit("{}: {}".format(failure, error))
-            time.sleep(0.2)
+from trainops_supervisor.network import address_of, interface_of, retry_until
 
 
 def resolved(endpoint: str, deadline: float) -> str:
     name, _, port = endpoint.rpartition(":")
-    address = retry_until(lambda: socket.gethostbyname(name), deadline, name + " has no address")
-    return "{}:{}".format(address, port)
-
-
-def interface_of(address: str) -> Optional[str]:
-    with socket.socket() as probe:
-        for _, name in socket.if_nameindex():
-            with contextlib.suppress(OSError):
-                reply = fcntl.ioctl(probe, SIOCGIFADDR, struct.pack("256s", name.encode()))
-                if socket.inet_ntoa(reply[20:24]) == address:
-                    return name
-    return None
+    return "{}:{}".format(address_of(name, deadline), port)
 
 
 def main(seconds: float) -> None:

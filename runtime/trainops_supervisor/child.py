@@ -1,17 +1,14 @@
-"""The command that a supervisor is running, with all of its descendants."""
+"""The command that a supervisor is running, once or for each rank, with all of its descendants."""
 
-import os
 import select
 import signal
-import subprocess
 import time
-from functools import partial
-from typing import Collection, Dict, List, Optional, Set
+from typing import Collection, Dict, List, Optional, Sequence, Set
 
 from trainops_supervisor import memory, tree
 from trainops_supervisor.output import Output
+from trainops_supervisor.process import Process
 
-NOT_FOUND = 127
 DYING_SECONDS, SEQUEL_SECONDS = 30, 2
 """How long a large process takes to die when it is killed, and its parent to fail after it."""
 
@@ -24,45 +21,40 @@ class Child:
         cwd: str,
         output: Output,
         cpus: Collection[int] = (),
+        ranks: Sequence[int] = (),
     ) -> None:
         self.output = output
         self.exit_code: Optional[int] = None
+        self.failed: List[Process] = []
+        """The processes that failed before we ended any, in that order."""
         self.unfinished: Set[str] = set()
         """The files that its processes had open for writing when we ended them."""
         self._kill_at: Optional[float] = None
-        self._own_code: Optional[int] = None
         self._kills = memory.kills()
         self._last_kill: Optional[float] = None
-        self._pipe, writer = os.pipe()
-        self._is_open = True
         self._poll = select.poll()
-        self._poll.register(self._pipe, select.POLLIN)
-        try:
-            # Bytes, because Python 3.6 takes a bare container's locale for ASCII.
-            self._process = subprocess.Popen(
-                [_bytes(word) for word in command],
-                env={**os.environb, **{_bytes(k): _bytes(v) for k, v in env.items()}},
-                cwd=_bytes(cwd),
-                stdin=subprocess.DEVNULL,
-                stdout=writer,
-                stderr=writer,
-                start_new_session=True,
-                preexec_fn=partial(_set_up_child, cpus),
-            )
-        except (OSError, ValueError) as error:
-            output.say("cannot start {}: {}".format(command[0], getattr(error, "strerror", error)))
-            self._finish(NOT_FOUND)
-        finally:
-            os.close(writer)
+        self._open: Dict[int, Process] = {}
+        outputs = output.for_ranks(ranks) if len(ranks) > 1 else [output]
+        self._processes = list(map(Process, outputs, ranks)) or [Process(output)]
+        for place, process in enumerate(self._processes):
+            own = {"RANK": str(process.rank), "LOCAL_RANK": str(place)} if ranks else {}
+            process.start(command, {**env, **own}, cwd, cpus)
+            for descriptor in (process.pipe, process.signals):
+                self._open[descriptor] = process
+                self._poll.register(descriptor, select.POLLIN)
+        self.failed += [process for process in self._processes if process.has_failed]
+        if len(self.failed) == len(self._processes):
+            self._finish()
 
     @property
     def ran_out_of_memory(self) -> bool:
-        if not self.exit_code or self._last_kill is None:
+        codes = [process.exit_code for process in self._processes if process.exit_code]
+        if not codes or self._last_kill is None:
             return False
         if len(memory.groups()) == 1 and self._kill_at is None:  # A container of its own.
             return True
         # Other programs share the count of kills, so the end must have followed from one.
-        is_killed = self.exit_code in (-signal.SIGKILL, 128 + signal.SIGKILL)
+        is_killed = -signal.SIGKILL in codes or 128 + signal.SIGKILL in codes
         return time.monotonic() < self._last_kill + (DYING_SECONDS if is_killed else SEQUEL_SECONDS)
 
     def terminate(self, grace_seconds: float) -> None:
@@ -71,23 +63,26 @@ class Child:
             tree.send(self._victims(), signal.SIGTERM)
 
     def work(self, seconds: float) -> None:
-        """Copy output for about this long, and set `exit_code` once the command has ended."""
+        """Copy output for about this long, and set `exit_code` once every process has ended."""
         self._copy(seconds)
-        ended = tree.reap()
+        statuses = tree.reap()
         before, self._kills = self._kills, memory.kills()
         if self._kills > before:
             self._last_kill = time.monotonic()
-        if self._process.pid in ended:
-            self._own_code = self._process.returncode = ended[self._process.pid]
+        ended = [process for process in self._processes if process.take_status(statuses)]
+        if ended and self._kill_at is None:
+            self._copy(0.02)  # Their last words.
+            self.failed += [process for process in ended if process.has_failed]
         if self._kill_at is not None and time.monotonic() > self._kill_at:
             tree.kill_all(self._victims)
+        has_ended = all(process.exit_code is not None for process in self._processes)
         # On SIGTERM a wrapping shell dies at once, while the trainer below it is still saving.
-        if self._own_code is not None and (self._kill_at is None or not tree.descendants()):
+        if has_ended and (self._kill_at is None or not tree.descendants()):
             tree.kill_all(self._victims)
             tree.reap()
-            if self._is_open:
+            if self._open:
                 self._copy(1)
-            self._finish(self._own_code)
+            self._finish()
 
     def _victims(self) -> List[int]:
         pids = tree.descendants()
@@ -96,26 +91,16 @@ class Child:
 
     def _copy(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        if not self._is_open:
+        if not self._open:
             time.sleep(0.01)
-        while self._is_open and time.monotonic() < deadline:
-            if self._poll.poll(max(deadline - time.monotonic(), 0) * 1000):
-                data = os.read(self._pipe, 1 << 16)
-                self._is_open = bool(data)
-                self.output.feed(data)
+        while self._open and time.monotonic() < deadline:
+            for descriptor, _ in self._poll.poll(max(deadline - time.monotonic(), 0) * 1000):
+                if not self._open[descriptor].read(descriptor):
+                    self._poll.unregister(descriptor)
+                    del self._open[descriptor]
 
-    def _finish(self, exit_code: int) -> None:
-        os.close(self._pipe)
-        self.output.close()
-        self.exit_code = exit_code
-
-
-def _set_up_child(cpus: Collection[int]) -> None:
-    tree.on_parent_death(signal.SIGKILL)()
-    allowed = os.sched_getaffinity(0).intersection(cpus)
-    if allowed:
-        os.sched_setaffinity(0, allowed)
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
+    def _finish(self) -> None:
+        for process in self._processes:
+            process.close()
+        codes = (process.exit_code for process in self.failed + self._processes)
+        self.exit_code = next(filter(None, codes), 0)

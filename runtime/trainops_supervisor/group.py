@@ -4,8 +4,8 @@ import signal
 import time
 from typing import Dict, List, Optional
 
-from trainops_supervisor import folder, state
-from trainops_supervisor.failure import Failure, Moved, ending, out_of_memory
+from trainops_supervisor import blame, folder, state
+from trainops_supervisor.failure import Failure, Moved, out_of_memory
 from trainops_supervisor.folder import Json
 from trainops_supervisor.hub import Hub
 from trainops_supervisor.member import Member
@@ -23,6 +23,7 @@ class Group:
         self.hub = Hub(self.launch, self.plan)
         self._place: Optional[Json] = None
         self._looked = 0.0
+        self._blame = blame.Blame()
 
     def listen(self, before: Optional[Json] = None) -> Optional[Json]:
         """Open the control channel, and return where. A lead that is alone can do without."""
@@ -85,15 +86,15 @@ class Group:
                 raise Failure("replica_lost", "{} was lost".format(name), name)
             if status in ("evicted", "replaced"):
                 raise Failure("evicted", "{} was evicted or deleted".format(name), name)
-            if status == "exited" and report.get("exit_code") != 0:
-                reason = "{} {}".format(name, ending(report.get("exit_code")))
-                raise Failure("replica_failed", reason, name, report.get("last_lines") or [])
             is_done &= status == "exited" or not replica["deciding"]
-        return is_done
+        failure = self._blame.cause(reports)
+        if failure:
+            raise failure
+        return is_done and not any(map(blame.failed_process, reports.values()))
 
     def out_of_memory(self, with_exited: bool, with_absent: bool) -> Optional[Failure]:
         """Return that failure, if a replica has had it. An absent one may have been killed too."""
-        states = ("lost", "exited") if with_exited else ("lost",)
+        states = ("lost", "exited", "running") if with_exited else ("lost",)
         found = [
             (report.get("exit_code") != -signal.SIGKILL, number, name, report)
             for number, (name, report) in enumerate(self.reports().items())
@@ -101,7 +102,8 @@ class Group:
         ]
         if found:  # Replicas may share a control group. The one that was killed comes first.
             _, _, name, report = min(found)
-            name, lines = report.get("killed") or name, report.get("last_lines") or []
+            lines = (blame.failed_process(report) or report).get("last_lines") or []
+            name = report.get("killed") or name
             return out_of_memory(name, report.get("memory_limit"), lines)
         for name in filter(self._has_gone, self.names) if with_absent else ():
             last = state.read(self.launch.shortage(name), state.SHORTAGE)

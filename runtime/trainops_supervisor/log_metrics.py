@@ -8,6 +8,7 @@ from trainops_supervisor import masking, metrics
 from trainops_supervisor.folder import Json
 from trainops_supervisor.metrics import Readings
 from trainops_supervisor.progress_line import NAMES, progress
+from trainops_supervisor.trainer_bar import TrainerBar
 
 LONGEST_LINE = 64 * 1024
 LONGEST_QUOTE = 300
@@ -63,12 +64,19 @@ class LogMetrics:
 
     def __init__(self, plan: Json, hidden: Sequence[str]) -> None:
         self.readings = Readings()
-        self._hidden = hidden
+        self._plan, self._hidden = plan, hidden
+        self._later_ranks: List[LogMetrics] = []
+        self._bar = TrainerBar() if plan.get("reads_trainer_bar") else None
         self._patterns = Patterns(plan["metric_patterns"])
         self._markers = [marker.encode() for marker in self._patterns.markers]
         self._sources = {s["name"]: s["log"] for s in plan.get("metric_sources", ()) if s["log"]}
         self._lines: Dict[str, str] = {}
         self._pending = b""
+
+    def for_next_rank(self) -> "LogMetrics":
+        """Return the metrics of another rank in the replica. An earlier rank's win over them."""
+        self._later_ranks.append(LogMetrics(self._plan, self._hidden))
+        return self._later_ranks[-1]
 
     def feed(self, data: bytes) -> None:
         data = (self._pending + data).replace(b"\r", b"\n")
@@ -77,6 +85,9 @@ class LogMetrics:
         cut = data.rfind(b"\n") + 1
         data, self._pending = data[:cut], data[cut:][-LONGEST_LINE:]
         latest = self._latest(data)
+        bar = self._bar and self._bar.read(data + self._pending)
+        if bar:
+            latest["step"] = ("step", *bar)
         for name in self._sources:
             latest.pop(name.lower(), None)
         for name, value, line in latest.values():
@@ -86,9 +97,12 @@ class LogMetrics:
 
     def as_json(self) -> Json:
         """Return the readings for a report, with the lines that a watchdog may have to quote."""
-        quotes = {name: self._quote(line) for name, line in self._lines.items()}
-        values, unreadable = dict(self.readings.values), dict(self.readings.unreadable)
-        return {"metrics": values, "unreadable": unreadable, "quotes": quotes}
+        readings, lines = Readings(), {}
+        for rank in reversed([self, *self._later_ranks]):
+            readings.update(rank.readings)
+            lines.update(rank._lines)
+        quotes = {name: self._quote(line) for name, line in lines.items()}
+        return {"metrics": readings.values, "unreadable": readings.unreadable, "quotes": quotes}
 
     def _latest(self, data: bytes) -> Dict[str, Tuple[str, float, str]]:
         """Return each metric's last name, value and line. Going backwards saves parsing most."""

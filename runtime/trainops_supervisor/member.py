@@ -7,7 +7,7 @@ import signal
 import time
 from typing import TYPE_CHECKING, Any, Callable, List, Optional
 
-from trainops_supervisor import folder, memory, output, state
+from trainops_supervisor import blame, folder, memory, output, state
 from trainops_supervisor.checkpoints.starting import Starter
 from trainops_supervisor.child import Child
 from trainops_supervisor.folder import Json, Launch
@@ -75,6 +75,8 @@ class Member:
         self.replica = next(replica for replica in plan["replicas"] if replica["name"] == name)
         self.hidden = output.secrets()
         self.child: Optional[Child] = None
+        self.attempt = 1
+        """The last that was ordered."""
         self.metrics: Optional[LogMetrics] = None
         """Those of the attempt that this supervisor started last."""
         self.report = StateFile(
@@ -101,6 +103,7 @@ class Member:
             self.report_move(order)
             self.halt()
             raise Evicted
+        self.attempt = order["attempt"] if order else self.attempt
         wanted = order["attempt"] if order and order["phase"] == "train" else 0
         if self.report["state"] == "running":
             if wanted != self.report["attempt"]:
@@ -157,10 +160,11 @@ class Member:
         self.gauge.watch(process["name"])
         self.child = Child(
             process["command"],
-            {**self.plan["env"], **own},
+            {**self.plan["env"], **own, "TRAINOPS_ATTEMPT": str(self.attempt)},
             process.get("work_dir") or self.plan["work_dir"],
             output.Output(log, self.hidden, metrics, self.plan.get("log_bytes")),
             process.get("cpus", ()),
+            process.get("ranks", ()),
         )
         return self.child
 
@@ -197,6 +201,10 @@ class Member:
                 news.update(state="evicted" if self._is_evicted else "exited")
                 news.update(is_out_of_memory=child.ran_out_of_memory, memory_limit=memory.limit())
                 news.update(exit_code=child.exit_code, last_lines=child.output.last_lines)
+        failed = child and blame.first_rank(child.failed, self.plan, self.report["attempt"])
+        if child and failed and failed != self.report.content.get("failed_rank"):
+            news.update(failed_rank=failed, memory_limit=memory.limit())
+            news.update(is_out_of_memory=child.ran_out_of_memory)
         if news or self.report.is_due or child is not self.child:
             news.update(self.metrics.as_json() if self.metrics else {})
             if child is not None:

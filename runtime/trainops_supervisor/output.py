@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import copy
 import json
 import os
 import re
@@ -17,6 +18,10 @@ HIDDEN_FILE = "hidden.json"
 ODPS_FILE, STORE_FILE, WEBHOOK_FILE = "odps_config.ini", "store.json", "webhook.json"
 SECRET_KEYS = ("access_key", "secret_key", "url", "secret")
 LAST_LINES = 15
+RECENT_LINES = 60
+"""Enough for an error with the C++ frames that torch prints below it."""
+LINE_START = re.compile(rb"(?:^|(?<=[\r\n]))(?=[^\r\n])(?!\[rank\d+\]:)")
+"""torch marks a traceback's lines itself."""
 
 
 def secrets() -> List[str]:
@@ -51,12 +56,26 @@ class Output:
         self.limiter = LogLimiter(path, limit)
         self.hidden = [text.encode("utf-8", "surrogateescape") for text in hidden]
         self.metrics = metrics
-        self._last: Deque[bytes] = collections.deque(maxlen=LAST_LINES)
-        self._pending = b""
+        self._last: Deque[bytes] = collections.deque(maxlen=RECENT_LINES)
+        self._pending = self._mark = b""
 
     @property
     def last_lines(self) -> List[str]:
-        return [line[:500].decode("utf-8", "replace") for line in self._last]
+        return [line[:500].decode("utf-8", "replace") for line in list(self._last)[-LAST_LINES:]]
+
+    @property
+    def last_text(self) -> str:
+        return b"\n".join(self._last).decode("utf-8", "replace")
+
+    def for_ranks(self, ranks: Sequence[int]) -> List["Output"]:
+        """Return an output for each rank. They share the log, in which each line names its rank."""
+        outputs = [copy.copy(self) for _ in ranks]
+        for place, output in enumerate(outputs):
+            output._mark = "[rank{}]: ".format(ranks[place]).encode()
+            if place:
+                output._last = collections.deque(maxlen=RECENT_LINES)
+                output.metrics = self.metrics and self.metrics.for_next_rank()
+        return outputs
 
     def feed(self, data: bytes) -> None:
         """Take more output. Only whole lines are logged, as a secret may come in two pieces."""
@@ -83,10 +102,10 @@ class Output:
     def _emit(self, data: bytes) -> None:
         if not data:
             return
-        self._write(self.limiter.admit(data))
+        self._write(self.limiter.admit(LINE_START.sub(self._mark, data) if self._mark else data))
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        last = data.rsplit(b"\n", 2 * LAST_LINES)[-2 * LAST_LINES :]
+        last = data.rsplit(b"\n", 2 * RECENT_LINES)[-2 * RECENT_LINES :]
         self._last.extend(line for line in last if line.strip())
 
     def _write(self, data: bytes) -> None:

@@ -103,6 +103,7 @@ REPORT: Shape = {
     "unfinished": _TEXTS,
     "log_bytes": optional(count),
     "killed": optional(text),
+    "failed_rank": optional(having({"rank": count, "exit_code": number, "last_lines": _TEXTS})),
     "moved_in": optional(count),
     "checkpoints": optional(having(_LISTING)),
     "gave_way": optional(lambda value: count(value) and value < 100),

@@ -130,6 +130,12 @@ class Job:
         resources = self.resources(role)
         return self.spec.processes or resources.gpu or resources.npu or 1
 
+    @property
+    def saved_paths(self) -> list[str]:
+        """What in its folder is output, and no code."""
+        is_pytorch = self.spec.framework == "pytorch"
+        return [*self.spec.saves_to, "lightning_logs/"] if is_pytorch else []
+
     def min_rows(self, name: str) -> int:
         floor = self.spec.min_rows
         return floor.get(name, 1) if isinstance(floor, dict) else floor

@@ -120,6 +120,14 @@ def _output(pattern: str) -> str:
     return pattern
 
 
+def _saved(path: str) -> str:
+    parts = PurePosixPath(path := posix_path(path)).parts
+    if not parts or parts[0] in ("/", "data", "output") or ".." in parts or set("*?") & set(path):
+        remedy = "Name a file or a folder in it, other than data/ and output/, as in results/."
+        raise Mistake(f'("{path}") is not a path that the working folder can give up', remedy)
+    return "/".join(parts) + ("/" if path.endswith("/") else "")
+
+
 def _log_pattern(pattern: str) -> str:
     remedy = r"Put the number in a group, and the whole in single quotes: 'accuracy: (\S+)'."
     try:
@@ -280,6 +288,11 @@ class JobFile(Section):
     ] = []
     """Patterns that must each match something not empty in the output folder, as in `[model/*.pb]`.
     Default: the framework's."""
+    saves_to: Annotated[
+        list[Annotated[str, AfterValidator(_saved)]], BeforeValidator(as_list), LIST_OF_SCALARS
+    ] = []
+    """For pytorch, the paths in its working folder where a script saves, as in
+    `[results/, snapshot.pt]`. They become links into the output folder. A folder ends in `/`."""
     expect: dict[str, Rule] = {}
     """Rules on the final metrics, as in `{auc: ">= 0.91"}`, with `>=`, `<=`, `>`, `<`, `==` or
     `!=`."""

@@ -3,6 +3,8 @@
 torchrun itself is not used: it hides a rank's exit status, and its workers outlive it.
 """
 
+import json
+
 from trainops.config.job import Job
 from trainops.errors import Finding
 from trainops.frameworks.base import Framework
@@ -11,10 +13,8 @@ from trainops.plan import Layout, MetricPattern, Plan, Replica
 MODEL_FILES = ["*.safetensors", "*.pt", "*.pth", "*.ckpt", "*.distcp", "*.onnx", "*model*.bin"]
 # {'loss': '3.026', 'epoch': '0.25'}. Before version 5, transformers does not quote the numbers.
 TRAINER_METRICS = MetricPattern("'epoch': ", r"'(?P<name>[\w/@.-]+)': (?P<value>[^,}]+)")
-# Epoch 1: 100%|##| 4/4 [00:01<00:00, 3.1it/s, v_num=0, val_acc=0.9], or with rich, v_num: 0.000
-LIGHTNING_METRICS = MetricPattern(
-    "v_num", r"(?<=\s)(?!v_num)(?P<name>[\w/@.-]+)(?:=|: )(?P<value>[^\s,\]%]+)(?=[\s,\]]|$)"
-)
+# Epoch 1: 100%|##| 4/4 [00:01<00:00, 3.1it/s, v_num=0, val_acc=0.9]
+LIGHTNING_METRICS = MetricPattern("v_num=", r", (?!v_num)(?P<name>[\w/@.-]+)=(?P<value>[^,\]]+)")
 PEER_ERRORS = (
     r"Connection (closed|reset) by peer|gloo.*(Read error|Broken pipe|Timed out waiting)"
     r"|remote process exit|ncclRemoteError|collective operation timeout|DistNetworkError"
@@ -49,13 +49,14 @@ class PyTorch(Framework):
             "GROUP_WORLD_SIZE": str(len(slots)),
             "TORCHELASTIC_RUN_ID": layout.run_id,
             "TORCHELASTIC_MAX_RESTARTS": str(job.spec.retries),
-            "TRAINOPS_PEER": next((host for host in hosts if host != hosts[0]), ""),
         }
+        peer = next((host for host in hosts if host != hosts[0]), "")
         replicas: list[Replica] = []
         for number, (role, index) in enumerate(slots):
             count, first = job.processes(role), replicas[-1].ranks[-1] + 1 if replicas else 0
             defaults = _defaults(job, role, hosts.count(hosts[number]), port)
-            wrapper = ["-m", "trainops_pytorch", *(f"{k}={v}" for k, v in defaults.items()), "--"]
+            settings = {"defaults": defaults, "peer": peer, "saves_to": job.spec.saves_to}
+            wrapper = ["-m", "trainops_pytorch", json.dumps(settings)]
             command = [layout.python, *wrapper, *job.entry, *job.arguments(layout)]
             own = {"GROUP_RANK": str(number), "LOCAL_WORLD_SIZE": str(count)}
             replicas.append(
@@ -66,16 +67,21 @@ class PyTorch(Framework):
             env=env,
             outputs=[] if job.spec.outputs else [[f"**/{name}" for name in MODEL_FILES]],
             metric_patterns=[TRAINER_METRICS, LIGHTNING_METRICS],
+            reads_trainer_bar=True,
+            metric_files=["**/all_results.json", "**/version_*/metrics.csv"],
             peer_errors=PEER_ERRORS,
         )
 
 
-def _defaults(job: Job, role: str, replicas_on_host: int, port: int) -> dict[str, int]:
+def _defaults(job: Job, role: str, replicas_on_host: int, port: int) -> dict[str, str]:
     """The variables that a rank gets unless its job, image or host has set them."""
     resources, count = job.resources(role), job.processes(role)
-    defaults = {"TORCH_NCCL_ASYNC_ERROR_HANDLING": 1}
+    defaults = {"TORCH_NCCL_ASYNC_ERROR_HANDLING": "1"}
+    if not (resources.gpu or resources.npu):
+        # Without it, each rank of a transformers Trainer would train a model of its own.
+        defaults["ACCELERATE_USE_CPU"] = "true"
     if resources.cpu or count * replicas_on_host > 1:
-        defaults["OMP_NUM_THREADS"] = max(int((resources.cpu or 0) / count), 1)
+        defaults["OMP_NUM_THREADS"] = str(max(int((resources.cpu or 0) / count), 1))
     if resources.npu:
-        defaults["HCCL_IF_BASE_PORT"] = HCCL_PORTS[port % len(HCCL_PORTS)]
+        defaults["HCCL_IF_BASE_PORT"] = str(HCCL_PORTS[port % len(HCCL_PORTS)])
     return defaults

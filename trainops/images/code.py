@@ -44,6 +44,7 @@ def _walk(job: Job) -> Iterator[Path]:
     ignored = _ignored(job.folder)
     has_exceptions = any(pattern.include is False for pattern in ignored.patterns)
     skipped = {*job.local_inputs.values(), paths.home(), paths.cache()}
+    skipped.update((job.folder / path).resolve() for path in job.saved_paths)
     if job.file.is_file():
         yield job.file
     for root, folders, names in os.walk(job.folder, followlinks=True):

@@ -127,8 +127,7 @@ class Evidence:
         last = self.attempts[-1]
         names = [name for name, entry in self._files.items() if entry["attempt"] == self.present]
         try:
-            sources = self.plan.get("metric_sources", ())
-            written = metric_files.read(self.plan["output_dir"], names, sources)
+            written = metric_files.read(self.plan, names)
         except Failure as failure:
             last["problem"] = failure.reason
             return

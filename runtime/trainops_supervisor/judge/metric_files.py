@@ -1,5 +1,7 @@
-"""Metrics in the output folder: metrics.json, and the files and summaries that `metrics` names."""
+"""Metrics in the output folder: the framework's files, metrics.json, and what `metrics` names."""
 
+import contextlib
+import csv
 import json
 import os
 from typing import Any, Dict, Iterator, List, Sequence, Tuple
@@ -7,6 +9,7 @@ from typing import Any, Dict, Iterator, List, Sequence, Tuple
 from trainops_supervisor import events, folder, metrics
 from trainops_supervisor.failure import Failure
 from trainops_supervisor.folder import Json
+from trainops_supervisor.judge import files
 from trainops_supervisor.metrics import Readings
 
 DEFAULT = "metrics.json"
@@ -14,14 +17,14 @@ LARGEST = 64 << 20
 LONGEST_NAME = 200
 
 
-def read(output_dir: str, names: Sequence[str], sources: Sequence[Json]) -> Readings:
+def read(plan: Json, names: Sequence[str]) -> Readings:
     """Read the metrics in these files, which are one attempt's. Raises Failure."""
-    readings = Readings()
+    output_dir, sources = plan["output_dir"], plan.get("metric_sources", ())
+    readings, named = Readings(), {source["name"].lower() for source in sources}
     if DEFAULT in names:
         content = _load(output_dir, DEFAULT)
         if not isinstance(content, dict):
             raise Failure("bad_metrics", 'metrics.json is not an object such as {"auc": 0.93}')
-        named = {source["name"].lower() for source in sources}
         for name, value in _flat(content):
             if name.lower() not in named:
                 _add(readings, name[:LONGEST_NAME], value, DEFAULT)
@@ -31,7 +34,30 @@ def read(output_dir: str, names: Sequence[str], sources: Sequence[Json]) -> Read
             _add_key(readings, source, output_dir)
         elif source["summary"] and summaries:
             _add_summary(readings, source, summaries)
-    return readings
+    found = Readings(
+        {n: v for n, v in _of_framework(plan, names).items() if n.lower() not in named}
+    )
+    found.update(readings)
+    return found
+
+
+def _of_framework(plan: Json, names: Sequence[str]) -> metrics.Metrics:
+    """The last value of each name, in the newest file. What is no number is passed over."""
+    found = [name for each in plan.get("metric_files", ()) for name in files.matches(each, names)]
+    paths = {name: folder.path_of(plan["output_dir"], name) for name in found}
+    readings = Readings()
+    with contextlib.suppress(Failure, OSError, ValueError, AttributeError, csv.Error):
+        for name in sorted(paths, key=lambda name: os.path.getmtime(paths[name])):
+            if name.endswith(".csv"):
+                with open(paths[name], encoding="utf-8", newline="") as file:
+                    last = {k: v for row in csv.DictReader(file) for k, v in row.items() if k and v}
+            else:
+                last = _load(plan["output_dir"], name)
+            own = Readings()
+            for key, value in last.items():
+                _add(own, key[:LONGEST_NAME], value, name)
+            readings.update(Readings(own.values))
+    return readings.values
 
 
 def _load(output_dir: str, name: str) -> Any:

@@ -15,12 +15,15 @@ WEIGHTS = re.compile(
     r"|gguf|pdparams|pdiparams|index)$"
 )
 """The usual names of weights. Any file that is not in BESIDE_WEIGHTS may be weights too."""
+_TRAINING_STATE = r"(^|/)(optimizer|scheduler|scaler|rng_state\w*)\.(pt|pth|bin)$"
 BESIDE_WEIGHTS = re.compile(
     r"(?i)\.(json|jsonl|txt|ya?ml|md|csv|log|out|err|config|pbtxt|py|png|html|tmp)$|tfevents"
     r"|(^|/)(checkpoint|training_args\.bin|fingerprint\.pb|(tokenizer|spiece)\.model)$"
-    r"|(^|/)(optimizer|scheduler|scaler|rng_state\w*)\.(pt|pth|bin)$"
+    r"|" + _TRAINING_STATE
 )
-_NEVER_A_MODEL = re.compile(r"(^|/|_)config\.(json|ya?ml)$|(^|/)checkpoint$|\.tmp$")
+_NEVER_A_MODEL = re.compile(
+    r"(^|/|_)config\.(json|ya?ml)$|(^|/)checkpoint$|\.tmp$|" + _TRAINING_STATE
+)
 _TOKENIZER = re.compile(r"(^|/)(tokenizer|vocab|merges|spiece|\w+_tokens\w*|README)\.\w+$")
 _NUMBERED = re.compile(r"(?:^|[-_=./]|\be|step|epoch|iter|ckpt|checkpoint|model)\d|tmp|temp")
 _MEANT_AS_WEIGHTS = re.compile(r"(?i)(weight|model|param|variables)[^/]*$")
@@ -160,4 +163,15 @@ class Finder:
                 return " ({} alone is no model)".format(", ".join(named[:3]))
             if work_dir and os.path.exists(folder.path_of(work_dir, pattern)):
                 return " (it is in the job's working folder, which is not kept as output)"
+        for name in _near_the_top(work_dir, patterns) if work_dir else ():
+            return " (the job's working folder has {}, but is not kept as output)".format(name)
         return ""
+
+
+def _near_the_top(work_dir: str, patterns: Sequence[str]) -> List[str]:
+    """Find what `**/NAME` matches in the working folder, whose data/ may be too large to search."""
+    names = [pattern[3:] for pattern in patterns if pattern.startswith("**/")]
+    places = [os.path.join(glob.escape(work_dir), each) for each in ("", "*")]
+    paths = (path for p in places for n in names for path in glob.iglob(os.path.join(p, n)))
+    found = (os.path.relpath(path, work_dir) for path in paths)
+    return [name for name in found if not name.startswith(("data/", "output/"))]

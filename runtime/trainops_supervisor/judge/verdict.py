@@ -34,7 +34,7 @@ class Judge:
         output = Ownership(evidence, self._metric_files)
         written = [name for name, origin in output.origins.items() if origin == evidence.present]
         own = self.readings = self._without_sources(self.readings)
-        own.update(metric_files.read(output_dir, written, self.plan.get("metric_sources", ())))
+        own.update(metric_files.read(self.plan, written))
         if self.plan.get("stop_on_nan") and nan_loss(own.values):
             raise Failure(NAN, "its final {} is NaN or infinite".format(nan_loss(own.values)))
 

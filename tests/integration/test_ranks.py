@@ -1,0 +1,169 @@
+"""How a pytorch job's ranks are started and judged. The scripts here do without torch."""
+
+import json
+import re
+import sys
+import textwrap
+from dataclasses import replace
+
+import pytest
+
+from tests.supervisors import Supervisors
+from trainops.config.job import load_job
+from trainops.frameworks import make_plan
+from trainops.plan import LOOPBACK, Layout
+from trainops_supervisor import folder
+
+PRELUDE = """\
+import json, os, signal, sys, time, zipfile
+from pathlib import Path
+out, rank = Path(os.environ["TRAINOPS_OUTPUT_DIR"]), int(os.environ["RANK"])
+def save(path=out / "model.pt"):
+    with zipfile.ZipFile(path, "w") as file:
+        file.writestr("model/data.pkl", str(time.time()))
+def wait(name):
+    while not (out / name).exists():
+        time.sleep(0.02)
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(script, **keys):
+        spec = {"framework": "pytorch", "entry": "train.py", "replicas": {"worker": 2}}
+        (tmp_path / "job.yml").write_text(json.dumps(spec | {"processes": 2} | keys))
+        (tmp_path / "train.py").write_text(PRELUDE + textwrap.dedent(script))
+        job = load_job(tmp_path)
+        with Supervisors(tmp_path) as group:
+            addresses = {role: ["localhost:20001"] * count for role, count in job.replicas.items()}
+            layout = Layout("r1", sys.executable, str(tmp_path), "", str(group.output), addresses)
+            plan = make_plan(job, layout)
+            group.plan = replace(plan, channel=LOOPBACK, token_file=group.plan.token_file)
+            folder.write(str(group.plan_file), group.plan.as_json())
+            group.start(before=["env", "OMPI_COMM_WORLD_LOCAL_RANK=0", "NCCL_SOCKET_IFNAME=ib0"])
+            group.code, group.attempts = group.verdict()
+            group.metrics = folder.read(group.launch.verdict)["metrics"]
+        return group
+
+    return run
+
+
+def test_each_rank_gets_torchruns_variables(run):
+    script = """
+        if os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+            sys.exit(1)
+        (out / f"env-{rank}").write_text(json.dumps(dict(os.environ, path=sys.path[0])))
+        print("hello\\nloss:", rank + 1)
+        rank or save()
+    """
+    group = run(script, replicas={"chief": 1, "worker": 1}, retries=1)
+    assert (group.code, group.attempts, group.metrics) == ("succeeded", 2, {"loss": 1})
+    assert "[rank3]: hello\n[rank3]: loss: 4\n" in re.sub(r"\[rank2.*\n", "", group.log("worker-0"))
+    seen = [json.loads((group.output / f"env-{rank}").read_text()) for rank in range(4)]
+    places = [(env["RANK"], env["ROLE_RANK"], env["GROUP_RANK"], env["LOCAL_RANK"]) for env in seen]
+    assert places == [tuple(each) for each in ("0000", "1101", "2210", "3311")]
+    wanted = {
+        "WORLD_SIZE": "4",
+        "LOCAL_WORLD_SIZE": "2",
+        "GROUP_WORLD_SIZE": "2",
+        "MASTER_ADDR": "localhost",
+        "MASTER_PORT": "20001",
+        "TORCHELASTIC_RUN_ID": "r1",
+        "TORCHELASTIC_MAX_RESTARTS": "1",
+        "OMP_NUM_THREADS": "1",
+        "GLOO_SOCKET_IFNAME": "lo",
+        "NCCL_SOCKET_IFNAME": "ib0",
+        "path": str(group.top),
+    }
+    for env in seen:
+        assert wanted.items() <= env.items()
+        assert "OMPI_COMM_WORLD_LOCAL_RANK" not in env
+        assert "hook" not in env["PYTHONPATH"]
+
+
+@pytest.mark.parametrize("culprit", [1, 3])
+def test_the_rank_that_failed_first_is_named_though_its_peers_exit_before_it(run, culprit):
+    group = run(f"""
+        if rank == {culprit}:
+            print("ValueError: a bad batch")
+            wait("peer-0"), wait("peer-2"), time.sleep(0.3)
+            sys.exit(7)
+        if rank in (0, 2):
+            print("RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer")
+            print("frame\\n" * 30)
+            (out / f"peer-{{rank}}").touch()
+            os._exit(1)
+        time.sleep(600)
+    """)
+    assert group.failure["reason"] == f"rank {culprit} (worker-{culprit // 2}) exited with status 7"
+    assert group.failure["last_lines"] == ["ValueError: a bad batch"]
+
+
+def test_a_peers_error_is_named_when_nothing_else_has_failed(run):
+    group = run("sys.exit('Connection reset by peer') if rank == 2 else time.sleep(600)")
+    assert group.failure["reason"] == "rank 2 (worker-1) exited with status 1"
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+@pytest.mark.parametrize("leave", ["sys.exit(0)", "os._exit(0)"])
+def test_a_rank_that_exits_0_on_sigterm_has_not_finished(run, leave, processes):
+    script = f"""
+        signal.signal(signal.SIGTERM, lambda *_: {leave})
+        rank or save()
+        if rank == 1:
+            wait("model.pt")
+            os.system("kill %d" % os.getpid())
+            time.sleep(600)
+    """
+    group = run(script, processes=processes)
+    assert group.code == "replica_failed"
+    assert "exited with status 0 on SIGTERM, so it has not finished" in group.failure["reason"]
+
+
+def test_sigterm_to_a_ranks_own_helpers_is_no_failure(run):
+    group = run("""
+        signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+        helper = os.fork()
+        if not helper:
+            (out / f"forked-{rank}").touch()
+            time.sleep(600)
+        wait(f"forked-{rank}")
+        os.kill(helper, signal.SIGTERM), os.wait()
+        rank or save()
+    """)
+    assert group.code == "succeeded"
+
+
+def test_saves_to_keeps_what_a_script_saves_in_its_working_folder(run):
+    script = """
+        os.makedirs("runs/a", exist_ok=True)
+        rank or (save("runs/a/model.pt"), save("last.pt"))
+    """
+    group = run(script, saves_to=["runs/a/", "./last.pt"])
+    assert group.code == "succeeded"
+    assert {str(p.relative_to(group.output)) for p in group.output.rglob("*.pt")} == {
+        "runs/a/model.pt",
+        "last.pt",
+    }
+
+
+def test_a_model_in_the_working_folder_is_pointed_out(run):
+    assert "working folder has last.pt" in run("rank or save('last.pt')").failure["reason"]
+
+
+def test_an_optimizer_is_no_model(run):
+    assert run("rank or save(out / 'optimizer.pt')").code == "missing_output"
+
+
+def test_the_trainers_own_files_give_metrics(run):
+    group = run("""
+        if rank == 0:
+            save()
+            print("{'eval_loss': '0.6931', 'eval_f1': 0.25, 'epoch': '1'}")
+            (out / "all_results.json").write_text('{"eval_loss": 0.693147, "name": "a"}')
+            (out / "logs/version_0").mkdir(parents=True)
+            (out / "logs/version_0/metrics.csv").write_text("val_acc,top5\\n0.1,0.5\\n0.9,\\n")
+            (out / "metrics.json").write_text('{"top5": 0.75}')
+    """)
+    wanted = {"eval_loss": 0.693147, "eval_f1": 0.25, "epoch": 1, "val_acc": 0.9, "top5": 0.75}
+    assert group.metrics == wanted
