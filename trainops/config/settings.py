@@ -31,6 +31,12 @@ def _secret(value: object) -> str:
     return value.strip()
 
 
+def _job_secret(value: object) -> str:
+    """A key file keeps its last line break."""
+    return str(value) if "\n" in _secret(value) else _secret(value)
+
+
+JobSecret = Annotated[str, BeforeValidator(_job_secret)]
 Url = Annotated[Text, AfterValidator(_url)]
 Secret = Annotated[str, BeforeValidator(_secret), Field(repr=False)]
 
@@ -170,6 +176,9 @@ class Settings(Section):
     trainops_reserve_gpus: bool = False
     """Whether jobs of every framework get only the GPUs that they ask for, as `pytorch` jobs always
     do. If not, they see all the GPUs of their hosts and reserve none."""
+    trainops_secrets: Annotated[dict[str, JobSecret], Field(repr=False)] = {}
+    """The values for jobs' `secrets`, as in `{HF_TOKEN: "{{ vault_hf_token }}"}`. A job gets only
+    those that it names."""
     trainops_services: dict[str, Service] = {}
     """Commands that run for as long as a task or run needs them, as in `{NAME: {command: [...],
     env: {...}}}`."""
@@ -181,6 +190,9 @@ class Settings(Section):
     """Whether the `hosts` runner starts jobs in containers."""
     trainops_docker_mounts: list[Folder] = []
     """Folders of the hosts that containers can read, at the same path."""
+    trainops_spare_hosts: Annotated[int, Field(ge=0)] = 2
+    """The most hosts that are made ready to replace those of a run, and never more than its
+    `retries`. A spare holds no cards until it is needed."""
 
     trainops_maxcompute_endpoint: Url = ""
     """The service's URL, which usually ends in `/api`."""
@@ -326,7 +338,7 @@ class Settings(Section):
     NVIDIA's runtime is not the nodes' default."""
     trainops_start_timeout: Duration = 3600
     """How long the first replica, once it runs, waits for the others. With `--wait`, or once the
-    run has begun, there is no limit."""
+    run has begun, there is no limit. Over SSH, it is how long a retry waits for a healthy host."""
     trainops_maxcompute_cluster_only: bool = False
     """Whether only pods can reach MaxCompute. If so, tables are checked only from a pod."""
     trainops_webhook: Annotated[Url, Field(repr=False)] = ""
@@ -382,6 +394,7 @@ ONLY_FOR_RUNS = tuple(
         *("npu_resource", "start_timeout", "maxcompute_cluster_only", "collect", "ask"),
         *("hardware", "compatibility"),
         *("work_dir", "docker", "docker_mounts", "log_limit", "reserve_gpus", "gpu_runtime_class"),
+        *("secrets", "spare_hosts"),
         *("store", "store_endpoint", "store_access_key", "store_secret_key", "store_region"),
         *("store_kind", "store_addressing", "store_ca", "store_interval"),
     )
