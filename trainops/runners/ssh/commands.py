@@ -34,9 +34,8 @@ class Container:
     mounts: list[Mount] = field(default_factory=list)
     run_mounts: list[Mount] = field(default_factory=list)
     """Folders that exist only once the run has been uploaded."""
-    devices: list[str] = field(default_factory=list)
+    card_options: list[str] = field(default_factory=list)
     shm: int | None = None
-    has_gpus: bool = False
 
     def command(self, facts: HostFacts, words: Sequence[str], *options: str) -> list[str]:
         """Return a `docker run` as the login user, so that what the job writes is theirs."""
@@ -48,8 +47,7 @@ class Container:
             *(f"--group-add={group}" for group in facts.groups),
             # An image may ask Ascend's Docker runtime for all of the cards.
             *("--env=ASCEND_VISIBLE_DEVICES=", "--env=HOME=/tmp", "--env=USER=trainops"),
-            *(f"--device={device}" for device in self.devices),
-            *(["--gpus=all"] if self.has_gpus else []),
+            *self.card_options,
             *(mount.as_option() for mount in mounts.values()),
             *options,
             *(f"--entrypoint={words[0]}", self.image, *words[1:]),

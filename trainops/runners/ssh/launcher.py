@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 from trainops.errors import Finding, InputError, raise_on_errors
-from trainops.images.code import copy_code
 from trainops.plan import Layout, Plan
 from trainops.progress import Progress, Stage
 from trainops.provision.readiness import NPU, SITE
@@ -22,6 +21,7 @@ from trainops.runners.ssh.runner import SshRunner
 from trainops.runners.ssh.start import host_requests, start
 from trainops.runners.ssh.toolchain import POINTERS, ProgramSpec, Toolchains
 from trainops.runners.ssh.waiting import wait_for_cards
+from trainops.runners.waiting import with_copy_of_code
 from trainops.runs.record import Record
 from trainops.target import Target
 from trainops_supervisor import agent, folder, host_agent
@@ -66,20 +66,14 @@ class SshLauncher(RemoteLauncher):
         stage.tell("hosts and cards")
         take = partial(allocation.allocate, self.runner, self.choose_placement, record.id)
         record.waits = wait = self.options.wait
-        if wait and self.job.folder == self.job.home:
-            self._keep_code()
+        if wait:
+            self.target = with_copy_of_code(self.target, self.runner.cleanup)
         placement = wait_for_cards(self.runner, take, record, self.progress) if wait else take()
         self._use(placement)
         stage.tell(allocation.describe(placement))
         record.hosts, record.replicas = placement.hosts, len(placement.assignments)
         record.cards = {host: placement.cards_on(host) for host in placement.surveys}
         record.in_docker = self.in_docker
-
-    def _keep_code(self) -> None:
-        """Go on with a copy of the job, since its user may edit it during a long wait."""
-        copy = Path(self.runner.cleanup.enter_context(tempfile.TemporaryDirectory()), self.job.name)
-        copy_code(self.job, copy)
-        self.target = replace(self.target, job=replace(self.job, file=copy / self.job.file.name))
 
     def prepare_image(self, record: Record, stage: Stage) -> None:
         toolchains, run_dir = self.toolchains, self.store.run_dir(record.id)

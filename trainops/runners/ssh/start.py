@@ -75,7 +75,7 @@ def host_requests(
             "run": record.id,
             "run_dir": run_dir,
             "alive": f"{own}/alive",
-            "cards": placement.cards_on(host),
+            "cards": placement.locks_on(host),
             "plan": content,
             "token": token,
             "relayed": [] if number else relayed,

@@ -118,9 +118,8 @@ class Toolchains:
             image.reference,
             [Mount(path) for path in shown],
             self._run_mounts(host, run_dir),
-            survey.devices(self.placement.cards_on(host)) if survey else [],
+            self.placement.docker_options(host, any(size.gpu for size in sizes)),
             shm=max(size.shm or 0 for size in sizes),
-            has_gpus=any(size.gpu for size in sizes),
         )
         return Toolchain(self.interpreter, container, scripts, search_paths)
 
