@@ -1,5 +1,6 @@
 """What the lab's tests of runs share."""
 
+import re
 from uuid import uuid4
 
 from tests.conftest import wait_for
@@ -50,6 +51,11 @@ def wait_for_file(run, name):
 def wait_for_log(run, source, text):
     log = NAS / "runs" / run / "logs" / f"{source}.log"
     wait_for(lambda: log.exists() and text in log.read_text(), seconds=300)
+
+
+def weights_of_ranks(log):
+    """The digests that the PyTorch examples print at their end, in the order of the ranks."""
+    return [digest for _, digest in sorted(re.findall(r"Rank (\d+) on \S+ has weights (\w+)", log))]
 
 
 def stages(run):

@@ -22,8 +22,8 @@ def check_job(job: Job) -> Iterator[Finding]:
     except InputError as error:
         yield from error.findings
         return
-    entry = list(_in_code(job, code, "entry", job.entry[0])) if framework.entry_is_file else []
-    yield from entry or framework.check(job)
+    script = framework.entry_file(job)
+    yield from list(_in_code(job, code, "entry", script) if script else ()) or framework.check(job)
     requirements = job.spec.requirements
     missing = list(_in_code(job, code, "requirements", requirements)) if requirements else []
     yield from missing or check_lock(job)

@@ -212,8 +212,16 @@ def load_job(
     _check_placeholders(document)
     _check_references(document, values)
     spec = validate(JobFile, document, params=values)
+    _check_framework_keys(document, spec)
     home = home or file.parent
     return Job(home.name, file, spec, home, document)
+
+
+def _check_framework_keys(document: Document, spec: JobFile) -> None:
+    for key in ("processes", "saves_to"):
+        if getattr(spec, key) and spec.framework != "pytorch":
+            problem = f"{key} is only for framework pytorch"
+            raise InputError.at(document.where((key,)), problem, "Remove it.")
 
 
 def _job_file(path: Path) -> Path:

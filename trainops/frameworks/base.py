@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from trainops.config.job import Job
 from trainops.errors import Finding
+from trainops.paths import shown
 from trainops.plan import Layout, Plan
 
 
@@ -22,6 +23,10 @@ class Framework(ABC):
     reads_progress: ClassVar[bool] = False
     """Whether its own metric patterns give `step` and `loss`."""
 
+    def entry_file(self, job: Job) -> str | None:
+        """The file of the job's code that `entry` names, if it names one."""
+        return job.entry[0] if self.entry_is_file else None
+
     def check(self, job: Job) -> list[Finding]:
         """What is wrong with the job, judged from its files alone."""
         return []
@@ -33,3 +38,16 @@ class Framework(ABC):
     @abstractmethod
     def plan(self, job: Job, layout: Layout) -> Plan:
         """Replicas, steps, outputs and metric patterns. `frameworks.make_plan` adds the rest."""
+
+
+def check_roles_are_alike(job: Job) -> list[Finding]:
+    name, remedy = job.spec.framework, "Its ranks are all alike. Use workers."
+    others = [role for role in job.replicas if role not in ("chief", "worker")]
+    return [Finding(job.where("replicas", r), f"{name} has no role {r}", remedy) for r in others]
+
+
+def check_name_is_free(job: Job, package: str) -> list[Finding]:
+    folders = dict.fromkeys([job.folder, (job.folder / job.entry[0]).parent])
+    own = (top / name for top in folders for name in (f"{package}.py", f"{package}/__init__.py"))
+    problem, remedy = f"hides the package {package}", "Give it another name."
+    return [Finding(f"{shown(path)}:1", problem, remedy) for path in own if path.is_file()]

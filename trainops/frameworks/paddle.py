@@ -5,8 +5,7 @@ The variables are set directly: paddle.distributed.launch writes the whole envir
 
 from trainops.config.job import Job
 from trainops.errors import Finding
-from trainops.frameworks.base import Framework
-from trainops.paths import shown
+from trainops.frameworks.base import Framework, check_name_is_free, check_roles_are_alike
 from trainops.plan import Layout, MetricPattern, Plan, Replica, spelled_out_if_small
 
 WAIT_SECONDS = 600
@@ -16,13 +15,6 @@ MODEL_FILES = ["*.pdparams", "*.pdiparams", "*.pdmodel"]
 MODEL_METRICS = MetricPattern("/step", r" - (?P<name>[\w/@.-]+): (?P<value>\S+)")
 
 
-def check_name_is_free(job: Job) -> list[Finding]:
-    folders = dict.fromkeys([job.folder, (job.folder / job.entry[0]).parent])
-    own = (folder / name for folder in folders for name in ("paddle.py", "paddle/__init__.py"))
-    problem, remedy = "hides the package paddle", "Give it another name."
-    return [Finding(f"{shown(path)}:1", problem, remedy) for path in own if path.is_file()]
-
-
 class Paddle(Framework):
     # Paddle imports setuptools, and does not ask for it.
     requirements = ("paddlepaddle", "setuptools")
@@ -30,12 +22,7 @@ class Paddle(Framework):
     module = "paddle"
 
     def check(self, job: Job) -> list[Finding]:
-        remedy = "Its ranks are all alike. Use workers."
-        others = [role for role in job.replicas if role not in ("chief", "worker")]
-        roles = [
-            Finding(job.where("replicas", r), f"paddle has no role {r}", remedy) for r in others
-        ]
-        return roles + check_name_is_free(job)
+        return check_roles_are_alike(job) + check_name_is_free(job, self.module)
 
     def plan(self, job: Job, layout: Layout) -> Plan:
         slots, script = job.slots(), [*job.entry, *job.arguments(layout)]

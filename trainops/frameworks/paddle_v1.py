@@ -8,8 +8,8 @@ from pathlib import Path
 
 from trainops.config.job import Job
 from trainops.errors import Finding
-from trainops.frameworks.base import Framework
-from trainops.frameworks.paddle import Paddle, check_name_is_free
+from trainops.frameworks.base import Framework, check_name_is_free
+from trainops.frameworks.paddle import Paddle
 from trainops.paths import shown
 from trainops.plan import Layout, MetricPattern, Plan, Replica
 
@@ -26,7 +26,7 @@ class PaddleV1(Framework):
     module = "paddle"
 
     def check(self, job: Job) -> list[Finding]:
-        findings = check_name_is_free(job)
+        findings = check_name_is_free(job, "paddle")
         if len(job.slots()) > 1:
             remedy = "Leave out replicas. trainer_count gives it threads."
             findings.append(Finding(job.where("replicas"), "paddle-v1 is one process", remedy))

@@ -4,10 +4,12 @@ torchrun itself is not used: it hides a rank's exit status, and its workers outl
 """
 
 import json
+import re
+from collections.abc import Iterator
 
 from trainops.config.job import Job
 from trainops.errors import Finding
-from trainops.frameworks.base import Framework
+from trainops.frameworks.base import Framework, check_name_is_free, check_roles_are_alike
 from trainops.plan import Layout, MetricPattern, Plan, Replica
 
 MODEL_FILES = ["*.safetensors", "*.pt", "*.pth", "*.ckpt", "*.distcp", "*.onnx", "*model*.bin"]
@@ -19,6 +21,11 @@ PEER_ERRORS = (
     r"Connection (closed|reset) by peer|gloo.*(Read error|Broken pipe|Timed out waiting)"
     r"|remote process exit|ncclRemoteError|collective operation timeout|DistNetworkError"
 )
+BROKEN_GRACE_SECONDS = 5
+"""Once a rank has failed, the others are stuck in a collective, and cannot save."""
+LAUNCHER = re.compile(
+    r"(torchrun|python[\d.]*|accelerate|deepspeed|(ba)?sh|-m (torch.distributed.(run|launch)))( |$)"
+)
 HCCL_PORTS = range(61000, 65500, 32)
 """HCCL takes 32 ports from the first. These are above those that Linux hands out."""
 
@@ -28,12 +35,12 @@ class PyTorch(Framework):
     runtime = ("trainops_pytorch",)
     module = "torch"
 
+    def entry_file(self, job: Job) -> str | None:
+        return None if job.entry[0] == "-m" or _is_command(job) else job.entry[0]
+
     def check(self, job: Job) -> list[Finding]:
-        remedy = "Its ranks are all alike. Use workers."
-        others = [role for role in job.replicas if role not in ("chief", "worker")]
-        return [
-            Finding(job.where("replicas", r), f"pytorch has no role {r}", remedy) for r in others
-        ]
+        findings = [*_check_entry(job), *_check_processes(job)]
+        return findings + check_roles_are_alike(job) + check_name_is_free(job, self.module)
 
     def plan(self, job: Job, layout: Layout) -> Plan:
         slots = job.slots()
@@ -70,7 +77,34 @@ class PyTorch(Framework):
             reads_trainer_bar=True,
             metric_files=["**/all_results.json", "**/version_*/metrics.csv"],
             peer_errors=PEER_ERRORS,
+            broken_grace_seconds=BROKEN_GRACE_SECONDS,
         )
+
+
+def _is_command(job: Job) -> bool:
+    words = " ".join(job.entry)
+    return bool(LAUNCHER.match(words)) or (words.startswith("-m ") and job.entry[0] != "-m")
+
+
+def _check_entry(job: Job) -> Iterator[Finding]:
+    module = job.entry[1:2] if job.entry[0] == "-m" else ["none"]
+    is_module = module and all(map(str.isidentifier, module[0].replace("-", "_").split(".")))
+    if _is_command(job) or job.entry[0].endswith(".sh") or not is_module:
+        problem = f"entry {' '.join(job.entry)} is not a Python script or module"
+        remedy = (
+            "trainops starts the ranks itself. Write train.py or [-m, package.module], with its "
+            "flags in args, and --nproc_per_node as processes."
+        )
+        yield Finding(job.where("entry"), problem, remedy)
+
+
+def _check_processes(job: Job) -> Iterator[Finding]:
+    for role in job.replicas:
+        count, resources = job.processes(role), job.resources(role)
+        if 0 < (cards := resources.gpu or resources.npu or 0) < count:
+            problem = f"processes is {count}, and a {role} has {cards} card{'s' * (cards > 1)}"
+            remedy = "A rank usually takes the card of its LOCAL_RANK. Leave processes out."
+            yield Finding(job.where("processes"), problem, remedy, "warning")
 
 
 def _defaults(job: Job, role: str, replicas_on_host: int, port: int) -> dict[str, str]:

@@ -10,7 +10,12 @@ from tests.lab import states
 from tests.lab.lab import Lab
 
 FIGURE = re.compile(r"(?m)^.+: -?[\d,.]+ against [\d,.]+ \S+, -?[\d.]+x \(target: .+\)$")
-STARTS_FROM = {"cluster": states.CLUSTER, "cold": states.CLUSTER, "launcher": states.NPU}
+STARTS_FROM = {
+    "cluster": states.CLUSTER,
+    "cold": states.CLUSTER,
+    "launcher": states.NPU,
+    "pytorch": states.NPU,
+}
 
 
 def figures(lab, name):
