@@ -135,10 +135,6 @@ class Plan:
     outputs: list[list[str]] = field(default_factory=list)
     """Globs under the output folder. Of each inner list, one must match something not empty."""
     metric_patterns: list[MetricPattern] = field(default_factory=list)
-    reads_trainer_bar: bool = False
-    """Whether the step is read from the progress bar of a transformers Trainer."""
-    metric_files: list[str] = field(default_factory=list)
-    """Globs under the output folder, of JSON and CSV files with the framework's own metrics."""
     expect: list[Expectation] = field(default_factory=list)
     max_seconds: float | None = None
     retries: int = 0
@@ -146,8 +142,6 @@ class Plan:
     """How long a process has between SIGTERM and SIGKILL."""
     broken_grace_seconds: float | None = None
     """A shorter time for when a replica has failed, and the others may be stuck waiting for it."""
-    peer_errors: str = ""
-    """A regular expression for the last lines of a process that only failed because a peer did."""
     start_seconds: float | None = None
     """How long the lead waits for all the replicas to be there."""
     stall_seconds: float | None = None
@@ -186,6 +180,12 @@ class Plan:
     """The variables whose values are masked in logs. A plan never holds those values."""
     withheld: list[str] = field(default_factory=list)
     """The supervisors' own variables that the processes do not inherit."""
+    peer_errors: str = ""
+    """A regular expression for the last lines of a process that only failed because a peer did."""
+    reads_trainer_bar: bool = False
+    """Whether the step is read from the progress bar of a transformers Trainer."""
+    metric_files: list[str] = field(default_factory=list)
+    """Globs under the output folder, of JSON and CSV files with the framework's own metrics."""
 
     def as_json(self) -> dict[str, Any]:
         replicas = [{"name": replica.name, **asdict(replica)} for replica in self.replicas]

@@ -7,7 +7,7 @@ import signal
 import time
 from typing import TYPE_CHECKING, Any, Callable, List, Optional
 
-from trainops_supervisor import blame, folder, memory, output, state
+from trainops_supervisor import blame, folder, memory, output, pods, state, tree
 from trainops_supervisor.checkpoints.starting import Starter
 from trainops_supervisor.child import Child
 from trainops_supervisor.folder import Json, Launch
@@ -73,6 +73,12 @@ class Member:
         self.launch = launch
         self.plan = plan
         self.replica = next(replica for replica in plan["replicas"] if replica["name"] == name)
+        self._is_evicted = self._is_moving = False
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._on_signal)
+        self._claim = pods.Claim(launch, name)
+        if pods.node():
+            self._claim.take()
         self.hidden = output.secrets()
         self.child: Optional[Child] = None
         self.attempt = 1
@@ -94,9 +100,6 @@ class Member:
             self.warn_of_damage(self.report.path)
         elif self.report["state"] in ("running", "evicted"):
             self.report.post(state="lost" if self.report["state"] == "running" else "replaced")
-        self._is_evicted = self._is_moving = False
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, self._on_signal)
 
     def tick(self, order: Optional[Json]) -> None:
         if self._is_evicted:
@@ -120,6 +123,7 @@ class Member:
         self.metrics = LogMetrics(self.plan, self.hidden)
         fresh: Json = dict(self.metrics.as_json(), last_lines=[], lines=0, unfinished=[])
         fresh.update(attempt=order["attempt"], is_out_of_memory=False, gave_way=0, checkpoints=None)
+        fresh["node"] = pods.node()
         if self.starter.problem:  # Its ranks would begin at another step than the others.
             line = "trainops: the checkpoint could not be copied here: " + self.starter.problem
             self.open_log(self.replica["name"]).say(line)
@@ -187,6 +191,9 @@ class Member:
             self.child.terminate(min(grace, limit or grace))
 
     def _work(self) -> None:
+        if self._claim.is_lost():  # With no SIGTERM, on which it would save an old checkpoint.
+            tree.kill_all(tree.descendants)
+            raise Replaced
         child = self.child
         if child is None:
             time.sleep(TICK_SECONDS)

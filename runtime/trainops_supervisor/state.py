@@ -87,6 +87,7 @@ ORDER: Shape = {
     "step": optional(text),
     "resume": optional(having({"checkpoint": optional(text), "port": optional(count)})),
     "resumes": optional(list_of(having(_RESUME))),
+    "failures": optional(list_of(having({"attempt": count, "replica": text, "node": text}))),
     "pace": optional(having({"step": optional(number), "rate": optional(number)})),
 }
 REPORT: Shape = {
@@ -102,6 +103,7 @@ REPORT: Shape = {
     "last_lines": _TEXTS,
     "unfinished": _TEXTS,
     "log_bytes": optional(count),
+    "node": optional(text),
     "killed": optional(text),
     "failed_rank": optional(having({"rank": count, "exit_code": number, "last_lines": _TEXTS})),
     "moved_in": optional(count),

@@ -35,17 +35,27 @@ class Usage(BaseModel):
     accelerator_minutes: float = 0
 
 
-class Resume(BaseModel):
-    """What was found in the output before a retry, or before the first attempt of a `resume`."""
-
+class OfAttempt(BaseModel):
     launch: int
     attempt: int
+
+
+class Resume(OfAttempt):
+    """What was found in the output before a retry, or before the first attempt of a `resume`."""
+
     checkpoint: str | None = None
     """The newest whole one, relative to the output folder."""
     step: int | None = None
     steps_lost: int | None = None
     """From the checkpoint to the last step of the attempt before, if both are known."""
     set_aside: list[str] = []
+
+
+class NodeFailure(OfAttempt):
+    """The replica that failed first in an attempt on Kubernetes, and where it ran."""
+
+    replica: str
+    node: str
 
 
 class Request(BaseModel):
@@ -113,6 +123,7 @@ class Record(BaseModel):
     resumes: list[Resume] = []
     steps_lost: int = 0
     """The sum over `resumes`."""
+    node_failures: list[NodeFailure] = []
     form: Literal["jobs", "tfjob"] | None = None
     """The Kubernetes workload kind: Indexed Jobs or a TFJob."""
     hosts: list[str] = []

@@ -3,13 +3,15 @@
 import re
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any, TypeVar
 
 from trainops.runs.logs import last_lines
-from trainops.runs.record import Record, Resume, now
+from trainops.runs.record import NodeFailure, OfAttempt, Record, Resume, now
 from trainops_supervisor import folder, log_metrics, state
 from trainops_supervisor.failure import Failure, out_of_memory
 from trainops_supervisor.folder import Json, Launch
 
+Note = TypeVar("Note", bound=OfAttempt)
 UNANNOUNCED = "its supervisor ended just after the verdict, so `latest` may not have moved"
 
 
@@ -33,7 +35,12 @@ def apply_progress(record: Record, launch: Launch) -> None:
         record.state = "running" if record.started else "starting"
         if (pace := order.get("pace")) and pace.get("step") is not None:
             record.global_step, record.steps_per_second = int(pace["step"]), pace.get("rate")
-        _note_resumes(record, order.get("resumes") or [])
+        resumes, failures = order.get("resumes"), order.get("failures")
+        record.resumes = _with_notes(record.resumes, Resume, record.launch, resumes)
+        record.steps_lost = sum(each.steps_lost or 0 for each in record.resumes)
+        record.node_failures = _with_notes(
+            record.node_failures, NodeFailure, record.launch, failures
+        )
     record.warnings = warnings
     if Path(launch.stop).exists():
         record.state = "stopping"
@@ -42,14 +49,10 @@ def apply_progress(record: Record, launch: Launch) -> None:
     record.count_time(now())
 
 
-def _note_resumes(record: Record, notes: list[Json]) -> None:
-    known = {(each.launch, each.attempt): each for each in record.resumes}
-    for note in notes:
-        known[record.launch, note["attempt"]] = Resume.model_validate(
-            note | {"launch": record.launch}
-        )
-    record.resumes = list(known.values())
-    record.steps_lost = sum(each.steps_lost or 0 for each in record.resumes)
+def _with_notes(known: list[Note], kind: type[Note], launch: int, notes: Any) -> list[Note]:
+    """Add what an order says of each attempt to what earlier launches have left."""
+    new = [kind.model_validate(note | {"launch": launch}) for note in notes or ()]
+    return list({(each.launch, each.attempt): each for each in [*known, *new]}.values())
 
 
 def note_full_disk(record: Record, is_full: bool) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from trainops.config.cluster import Cluster
 from trainops.config.job import Job
 from trainops.errors import Finding, Severity, listing
 from trainops.remote.kubectl import Kubectl, KubectlError
@@ -29,10 +30,7 @@ class Room:
 def check_room(kubectl: Kubectl, job: Job, wait: bool = False) -> Room:
     """With `wait`, a lack of room is an error only if the job would not fit an idle cluster."""
     cluster, where = kubectl.cluster, job.where("resources")
-    wanted = [
-        (f"{role}-{index}", amounts(requirements(cluster, job.resources(role))["requests"]))
-        for role, index in job.slots()
-    ]
+    wanted = wanted_by(cluster, job)
     if not any(asked for _, asked in wanted):
         return Room([])
     try:
@@ -46,15 +44,7 @@ def check_room(kubectl: Kubectl, job: Job, wait: bool = False) -> Room:
         unknown = Finding(where, problem, remedy, "warning")
         return Room([unknown, *check_scheduler(cluster, job, [USUAL_NODE], [])])
     settings = cluster.settings
-
-    def allocatable(tolerations: list[Object]) -> dict[str, Counter[str]]:
-        return {
-            node["metadata"]["name"]: amounts(node["status"]["allocatable"])
-            for node in nodes
-            if _admits(node, settings.trainops_node_selector, tolerations)
-        }
-
-    free = allocatable(settings.trainops_tolerations)
+    free = allocatable(cluster, nodes, settings.trainops_tolerations)
     pods = [pod for pod in pods if pod["spec"].get("nodeName") in free]
     cards = [node[settings.trainops_npu_resource] // 1000 for node in free.values()]
     findings = list(check_scheduler(cluster, job, cards, pods))
@@ -68,7 +58,7 @@ def check_room(kubectl: Kubectl, job: Job, wait: bool = False) -> Room:
             f"there is no room for {listing(left_over)} beside the other replicas, on the "
             f"{len(free)} nodes that would take them"
         )
-        idle = allocatable([*settings.trainops_tolerations, *PASSING_TAINTS])
+        idle = allocatable(cluster, nodes, [*settings.trainops_tolerations, *PASSING_TAINTS])
         if away := idle.keys() - free.keys():
             problem += f"; down or drained: {listing(sorted(away))}"
         if is_too_large := bool(place(wanted, list(idle.values()))):
@@ -81,6 +71,24 @@ def check_room(kubectl: Kubectl, job: Job, wait: bool = False) -> Room:
         severity: Severity = "warning" if may_wait else "error"
         findings.append(Finding(where, problem, remedy, severity))
     return Room(findings, roomy)
+
+
+def wanted_by(cluster: Cluster, job: Job) -> list[tuple[str, Counter[str]]]:
+    return [
+        (f"{role}-{index}", amounts(requirements(cluster, job.resources(role))["requests"]))
+        for role, index in job.slots()
+    ]
+
+
+def allocatable(
+    cluster: Cluster, nodes: list[Object], tolerations: list[Object]
+) -> dict[str, Counter[str]]:
+    """Return the size of each node that would take the replicas."""
+    return {
+        node["metadata"]["name"]: amounts(node["status"].get("allocatable", {}))
+        for node in nodes
+        if _admits(node, cluster.settings.trainops_node_selector, tolerations)
+    }
 
 
 def place(wanted: list[tuple[str, Counter[str]]], free: list[Counter[str]]) -> list[str]:
