@@ -129,6 +129,8 @@ class Lock(Frozen):
     format: Literal[1, 2] = 1
     wanted: Wanted
     platforms: dict[str, Pins]
+    revisions: dict[str, str] = {}
+    """The commit of each `hf://` input, by its address."""
 
     @model_validator(mode="after")
     def _oldest_format(self) -> Self:

@@ -8,7 +8,9 @@ from trainops.images.lock import FILE_NAME, PLATFORMS, Lock, read_lock, wanted_b
 from trainops.images.python_env import make_lock
 
 
-def lock_job(job: Job, platforms: Sequence[str], upgrade: bool) -> tuple[Lock, bool]:
+def lock_job(
+    job: Job, platforms: Sequence[str], upgrade: bool, revisions: dict[str, str] | None = None
+) -> tuple[Lock, bool]:
     """Write job.lock. Return it, and whether it changed. Pins that still fit are kept."""
     raise_on_errors(
         Finding("--platform", f'"{name}" is not a platform', f"Choose {listing(PLATFORMS, 'or')}.")
@@ -21,7 +23,7 @@ def lock_job(job: Job, platforms: Sequence[str], upgrade: bool) -> tuple[Lock, b
     kept = old.platforms if old and old.wanted == wanted and not upgrade else {}
     missing = [name for name in names if name not in kept]
     fresh = make_lock(wanted, missing).platforms if missing else {}
-    lock = Lock(wanted=wanted, platforms=kept | fresh)
+    lock = Lock(wanted=wanted, platforms=kept | fresh, revisions=revisions or {})
     if lock != old:
         lock.write(path)
     return lock, lock != old
