@@ -16,7 +16,10 @@ from trainops.plan import Layout, Plan, Upload
 from trainops.runs.record import Request
 from trainops_store import address
 
-ADDED_KEYS = ("metrics", "promote", "priority", "maxcompute", "processes", "saves_to")
+ADDED_KEYS = (
+    *("metrics", "promote", "priority", "maxcompute", "processes", "saves_to"),
+    *("env", "secrets", "gitignore"),
+)
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,16 @@ class Target:
     params: Sequence[str] = ()
     parents: Mapping[str, Parent | None] = field(default_factory=dict)
     """The job's `model://` inputs, once they are pinned. An optional one that is absent is None."""
+    revisions: Mapping[str, str] = field(default_factory=dict)
+    """The commit of each `hf://` input, once they are pinned."""
 
     @property
     def parent_runs(self) -> dict[str, str | None]:
         return {name: parent.run if parent else None for name, parent in self.parents.items()}
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        return {name: self.environment.secret(name) for name in self.job.spec.secrets or ()}
 
     @property
     def environment_digest(self) -> str:

@@ -8,6 +8,7 @@ import shutil
 from typing import Callable, Optional
 
 from trainops_parts import join
+from trainops_staging import hub_cache
 from trainops_staging.cache import Entry, remove
 from trainops_store import address, transfer
 from trainops_store.account import Account
@@ -19,7 +20,8 @@ from trainops_supervisor.folder import Json
 class Stager:
     """Stages inputs. Each has a `store` address, a `path` here, or the `digest` of an upload.
 
-    A model also has its manifest's `files`, and the `output` folder that may hold them.
+    A model also has its manifest's `files`, and the `output` folder that may hold them. An
+    `hf://` input has what `hub_cache` reads.
     """
 
     def __init__(self, request: Json, tell: Callable[[str], None]) -> None:
@@ -66,12 +68,15 @@ class Stager:
             entry.link_to(
                 os.path.join(target, item["store"].rpartition("/")[2]) if is_loose else target
             )
+        if "hub" in item:
+            hub_cache.add(self.request["data_dir"], item)
 
     def _fill(self, entry: Entry, item: Json) -> bool:
         source = self._obtain(entry, item)
         if source is None:
             return False
-        if "files" not in item and os.path.isdir(source) and join.is_split(source):
+        is_model = "files" in item or "hub" in item
+        if not is_model and os.path.isdir(source) and join.is_split(source):
             joined = self._join(source, os.path.join(entry.folder, "joined"), item)
             if not item.get("path"):
                 remove(source)

@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 
-from trainops_supervisor import folder, giving_way, state, tokens, tree
+from trainops_supervisor import folder, giving_way, state, tokens, tree, variables
 from trainops_supervisor.failure import Failure
 from trainops_supervisor.folder import Json
 from trainops_supervisor.follower import Follower
@@ -26,7 +26,9 @@ def supervise(launch: folder.Launch, name: str) -> int:
     if plan is None or plan["format"] not in PLAN_FORMATS:
         sys.exit("{} is missing, damaged or newer than this supervisor".format(launch.plan))
     tree.adopt_orphans()
+    variables.prepare(plan)
     member = Member(launch, plan, name)
+    member.hidden = variables.with_secrets(member.hidden, plan)
     if name != plan["replicas"][0]["name"]:
         return 0 if Follower(member).run() else NOT_SUCCEEDED
     # Only here, since a host may start many members at once, and the judge is slow to load.

@@ -45,8 +45,22 @@ def _surroundings(pid: str, words: List[str]) -> Tuple[bytes, Dict[bytes, bytes]
     prefixes = plan.get("env_prefixes", {})
     own = {name: prefixes.get(name, "") + text for name, text in replica["env"].items()}
     env = dict(pair.partition(b"=")[::2] for pair in _read(pid, "environ"))
-    env.update((_bytes(name), _bytes(text)) for name, text in {**plan["env"], **own}.items())
+    for name in plan.get("withheld", ()):
+        env.pop(_bytes(name), None)
+    given = {**_secrets(env), **plan["env"], **own}
+    env.update((_bytes(name), _bytes(text)) for name, text in given.items())
+    for name, first in plan.get("search_paths", {}).items():
+        env[_bytes(name)] = b":".join(filter(None, (_bytes(first), env.get(_bytes(name)))))
     return _bytes(replica.get("work_dir") or plan["work_dir"]), env
+
+
+def _secrets(env: Dict[bytes, bytes]) -> Dict[str, str]:
+    """Return the job's secrets, where they come in a file."""
+    try:
+        with open(env[b"TRAINOPS_SECRETS_DIR"] + b"/variables.json", encoding="utf-8") as file:
+            return dict(json.load(file))
+    except (KeyError, FileNotFoundError):
+        return {}
 
 
 def _bytes(text: str) -> bytes:

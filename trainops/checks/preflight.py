@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from trainops.checks.files import check_job, check_pairing
+from trainops.checks.secrets import check_named_secrets
 from trainops.config.environment import Environment
 from trainops.config.job import Job
 from trainops.errors import Finding, InputError
@@ -15,6 +16,7 @@ from trainops.runs import services
 def preflight(job: Job, environment: Environment, offline: bool, is_here: bool) -> list[Finding]:
     """Check the job and its inputs. `is_here` says that it will run on this machine."""
     findings, settings = [*check_job(job), *check_pairing(job, environment)], environment.settings
+    findings += check_named_secrets(job, environment)
     if offline:
         return findings
     if is_here:

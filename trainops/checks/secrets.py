@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trainops.config.environment import Environment
 from trainops.config.job import Job
-from trainops.errors import Finding, listing
+from trainops.errors import Finding, did_you_mean, listing
 from trainops.paths import shown
 from trainops.runs import settings
 
@@ -26,6 +26,7 @@ CREDENTIAL_FILES = re.compile(
 NO_SECRET = re.compile(r"(?i)true|false|yes|no|\(no value\)|\$.*|")
 MAYBE_KEYS = (".pem", ".key")
 MOST_NAMED = 30
+ARGUMENTS_ARE_SHOWN = "arguments are in the run's record and in `ps`"
 
 
 def check_credential_files(job: Job, code: Sequence[Path]) -> Iterator[Finding]:
@@ -43,19 +44,37 @@ def check_credential_files(job: Job, code: Sequence[Path]) -> Iterator[Finding]:
 
 
 def check_secret_arguments(job: Job, environment: Environment) -> Iterator[Finding]:
-    """Find arguments that are named like a secret, or that hold one of the environment's."""
+    """Find arguments and variables that are named like a secret, or that hold one."""
     known = [text for text in environment.secrets if len(text) >= settings.SHORTEST_GUESS]
+    own = {name: environment.secret(name) for name in job.spec.secrets or ()}
+    own = {name: value for name, value in own.items() if len(value) >= settings.SHORTEST_GUESS}
     for key, text in settings.as_written(job).items():
         section, _, rest = key.partition(".")
         guessed = [
             each for each in settings.secrets_in({key: text}) if not NO_SECRET.fullmatch(each)
         ]
-        if section in ("args", "params", "entry") and (guessed or any(k in text for k in known)):
+        if section not in ("args", "params", "entry", "env"):
+            continue
+        where = job.where(section, *filter(None, [rest]))
+        shown_in = "env is in the run's record" if section == "env" else ARGUMENTS_ARE_SHOWN
+        if held := [name for name, value in own.items() if value in text]:
+            remedy = f"Remove it, and have the job read the variable {held[0]}."
+            yield Finding(where, f"{key} holds the secret {held[0]}, and {shown_in}", remedy)
+        elif guessed or any(each in text for each in known):
+            remedy = "Have the job read it from a variable, and name that under `secrets`."
+            yield Finding(where, f"{key} looks like a secret, and {shown_in}", remedy, "warning")
+
+
+def check_named_secrets(job: Job, environment: Environment) -> Iterator[Finding]:
+    for name in job.spec.secrets or ():
+        if name in job.spec.env:
+            yield Finding(job.where("env", name), f"{name} is also under secrets", "Keep only one.")
+        elif not environment.secret(name):
+            hint = did_you_mean(name, environment.settings.trainops_secrets)
             yield Finding(
-                job.where(section, *filter(None, [rest])),
-                f"{key} looks like a secret, and arguments are in the run's record and in `ps`",
-                "Have the job read it from a file or a variable of the machine that it runs on.",
-                "warning",
+                job.where("secrets"),
+                f"the secret {name} has no value",
+                f"{hint}Export it in this shell, or add it to trainops_secrets in the inventory.",
             )
 
 

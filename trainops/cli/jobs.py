@@ -152,16 +152,18 @@ def lock(
     upgrade: bool = False,
     json: bool = False,
 ) -> None:
-    """Pin a job's Python and packages, with hashes, in job.lock.
+    """Pin a job's Python, packages and hf:// inputs in job.lock.
 
     Example: invoke lock --job easyrec
     """
     from trainops.images.lock import FILE_NAME
     from trainops.operations.lock import lock_job
     from trainops.operations.target import open_target
+    from trainops.provision import hub_inputs
 
-    loaded = open_target(env, job, params=param).job
-    pinned, is_changed = lock_job(loaded, platform, upgrade)
+    target = open_target(env, job, params=param)
+    loaded, revisions = target.job, hub_inputs.commits(target.job, target.environment, upgrade)
+    pinned, is_changed = lock_job(loaded, platform, upgrade, revisions)
     path = loaded.folder / FILE_NAME
     if json:
         print_json({"path": path, "changed": is_changed, "platforms": list(pinned.platforms)})
@@ -170,3 +172,5 @@ def lock(
         for name, pins in pinned.platforms.items():
             contents = f"Python {pinned.wanted.python} and {len(pins.packages)} packages"
             print(f"{shown(path)} {verb} {contents} for {name}.")
+        for address, commit in revisions.items():
+            print(f"{shown(path)} {verb} {address} at {commit}.")

@@ -1,7 +1,8 @@
 """An environment: an Ansible inventory, and the settings in its group variables."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -28,6 +29,8 @@ class Environment:
     inventory: Inventory = field(repr=False)
     document: Document = field(repr=False)
     store: store_account.Account | None = None
+    job_secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Those of one job, in the copy that its run is given."""
 
     def where(self, *keys: str | int) -> str:
         return self.document.where(keys)
@@ -42,10 +45,14 @@ class Environment:
     @property
     def secrets(self) -> list[str]:
         """Text that must appear in no output."""
-        values = [getattr(self.settings, name) for name in SECRETS]
+        values = [text for name in SECRETS for _, text in texts(getattr(self.settings, name))]
         if self.maxcompute:
             values += [self.maxcompute.access_id, self.maxcompute.access_key]
         return sorted(set(filter(None, values)))
+
+    def secret(self, name: str) -> str:
+        """The value for one of a job's `secrets`: the inventory's, else this shell's, else none."""
+        return self.settings.trainops_secrets.get(name) or os.environ.get(name, "")
 
     def hide(self, text: str) -> str:
         return masking.hide(text, masking.forms(self.secrets))
@@ -62,7 +69,7 @@ def load_environment(source: Path, sets: Iterable[str] = ()) -> Environment:
     extra = {key: overrides.parse_value(text) for key, text in overrides.pairs("--set", sets)}
     raise_on_errors(
         Finding("--set", f"{name} is a secret", "Keep it in Vault or an environment variable.")
-        for name in extra.keys() & SECRETS
+        for name in {key.partition(".")[0] for key in extra} & {*SECRETS}
     )
     return environment_of(Inventory(source, extra))
 

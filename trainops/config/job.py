@@ -10,13 +10,16 @@ from pathlib import Path
 from common_io import address
 from trainops.config import overrides
 from trainops.config.document import Document, Keys, read_yaml
+from trainops.config.hub_address import HubAddress
 from trainops.config.jobfile import Args, JobFile, Resources
 from trainops.config.model_address import ModelAddress
 from trainops.config.overrides import fill, names_in
 from trainops.config.schema import PLACEHOLDER, Mistake, report_placeholder, texts, validate
+from trainops.config.variables import SEARCH_PATHS
 from trainops.errors import Finding, InputError, did_you_mean, listing
 from trainops.paths import shown
 from trainops.plan import Layout
+from trainops_supervisor.checkpoints import starting
 
 FILE_NAMES = ("job.yml", "job.yaml")
 UAI_IMPORT = re.compile(rb"(?m)(^|;|\xef\xbb\xbf)[ \t]*(from|import)[ \t]+uaitrain\b")
@@ -33,6 +36,10 @@ class Input:
     @property
     def model(self) -> ModelAddress | None:
         return ModelAddress.parse(self.source) if self.source.startswith("model://") else None
+
+    @property
+    def hub(self) -> HubAddress | None:
+        return HubAddress.parse(self.source) if self.source.startswith("hf://") else None
 
 
 @dataclass(frozen=True)
@@ -89,11 +96,15 @@ class Job:
     @property
     def store_inputs(self) -> dict[str, str]:
         elsewhere = {n: item for n, item in self.inputs.items() if "://" in item.source}
-        return {n: item.source for n, item in elsewhere.items() if not (item.tables or item.model)}
+        return {n: i.source for n, i in elsewhere.items() if not (i.tables or i.model or i.hub)}
 
     @property
     def model_inputs(self) -> dict[str, ModelAddress]:
         return {name: item.model for name, item in self.inputs.items() if item.model}
+
+    @property
+    def hub_inputs(self) -> dict[str, HubAddress]:
+        return {name: item.hub for name, item in self.inputs.items() if item.hub}
 
     @property
     def staged_inputs(self) -> list[str]:
@@ -151,11 +162,10 @@ class Job:
         """
         source, path = self.inputs[name].source, self.local_inputs.get(name)
         is_folder = path.is_dir() if path else source.endswith("/") or source.count("/") < 3
-        if name in self.model_inputs:
+        models = {*self.model_inputs, *self.hub_inputs}
+        if name in models:
             return name
-        if [n for n in self.staged_inputs if n not in self.model_inputs] == [
-            name
-        ] and self.uses_uai:
+        if [n for n in self.staged_inputs if n not in models] == [name] and self.uses_uai:
             return Path(source).name if path and not is_folder else "."
         return name if is_folder else f"{name}/{Path(source).name}"
 
@@ -166,17 +176,26 @@ class Job:
         return item.source if item.tables else str(Path(layout.data_dir, self.staged_as(name)))
 
     def arguments(self, layout: Layout) -> list[str]:
-        values = {
+        # A job's own param of that name wins.
+        values = {"checkpoint": starting.PLACEHOLDER, **self._values(layout)}
+        if isinstance(self.args, list):
+            return [fill(word, values) for word in self.args]
+        flags = {key if key.startswith("-") else f"--{key}": v for key, v in self.args.items()}
+        return [flag if v is None else f"{flag}={fill(v, values)}" for flag, v in flags.items()]
+
+    def variables(self, layout: Layout) -> dict[str, str]:
+        values = self._values(layout)
+        return {name: fill(text, values) for name, text in self.spec.env.items()}
+
+    def _values(self, layout: Layout) -> dict[str, str]:
+        """What `${name}` stands for."""
+        return {
             **self.params,
             **{f"inputs.{name}": self.input_path(name, layout) for name in self.inputs},
             "data_dir": layout.data_dir,
             "output_dir": layout.output_dir,
             "run_id": layout.run_id,
         }
-        if isinstance(self.args, list):
-            return [fill(word, values) for word in self.args]
-        flags = {key if key.startswith("-") else f"--{key}": v for key, v in self.args.items()}
-        return [flag if v is None else f"{flag}={fill(v, values)}" for flag, v in flags.items()]
 
 
 def job_path(home: Path) -> str:
@@ -247,7 +266,8 @@ def _mapping(document: Document, section: str) -> Mapping[str, object]:
 
 
 def _pass_param(document: Document, name: str, value: str) -> None:
-    used = [used for _, text in _texts_under(document, "args", "inputs") for used in names_in(text)]
+    filled = _texts_under(document, "args", "env", "inputs")
+    used = [used for _, text in filled for used in names_in(text)]
     known = sorted({*used, *_mapping(document, "params")})
     if name in known:
         overrides.assign(document, ("params", name), value, "--param")
@@ -259,7 +279,7 @@ def _pass_param(document: Document, name: str, value: str) -> None:
 def _check_placeholders(document: Document) -> None:
     for keys, text in texts(document.data):
         # In a program's arguments, <unk> and <b>…</b> are plain text, as is all that was typed.
-        is_free_text = str(keys[0]).lower() in ("args", "entry", "params")
+        is_free_text = str(keys[0]).lower() in ("args", "entry", "params", "env")
         if is_free_text and document.where(keys).startswith("--"):
             continue
         for placeholder in PLACEHOLDER.findall(text):
@@ -271,9 +291,15 @@ def _check_placeholders(document: Document) -> None:
 def _check_references(document: Document, params: Mapping[str, str]) -> None:
     inputs = _mapping(document, "inputs")
     given = ("data_dir", "output_dir", "run_id", *(f"inputs.{name}" for name in inputs))
-    for keys, text in _texts_under(document, "args"):
+    of_args = {} if "checkpoint" in _mapping(document, "params") else {"checkpoint": ""}
+    for keys, text in _texts_under(document, "args", "env"):
+        if keys[-1] in SEARCH_PATHS and re.search(rf"\$\{{?{keys[-1]}\b", text):
+            remedy = "Leave that out: the job's folders go in front of it anyway."
+            document.report(keys, f"uses ${keys[-1]}, and no shell expands it", remedy)
+            continue
         try:
-            fill(text, {**params, **dict.fromkeys(given, "")})
+            more = of_args if str(keys[0]).lower() == "args" else {}
+            fill(text, {**params, **more, **dict.fromkeys(given, "")})
         except Mistake as mistake:
             document.report(keys, mistake.problem, mistake.remedy)
     for name in sorted(params.keys() & set(given)):

@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
 
 from common_io import address
+from trainops.config.hub_address import HubAddress
 from trainops.config.model_address import ModelAddress
 from trainops.config.overrides import fill
 from trainops.config.schema import Mistake, Section
@@ -31,6 +32,7 @@ from trainops.config.values import (
     posix_path,
     written_as,
 )
+from trainops.config.variables import Env, SecretNames
 from trainops_files import limits
 from trainops_store import address as store_address
 
@@ -86,6 +88,8 @@ def _source(text: str, info: ValidationInfo) -> str:
         return posix_path(source)
     if scheme.lower() == "model":
         return str(ModelAddress.parse(source))
+    if scheme.lower() == "hf":
+        return str(HubAddress.parse(source))
     if scheme.lower() != "odps":
         return _in_store(source)
     try:
@@ -100,9 +104,7 @@ def _in_store(source: str) -> str:
     try:
         return str(store_address.parse(source))
     except ValueError as error:
-        remedy = (
-            "Use odps://, s3://BUCKET/KEY, oss://, obs://, model://, a UFile address or a path."
-        )
+        remedy = "Use odps://, s3://BUCKET/KEY, oss://, obs://, model://, hf://, UFile or a path."
         raise Mistake(f"is not an address that can be read: {error}", remedy) from error
 
 
@@ -256,13 +258,20 @@ class JobFile(Section):
         Annotated[str, AfterValidator(_input_name)], Annotated[Text, AfterValidator(_source)]
     ] = {}
     """The job's data by name, as in `{train: data/}`. Each is `odps://` tables joined by commas, an
-    `s3://` address, a model as `model://JOB`, or a path from the job's folder."""
+    `s3://` address, a model as `model://JOB`, a Hugging Face repository as `hf://OWNER/NAME`, or a
+    path from the job's folder."""
+    env: Env = {}
+    """Variables for every process, as in `{SEED: 1}`. They are recorded, and may use `${name}` as
+    `args` does. `PATH`, `PYTHONPATH` and `LD_LIBRARY_PATH` go in front of the usual value."""
+    secrets: SecretNames | None = None
+    """The names of secret variables, as in `[HF_TOKEN]`. Each value comes from the inventory's
+    `trainops_secrets`, or else from the shell. It is never recorded, and is hidden in logs."""
     min_rows: Annotated[
         int | dict[str, int], PlainValidator(_min_rows), written_as("integer", "object")
     ] = 1
     """The fewest rows that an input table may have: one number, or one for each input."""
     params: dict[str, Annotated[str | None, written_as(*SCALAR, "null")]] = {}
-    """Defaults for `${name}` in args and inputs, as in `{ds: 20250101}`. `--param` overrides
+    """Defaults for `${name}` in args, env and inputs, as in `{ds: 20250101}`. `--param` overrides
     them."""
     replicas: Annotated[Replicas, AfterValidator(_some_replicas)] = Replicas(chief=1)
     """How many processes of each role, as in `{chief: 1, worker: 2}`. The roles are chief (or
@@ -308,6 +317,9 @@ class JobFile(Section):
     maxcompute: bool | None = None
     """Whether a job with no table among its inputs gets the MaxCompute account. Default: if its
     code, settings or packages mention `odps` or `common_io`, or it has a `dockerfile`."""
+    gitignore: bool | None = None
+    """Whether the job's code leaves out what git ignores, virtual environments, and the checkpoints
+    and logs of earlier trainings. Default: true for pytorch, and false for the others."""
     # Not dumped: they change nothing of a run, so they are no part of its identity.
     max_code_size: Memory = Field(default=limits.CODE_BYTES, exclude=True)
     """How much the job's folder may hold, apart from its inputs and what is ignored."""

@@ -10,7 +10,7 @@ from trainops.config.yaml_nodes import TooBig
 from trainops.errors import Finding, InputError, did_you_mean, raise_on_errors
 
 # Their keys are the user's own, and may hold dots: args.train_config.num_steps.
-FREE_FORM = ("args", "params", "inputs", "expect", "promote", "min_rows")
+FREE_FORM = ("args", "params", "env", "inputs", "expect", "promote", "min_rows")
 REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_][\w.-]*)\}")
 
 

@@ -56,7 +56,8 @@ def validate(section: type[S], document: Document, **context: object) -> S:
             if details["loc"] in document.unspaced and details["type"] in MAPPING_ERRORS:
                 document.expect_mapping(details["loc"])
             else:
-                document.report(details["loc"], *_explain(details, section))
+                keys = tuple(key for key in details["loc"] if key != "[key]")  # pydantic's mark.
+                document.report(keys, *_explain(details, section))
     if document.findings:
         raise InputError(*sorted(dict.fromkeys(document.findings), key=_by_line))
     return result

@@ -11,7 +11,9 @@ from trainops.frameworks.paddle import Paddle
 from trainops.frameworks.paddle_v1 import PaddleV1
 from trainops.frameworks.pytorch import PyTorch
 from trainops.frameworks.tensorflow import TensorFlow
+from trainops.frameworks.variables import with_variables
 from trainops.plan import Expectation, Layout, MetricPattern, MetricSource, Plan
+from trainops_supervisor.checkpoints.starting import PLACEHOLDER
 
 FRAMEWORKS: dict[str, Framework] = {
     "easyrec": EasyRec(),
@@ -69,7 +71,7 @@ def make_plan(job: Job, layout: Layout) -> Plan:
         )
         for replica in plan.replicas
     ]
-    return replace(
+    plan = replace(
         plan,
         replicas=replicas,
         work_dir=layout.code_dir,
@@ -84,4 +86,7 @@ def make_plan(job: Job, layout: Layout) -> Plan:
         stop_on_nan=job.spec.stop_on_nan,
         metric_patterns=plan.metric_patterns + ([] if framework.reads_progress else PROGRESS),
         retries=job.spec.retries,
+        strict_checkpoints=job.spec.framework == "pytorch"
+        or any(PLACEHOLDER in word for word in job.arguments(layout)),
     )
+    return with_variables(plan, job, layout)

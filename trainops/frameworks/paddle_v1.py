@@ -52,7 +52,7 @@ def _read_project(job: Job) -> list[Finding]:
         "entry": job.entry[0],
         "arguments": job.arguments(layout),
         "inputs": {job.staged_as(name): str(path) for name, path in job.local_inputs.items()},
-        "has_all_data": not (job.store_inputs or job.model_inputs),
+        "has_all_data": not (job.store_inputs or job.model_inputs or job.hub_inputs),
     }
     try:
         done = subprocess.run(

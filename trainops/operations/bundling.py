@@ -13,7 +13,7 @@ from trainops.images.bundle_source import BundleSource
 from trainops.operations.tensorboard import pins as tensorboard
 from trainops.paths import locate, shown
 from trainops.progress import Progress
-from trainops.provision import facts, job_needs, needs, toolkit
+from trainops.provision import facts, hub_inputs, job_needs, needs, toolkit
 from trainops.runners import open_runner
 
 
@@ -111,6 +111,7 @@ def _plan(
         carried = [job for job in jobs if not job.spec.dockerfile]
         in_images = open_runner(cluster.environment).uses_images
         wanted += job_needs.of_jobs(cluster, known, carried, in_images)
+        wanted += hub_inputs.needs(jobs, cluster.environment)
     return bundle, needs.unique(wanted)
 
 

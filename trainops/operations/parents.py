@@ -1,4 +1,4 @@
-"""Pin a job's `model://` inputs to runs, so that they stay the same until its own run has ended."""
+"""Pin `model://` inputs to runs and `hf://` inputs to commits, for as long as a run lasts."""
 
 import shlex
 from dataclasses import replace
@@ -8,6 +8,7 @@ from trainops.errors import InputError
 from trainops.operations.collect import RunOutput
 from trainops.operations.promotion import current_run, load_run
 from trainops.progress import Progress
+from trainops.provision.hub_inputs import HubInput
 from trainops.runners import runner_of
 from trainops.runners.api import Runner
 from trainops.runs.record import Record
@@ -18,6 +19,7 @@ def with_parents(
     target: Target, runner: Runner, progress: Progress, resume_from: Record | None = None
 ) -> Target:
     """Return the target with its parents. A resumed run keeps those that it started with."""
+    target = with_revisions(target, progress, resume_from)
     job = target.job
     if target.parents.keys() == job.model_inputs.keys():
         return target
@@ -36,6 +38,16 @@ def with_parents(
             parents[name] = Parent(record.id, output.path, output.files, output.fetch_model)
     absent = frozenset(name for name, parent in parents.items() if parent is None)
     return replace(target, job=replace(job, absent_inputs=absent), parents=parents)
+
+
+def with_revisions(target: Target, progress: Progress, resume_from: Record | None = None) -> Target:
+    revisions = dict(target.revisions)
+    for name, address in target.job.hub_inputs.items():
+        if resume_from and resume_from.request.inputs.get(name) == str(address):
+            revisions[name] = resume_from.revisions[name]
+        elif name not in revisions:
+            revisions[name] = HubInput(target.job, name, target.environment).pin(progress.warn)
+    return replace(target, revisions=revisions)
 
 
 def _find(runner: Runner, address: ModelAddress, where: str) -> Record | None:

@@ -6,7 +6,7 @@ from trainops.errors import Finding, NoRoom, TrainopsError, raise_on_errors
 from trainops.images.lock import wanted_by
 from trainops.operations import deploy
 from trainops.operations.host_plan import missing_hosts
-from trainops.operations.parents import with_parents
+from trainops.operations.parents import with_parents, with_revisions
 from trainops.operations.provisioning import pending_changes
 from trainops.plan import Plan
 from trainops.progress import Progress
@@ -71,12 +71,14 @@ def preview(launcher: Launcher) -> Preview:
 
 
 def _pin_parents(launcher: Launcher) -> list[Finding]:
-    """Find the job's `model://` inputs. Hosts that are yet to be prepared cannot be asked."""
+    """Pin the job's inputs. Hosts that are yet to be prepared cannot be asked for a model."""
+    pinning = Progress()
+    launcher.target = with_revisions(launcher.target, pinning)
     try:
         launcher.target = with_parents(launcher.target, launcher.runner, launcher.progress)
     except TrainopsError as error:
         job = launcher.job
         if error.findings[0].where in (job.where("inputs", name) for name in job.model_inputs):
             raise
-        return [replace(finding, severity="warning") for finding in error.findings]
-    return []
+        return pinning.warnings + [replace(each, severity="warning") for each in error.findings]
+    return pinning.warnings

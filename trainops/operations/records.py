@@ -47,6 +47,8 @@ def new_record(launcher: Launcher) -> Record:
     )
     record.environment_digest = launcher.target.environment_digest
     record.parents = launcher.target.parent_runs
+    record.revisions = dict(launcher.target.revisions)
+    record.secrets = list(launcher.target.secrets)
     record.input_paths = {name: str(path) for name, path in job.local_inputs.items()}
     if resume_from is None:
         _warn_of_namesake(launcher, record.job_path)
@@ -61,11 +63,13 @@ def new_record(launcher: Launcher) -> Record:
 def with_history(plan: Plan, record: Record, launcher: Launcher) -> Plan:
     """Tell the supervisors what made the run, and how the launch before this one ended."""
     job, before = launcher.job, launcher.options.resume_from
+    plan = launcher.shell.applied_to(plan) if launcher.shell else plan
     lineage = {
         **{key: getattr(record, key) for key in ("user", "commit", "job_path", "image")},
         **{key: getattr(record, key) for key in ("parents", "resumed_from", "settings")},
         "code": code.digest(job.folder, (f for f in code.code_files(job) if f != Path(FILE_NAME))),
         "inputs": record.request.inputs,
+        "revisions": record.revisions,
     }
     if before is None:
         return replace(plan, lineage=lineage)

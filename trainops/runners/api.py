@@ -5,6 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -15,7 +16,7 @@ from trainops.config.cluster import Cluster
 from trainops.config.cluster_checks import check_names
 from trainops.config.environment import Environment
 from trainops.config.job import Job
-from trainops.errors import Finding, InputError
+from trainops.errors import Finding, InputError, listing
 from trainops.plan import Plan
 from trainops.progress import Progress, Stage
 from trainops.remote.liveness import unreachable
@@ -24,6 +25,7 @@ from trainops.runners.capacity import Capacity, Node
 from trainops.runners.debugging import Debugger
 from trainops.runners.remote_folder import RemoteFolder
 from trainops.runners.reporting import Reporter, mark_in_folder
+from trainops.runners.shell import Shell
 from trainops.runners.space import Space
 from trainops.runs import names
 from trainops.runs.record import Record
@@ -188,6 +190,17 @@ class Launcher(ABC):
     def job(self) -> Job:
         return self.target.job
 
+    @cached_property
+    def shell(self) -> Shell | None:
+        """The shell's variables, if the job's processes will inherit them."""
+        environment, before = self.target.environment, self.options.resume_from
+        if environment.settings.trainops_docker or not self.runner.is_this_machine:
+            return None
+        return Shell(self.job, environment.secrets, before and self._folder(before))
+
+    def _folder(self, record: Record) -> Path:
+        return self.runner.store.folder(record.id)
+
     def check(self) -> list[Finding]:
         return self.runner.check(self.target, offline=False, has_image=bool(self.options.image))
 
@@ -214,15 +227,20 @@ class Launcher(ABC):
             )
             remedy = "Use another --name to train anew."
             self.progress.warn(Finding("--name", problem, remedy, "warning"))
+        if self.shell:
+            self.progress.warn_once(self.shell.warnings(self._folder(record), "and keeps its own"))
         self.progress.run = record
         return record
 
     def is_twin(self, record: Record) -> bool:
-        """Whether a run does what this one would, on the same parent models."""
-        return self._has_same_settings(record) and record.parents == self.target.parent_runs
+        """Whether a run does what this one would, on the same models and commits."""
+        pins = self.target.parent_runs, self.target.revisions
+        return self._has_same_settings(record) and (record.parents, record.revisions) == pins
 
     def _has_same_settings(self, record: Record) -> bool:
         if record.request.fingerprint != self.request.fingerprint:
+            return False
+        if self.shell and not self.shell.is_same(self._folder(record)):
             return False
         if record.environment_digest is None:  # Of those settings, an older record has this one.
             return record.store_uri == self.target.store_uri(record.id)
@@ -243,10 +261,22 @@ class Launcher(ABC):
                 concurrent_run = current if current.launch >= record.launch else None
             if concurrent_run is None:
                 self.claim(record)
+                self._save_shell(record)
                 if record.name:  # A run of this name may have been reported as not started.
                     runner.mark_reported(record, False)
                 runner.store.save(record)
         return concurrent_run
+
+    def _save_shell(self, record: Record) -> None:
+        if not self.shell:
+            return
+        if before := self.options.resume_from:
+            if restored := [f"{name}={value}" for name, value in self.shell.restored.items()]:
+                self.progress.note(f"As when it began, the run gets {listing(restored)}.")
+            self.progress.warn_once(
+                self.shell.warnings(self._folder(before), "and gets this one's")
+            )
+        self.shell.save(self._folder(record))
 
     def claim(self, record: Record) -> None:  # noqa: B027
         """Make the run count as alive until it is submitted. The store is locked meanwhile."""

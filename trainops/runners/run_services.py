@@ -20,13 +20,16 @@ SEARCHED_BYTES = 1 << 20
 
 
 def for_run(target: Target, pins: Pins | None) -> tuple[Environment, list[Json]]:
-    """As `with_ports`, without what the job cannot use. `pins` is None for a job in an image."""
+    """As `with_ports`, with the job's secrets, and without what the job cannot use.
+
+    `pins` is None for a job in an image.
+    """
     environment, specs = services.with_ports(target.environment)
     if environment.maxcompute and not may_use_tables(target.job, environment, pins):
         only_tables = services.only_behind_tables(target.environment)
         specs = [spec for spec in specs if spec["name"] not in only_tables]
         environment = replace(environment, maxcompute=None)
-    return environment, specs
+    return replace(environment, job_secrets=target.secrets), specs
 
 
 def may_use_tables(job: Job, environment: Environment, pins: Pins | None = None) -> bool:

@@ -10,7 +10,7 @@ import secrets
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from trainops.config.checksums import content_digest
 from trainops.data.store import open_store
 from trainops.errors import Finding, StageError, listing
 from trainops.progress import Progress, Stage
+from trainops.provision.hub_inputs import HubInput
 from trainops.runs.record import Record
 from trainops.target import Target
 from trainops_parts.join import is_split
@@ -76,10 +77,9 @@ def stage_data(
         whole = request | {"account": account and account._asdict()}
         first = reply = _run(destination, whole, stage)
         if missing := reply["missing"]:
-            stage.tell(f"sending {listing(missing)}")
-            files = {n: path for name in missing for n, path in _here(target, inputs[name]).items()}
-            if destination.send:
-                destination.send(files, str(request["incoming"]))
+            _bring(
+                target, [inputs[n] for n in missing], destination, str(request["incoming"]), stage
+            )
             reply = _run(destination, whole, stage)
     if reply["missing"]:
         problem = f"{listing(reply['missing'])} did not arrive"
@@ -99,6 +99,8 @@ def _describe(target: Target, name: str, destination: Destination, stage: Stage)
     }
     if name in job.store_inputs:
         return item | {"store": job.store_inputs[name]}
+    if name in job.hub_inputs:
+        return item | _describe_hub(target, name)
     if parent := target.parents.get(name):
         files = parent.files()
         digest = hashlib.sha256(json.dumps([parent.run, files]).encode()).hexdigest()
@@ -110,12 +112,38 @@ def _describe(target: Target, name: str, destination: Destination, stage: Stage)
     return item if destination.send else item | {"path": str(path)}
 
 
-def _here(target: Target, item: dict[str, Any]) -> dict[str, Path]:
-    """Return an input's files on this machine, by their names among the uploads."""
-    if parent := target.parents.get(item["name"]):
-        item["output"] = str(output := parent.fetch())
-        return {f"{item['digest']}/{name}": output / name for name in item["files"]}
-    return {item["digest"]: target.job.local_inputs[item["name"]]}
+def _describe_hub(target: Target, name: str) -> dict[str, Any]:
+    commit, addresses = target.revisions[name], target.job.hub_inputs
+    own = addresses[name]
+    # A script that names no revision asks for main, and gets the one that job.yml names.
+    revisions = {a.revision for a in addresses.values() if a.cache_folder == own.cache_folder}
+    refs = {own.revision} if "main" in revisions else {own.revision, "main"}
+    return {
+        "digest": HubInput(target.job, name, target.environment).digest(commit),
+        "hub": {"folder": own.cache_folder, "commit": commit, "refs": sorted(refs - {commit})},
+    }
+
+
+def _bring(
+    target: Target, items: list[dict[str, Any]], to: Destination, incoming: str, stage: Stage
+) -> None:
+    """Get inputs onto this machine, and send them on if the run is elsewhere."""
+    files: dict[str, Path] = {}
+    with ExitStack() as held:
+        # In one order, since each holds a lock that another deploy may want.
+        for item in sorted(items, key=lambda item: str(item["digest"])):
+            name, digest = item["name"], item["digest"]
+            if parent := target.parents.get(name):
+                item["output"] = str(output := parent.fetch())
+                files |= {f"{digest}/{file}": output / file for file in item["files"]}
+            elif name not in target.revisions:
+                files[digest] = target.job.local_inputs[name]
+            elif digest not in files:
+                hub = HubInput(target.job, name, target.environment)
+                files[digest] = held.enter_context(hub.files(target.revisions[name], stage.tell))
+        stage.tell(f"sending {listing(item['name'] for item in items)}")
+        if to.send:
+            to.send(files, incoming)
 
 
 def _run(destination: Destination, request: Mapping[str, object], stage: Stage) -> dict[str, Any]:

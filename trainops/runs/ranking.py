@@ -74,6 +74,7 @@ def differences(records: Sequence[Record]) -> list[dict[str, str | None]]:
     columns = [
         (record.settings or settings.without_secrets(settings.of_request(record.request)))
         | {f"inputs.{name}": run or "(none)" for name, run in record.parents.items()}
+        | {f"revisions.{name}": commit[:12] for name, commit in record.revisions.items()}
         for record in records
     ]
     # An older record holds only its overrides, so it says nothing of a key that it lacks.

@@ -8,6 +8,7 @@ from common_io import config as odps_config
 from trainops.config.environment import Environment
 from trainops.runs.webhook import webhook_target
 from trainops_supervisor.output import HIDDEN_FILE, ODPS_FILE, STORE_FILE, WEBHOOK_FILE, secrets_in
+from trainops_supervisor.variables import VARIABLES_FILE
 
 ACCOUNTS = (ODPS_FILE, STORE_FILE, WEBHOOK_FILE)
 
@@ -23,6 +24,8 @@ def secret_files(
 ) -> dict[str, str]:
     """Return those of these accounts that the environment has, and the texts to mask in logs."""
     files = {name: text for name, text in _accounts(environment).items() if name in names}
+    if environment.job_secrets:
+        files[VARIABLES_FILE] = json.dumps(environment.job_secrets)
     hidden = sorted({*secrets_in(files), *also_hidden})
     return files | {HIDDEN_FILE: json.dumps({"values": hidden})}
 

@@ -50,7 +50,8 @@ def secrets_in(settings: Mapping[str, str]) -> Iterable[str]:
     for key, text in settings.items():
         if is_secret(key):
             yield text
-        yield from (match[1] or match[2] for match in SECRET_VALUE.finditer(text))
+        if key != "secrets":  # It holds names, such as `HF_TOKEN WANDB_API_KEY`.
+            yield from (match[1] or match[2] for match in SECRET_VALUE.finditer(text))
 
 
 def without_secrets(settings: Mapping[str, str], known: Iterable[str] = ()) -> dict[str, str]:

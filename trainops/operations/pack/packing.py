@@ -108,9 +108,10 @@ def _findings(target: Target, name: str, options: PackOptions) -> Iterator[Findi
     if options.tested:
         yield from check_job(options.tested)
     yield from commands.check(job)
-    if job.model_inputs and not options.data:
+    if (job.model_inputs or job.hub_inputs) and not options.data:
         remedy = "Fetch the model, and give its folder with --set inputs.NAME=PATH."
-        yield Finding(job.where("inputs"), "pack's test cannot read model:// inputs", remedy)
+        scheme = "model" if job.model_inputs else "hf"
+        yield Finding(job.where("inputs"), f"pack's test cannot read {scheme}:// inputs", remedy)
     if job.store_inputs and not options.data:
         yield from check_pairing(job, environment)
         yield from open_runner(environment).check_inventory()

@@ -53,6 +53,7 @@ def origin(records: Sequence[Record]) -> list[Row]:
     made_of = [
         {"job": r.job, "commit": r.commit, "image": r.image, "user": r.user, "hosts": _hosts(r)}
         | {f"model {name}": run for name, run in r.parents.items()}
+        | {f"revision of {name}": commit for name, commit in r.revisions.items()}
         for r in records
     ]
     own = [

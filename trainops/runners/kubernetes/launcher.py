@@ -12,7 +12,7 @@ from trainops.remote.liveness import found_down
 from trainops.runners import imaging, staging
 from trainops.runners.agent import AgentError
 from trainops.runners.api import RemoteLauncher
-from trainops.runners.kubernetes import checks, manifests, pod_checks, removal, volume
+from trainops.runners.kubernetes import checks, job_secrets, manifests, pod_checks, removal, volume
 from trainops.runners.kubernetes.manifests import SHARED_DIR, Workload
 from trainops.runners.kubernetes.pulling import EarlyPull
 from trainops.runners.kubernetes.runner import KubernetesRunner
@@ -125,9 +125,17 @@ class KubernetesLauncher(RemoteLauncher):
         give_way = GIVE_WAY_SECONDS if self.options.wait else give_way
         plan = replace(plan, token_file=self._write_token(record), give_way_seconds=give_way)
         self.runner.storage_pod(record).end_deploy()
-        objects = self._workload(record.id).objects(plan, self.job, str(record.image))
-        self.progress.run = record = self._save_first(record, manifests.as_yaml(objects))
-        return self.runner.start_if_pending(record)
+        workload, kubectl = self._workload(record.id), self.runner.kubectl
+        objects = workload.objects(plan, self.job, str(record.image))
+        if record.secrets:  # First, since any command may start a run that has been saved.
+            job_secrets.create(kubectl, record, self.target.secrets)
+        self.progress.run = saved = self._save_first(record, manifests.as_yaml(objects))
+        started = self.runner.start_if_pending(saved)
+        if started.id != record.id:
+            job_secrets.blank(kubectl, record)
+        elif record.secrets:
+            job_secrets.give_to(kubectl, record, workload.name)
+        return started
 
     def _write_token(self, record: Record) -> str:
         pod = self.runner.storage_pod(record)

@@ -16,6 +16,7 @@ from trainops.errors import InputError
 from trainops.plan import Channel, Layout, Plan
 from trainops.provision.registry import pull_login
 from trainops.remote.kubectl import OURS, PULL_SECRET, RUN_SECRET, Kubectl
+from trainops.runners.kubernetes import job_secrets
 from trainops.runners.kubernetes.privileges import with_access, with_only_secrets
 from trainops.runners.run_services import may_use_tables
 from trainops.runs.secrets import needed_files
@@ -147,7 +148,10 @@ class Workload:
             maker = self._folder_maker(shared["spec"]["containers"][0], pointers)
             own["spec"]["initContainers"] = [maker]
         own = merge(preferring(self.nodes), own)
+        own = merge(own, card_patch(self.cluster.environment, job, role))
         template: Object = merge(merge(shared, own), settings.trainops_pod_patch)
+        secret = job_secrets.secret_name(self.run_id, self.launch)
+        template = job_secrets.with_variables(template, secret, plan.secrets)
         if job.spec.priority:
             template["spec"]["priorityClassName"] = job.spec.priority
         if not settings.trainops_non_root:
