@@ -8,6 +8,7 @@ from pathlib import Path
 
 import huggingface_hub
 from huggingface_hub import errors
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from trainops.config.checksums import sha256
 from trainops.config.hub_address import COMMIT, HubAddress
@@ -48,7 +49,8 @@ class Repository:
                 files_metadata=True,
                 timeout=SECONDS,
             )
-            sums = {f.rfilename: f.lfs.sha256 if f.lfs else None for f in info.siblings or ()}
+            listed = getattr(info, "siblings", None) or ()
+            sums = {file.rfilename: file.lfs.sha256 if file.lfs else None for file in listed}
             names = hub_files.choose(address, sums, self.preferred_format)
             if getattr(info, "gated", False):  # Anybody may list such a repository.
                 api.auth_check(address.repository, repo_type=address.kind)
@@ -61,7 +63,7 @@ class Repository:
 
     def download(self, commit: str, folder: Path, tell: Callable[[str], None]) -> None:
         """Fill a folder. One that an interrupted download left is carried on with."""
-        huggingface_hub.utils.disable_progress_bars()
+        disable_progress_bars()
         files = self.listing(commit).files
         for number, (name, checksum) in enumerate(files.items(), start=1):
             tell(f"downloading {self.address.repository}: {name} ({number} of {len(files)})")

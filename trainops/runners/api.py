@@ -196,7 +196,7 @@ class Launcher(ABC):
         environment, before = self.target.environment, self.options.resume_from
         if environment.settings.trainops_docker or not self.runner.is_this_machine:
             return None
-        return Shell(self.job, environment.secrets, before and self._folder(before))
+        return Shell(self.job, environment.secrets, self._folder(before) if before else None)
 
     def _folder(self, record: Record) -> Path:
         return self.runner.store.folder(record.id)

@@ -17,6 +17,7 @@ from trainops.plan import Channel, Layout, Plan
 from trainops.provision.registry import pull_login
 from trainops.remote.kubectl import OURS, PULL_SECRET, RUN_SECRET, Kubectl
 from trainops.runners.kubernetes import job_secrets
+from trainops.runners.kubernetes.cards import card_patch
 from trainops.runners.kubernetes.privileges import with_access, with_only_secrets
 from trainops.runners.run_services import may_use_tables
 from trainops.runs.secrets import needed_files
