@@ -12,7 +12,15 @@ from trainops.remote.liveness import found_down
 from trainops.runners import imaging, staging
 from trainops.runners.agent import AgentError
 from trainops.runners.api import RemoteLauncher
-from trainops.runners.kubernetes import checks, job_secrets, manifests, pod_checks, removal, volume
+from trainops.runners.kubernetes import (
+    avoiding,
+    checks,
+    job_secrets,
+    manifests,
+    pod_checks,
+    removal,
+    volume,
+)
 from trainops.runners.kubernetes.manifests import SHARED_DIR, Workload
 from trainops.runners.kubernetes.pulling import EarlyPull
 from trainops.runners.kubernetes.runner import KubernetesRunner
@@ -30,6 +38,7 @@ class KubernetesLauncher(RemoteLauncher):
     _launch = 1
     _published: imaging.Published
     _nodes: Sequence[str] = ()
+    _avoided = avoiding.Avoided()
 
     def playbooks(self) -> list[str]:
         return [SITE, NPU] if self.runner.cluster.npu and self.job.uses_npus else [SITE]
@@ -59,6 +68,8 @@ class KubernetesLauncher(RemoteLauncher):
             nodes = checked.nodes or map(str.lower, self.runner.cluster.nodes)
             self._nodes = [node for node in nodes if node not in down]
             checked = replace(checked, nodes=list(self._nodes) or checked.nodes)
+        self._avoided = avoiding.choose(self.runner.kubectl, self.job, record, down)
+        self.progress.raise_or_warn(self._avoided.findings)
         self._checked, record.form, self._launch = checked, checked.form, record.launch
         record.waits = wait or self.runner.cluster.may_wait_for_room
         settings = self.target.environment.settings
@@ -151,7 +162,8 @@ class KubernetesLauncher(RemoteLauncher):
         if self._checked is None:  # A dry run.
             return Workload(self.runner.cluster, run_id, self._launch, "jobs")
         cluster, form = self._checked.cluster, self._checked.form
-        return Workload(cluster, run_id, self._launch, form, self._nodes)
+        nodes = [node for node in self._nodes if node not in self._avoided.nodes]
+        return Workload(cluster, run_id, self._launch, form, nodes, self._avoided.apply)
 
     def _save_first(self, record: Record, text: str) -> Record:
         """Save the record with its manifests, or return that of a concurrent deploy that won."""

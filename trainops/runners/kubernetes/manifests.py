@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -21,7 +21,7 @@ from trainops.runners.kubernetes.cards import card_patch
 from trainops.runners.kubernetes.privileges import with_access, with_only_secrets
 from trainops.runners.run_services import may_use_tables
 from trainops.runs.secrets import needed_files
-from trainops_supervisor import giving_way
+from trainops_supervisor import giving_way, pods
 
 Object = dict[str, Any]
 Form = Literal["jobs", "tfjob"]
@@ -53,6 +53,8 @@ class Workload:
     """`jobs` or `tfjob`."""
     nodes: Sequence[str] = ()
     """Those that have the image, which the replicas prefer."""
+    last_patch: Callable[[Object], Object] = dict
+    """Applied to each replica's template, after `trainops_pod_patch`."""
 
     @property
     def name(self) -> str:
@@ -150,7 +152,13 @@ class Workload:
             own["spec"]["initContainers"] = [maker]
         own = merge(preferring(self.nodes), own)
         own = merge(own, card_patch(self.cluster.environment, job, role))
-        template: Object = merge(merge(shared, own), settings.trainops_pod_patch)
+        if plan.token_file:  # A run that is applied by hand has no record to note its nodes in.
+            node = {
+                "name": pods.NODE_VARIABLE,
+                "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}},
+            }
+            own = merge(own, {"spec": {"containers": [{"name": "tensorflow", "env": [node]}]}})
+        template = self.last_patch(merge(merge(shared, own), settings.trainops_pod_patch))
         secret = job_secrets.secret_name(self.run_id, self.launch)
         template = job_secrets.with_variables(template, secret, plan.secrets)
         if job.spec.priority:

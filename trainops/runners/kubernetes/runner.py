@@ -15,7 +15,7 @@ from trainops.remote.kubectl import Kubectl
 from trainops.runners.agent import AgentError, Caller
 from trainops.runners.api import Launcher, Options, Runner
 from trainops.runners.capacity import Capacity
-from trainops.runners.kubernetes import diagnosis, draining, job_secrets, removal, usage
+from trainops.runners.kubernetes import avoiding, diagnosis, draining, job_secrets, removal, usage
 from trainops.runners.kubernetes.debugging import KubernetesDebugger
 from trainops.runners.kubernetes.diagnosis import PodProblem
 from trainops.runners.kubernetes.manifests import (
@@ -279,6 +279,7 @@ class KubernetesRunner(Runner):
             policies = self.kubectl.attempt("get", "networkpolicies", "--output=name").stdout
             if names := [line.partition("/")[2] for line in policies.split()]:
                 record.reason = f"{record.reason}; the namespace has NetworkPolicy {listing(names)}"
+        avoiding.note_end(record, pods)
         job_secrets.blank(self.kubectl, record)
         record = self._save(record)
         if any(map(diagnosis.is_active, pods)):
@@ -288,6 +289,7 @@ class KubernetesRunner(Runner):
     def _fail(self, record: Record, problem: PodProblem, pods: list[Object]) -> Record:
         record.end("failed", problem.code, problem.reason, now())
         record.failed_in, record.remedy = problem.source, problem.remedy
+        avoiding.note_end(record, self._status(record).pods)
         for pod in (pod for pod in pods if diagnosis.replica_of(pod) == problem.source):
             said = self.kubectl.attempt("logs", pod["metadata"]["name"], "--tail=15").stdout
             record.last_lines = said.splitlines() or record.last_lines
