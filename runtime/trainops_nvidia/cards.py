@@ -200,6 +200,9 @@ def _warnings(text: str, cards: List[_Card], has_repeats: bool) -> Tuple[Tuple[s
     if has_repeats:
         problem = "holds several readings of a card, and the last one is shown"
         warnings.append((problem, "Save one host's output, once."))
+    if len(cards) > 1 and any(card.fields.keys().isdisjoint(IDENTITY) for card in cards):
+        problem = "does not say which card each row is, so each is shown as a card"
+        warnings.append((problem, "Add `index` to the query."))
     attached = max(map(int, re.findall(r"Attached GPUs *: *(\d{1,4})", text)), default=0)
     if attached > len(cards):
         problem = "shows {} of its {} cards, so their numbers may be wrong"

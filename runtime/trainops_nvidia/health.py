@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from typing import Dict, Iterator, List, NamedTuple, Tuple
 
+from trainops_nvidia.layouts import ECC
+
 RESET = "End what uses it, and reset it as root: nvidia-smi --gpu-reset -i INDEX. Or reboot."
 REBOOT = "Reboot the host. If it comes back, check the card's power and seating."
 REPLACE = "Have the card replaced. nvidia-bug-report.sh collects what the vendor asks for."
 FABRIC = "Start nvidia-fabricmanager, at the driver's version. playbooks/gpu.yml installs it."
 AFTER_XID = "Reboot the host, or reload the driver. After a reset alone, it is left out for a day."
-ECC = "ecc.errors.uncorrected.volatile.total"
 
 
 class Fault(NamedTuple):

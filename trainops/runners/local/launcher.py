@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -45,6 +46,8 @@ class LocalLauncher(Launcher):
         """What the run holds for as long as it lives: its `alive` file, and its cards."""
 
     def prepare_image(self, record: Record, stage: Stage) -> None:
+        if self.policy.reserves_gpus and not self.locks and shutil.which("nvidia-smi"):
+            self.progress.note("The job asks for no GPU. For one, add `resources: {gpu: 1}`.")
         stage.tell("building the Python environment")
         source = BundleSource.of(self.target.environment)
         self._lock = lock_for(self.job, this_platform(), source)
