@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import textwrap
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 from tests import wheel
 from tests.conftest import ROOT
 from tests.easyrec import model_of, probe
+from trainops import paths
 from trainops_supervisor import tree
 
 
@@ -191,3 +193,68 @@ def test_a_workspaces_role_runs_in_bootstrap_and_sees_an_overridden_template(wor
         "kubernetes : Ensure that the cluster exists"
         in work.run("ansible-playbook", *listing).stdout
     )
+
+
+OWN_SCRIPT = """
+    import argparse, os, pathlib
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--out-dir", required=True)
+    parser.add_argument("--data", default="data")
+    parser.add_argument("--epochs", type=int, default=1)
+    args = parser.parse_args()
+    print("loss:", 1 / args.epochs)
+    rows = pathlib.Path(args.data, "rows.csv").read_text()
+    pathlib.Path(args.out_dir, "model").write_text(f"{rows} {os.environ.get('SEED')}")
+"""
+
+
+@pytest.fixture
+def repository(program, tmp_path):
+    """A user's own, in no workspace. Its folder `local` is code, and no inventory."""
+    own = Workspace(program, tmp_path / "My Ranker")
+    own.write({"train.py": OWN_SCRIPT, "local/prepare.sh": "", ".gitignore": "data\n*.pt\n"})
+    own.run("/usr/bin/git", "init")
+    own.run("/usr/bin/git", "add", ".")
+    own.write({"data/rows.csv": "1,2", "old.pt": "", ".venv/x": ""})
+    yield own
+    tree.kill_all(lambda: tree.marked("WORKSPACE_UNDER_TEST", str(own.folder)))
+
+
+def test_the_page_on_your_own_script_works_as_written(repository, tmp_path):
+    page = (ROOT / "docs/train/own-script.md").read_text()
+    repository.run("trainops", "init", tmp_path / "work")
+    hosts = f"server ansible_connection=local\n[all:vars]\ntrainops_work_dir={tmp_path}/host\n"
+    (tmp_path / "work/inventory/prod").rename(tmp_path / "work/inventory/example")
+    (tmp_path / "work/inventory/prod").write_text(hosts)
+    repository.env |= {"TRAINOPS_CACHE": str(paths.cache()), "HOME": str(tmp_path)}
+    repository.env["PATH"] += f":{repository.bin}"
+    installed = set(repository.bin.parent.rglob(".trainops"))
+
+    for title in ("init", "train", "compare", "hosts"):
+        (script,) = re.findall(rf"(?s)```sh title={title}\n(.*?)```", page)
+        repository.run("/bin/bash", "-ec", script)
+
+    top = repository.folder / ".trainops/local"
+    assert (top / "runs/first/output/model").read_text() == "1,2 None"
+    assert (top / "latest/My Ranker/model").read_text() == "1,2 2"
+    copied = {path.name for path in (top / "runs/first/code").iterdir()}
+    assert copied == {".gitignore", "job.lock", "job.yml", "local", "train.py"}
+    assert len(list(tmp_path.glob("work/.trainops/prod/runs/*/output/model"))) == 1
+    status = repository.run("/usr/bin/git", "status", "--porcelain").stdout
+    assert [line for line in status.splitlines() if not line.startswith("A ")] == ["?? .venv/"]
+    assert set(repository.bin.parent.rglob(".trainops")) == installed == set()
+    below = repository.run("trainops", "runs", "--json", cwd=repository.folder / "local")
+    assert len(json.loads(below.stdout)) == 2
+
+
+def test_a_job_is_deployed_by_its_path_from_a_folder_that_is_no_project(repository, tmp_path):
+    here = tmp_path / "elsewhere"
+    here.mkdir()
+    repository.folder, job = here, repository.folder
+    assert repository.json("init", "--job", job)["warnings"] == []
+    assert list(here.iterdir()) == []
+
+    run = repository.json("deploy", "--job", job, "--set", "args.epochs=0", status=1)
+
+    assert repository.json("resume", run["id"], "--set", "args.epochs=1")["state"] == "succeeded"
+    assert [path.name for path in here.iterdir()] == [".trainops"]

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from trainops.cli.printable import printable
 from trainops.cli.task import (
     findings_json,
     print_findings,
@@ -23,16 +24,24 @@ if TYPE_CHECKING:
     from trainops.target import Target
 
 
-@task(changes=True, folder="Where to make it. No file that is there is changed.")
-def init(folder: str, json: bool = False) -> None:
-    """Make a workspace: example inventories and jobs, to edit and keep in git.
+@task(
+    changes=True,
+    folder="Where to make it. No file that is there is changed. With --job, the default is here.",
+    job="Make no workspace, but write a first job.yml for the code in that folder.",
+)
+def init(folder: str, json: bool = False, job: bool = False) -> None:
+    """Make a workspace of example inventories and jobs, or with --job a job.yml for your code.
 
     Example: invoke init work
     """
     from trainops.operations.workspace import make_workspace
 
+    if job:
+        _init_job(Path(folder), json)
+        return
     if not folder:
-        raise InputError.at("init", "the folder's name is empty", "For this folder, give a dot.")
+        remedy = "For this folder, give a dot. For a job.yml beside your own code, pass --job."
+        raise InputError.at("init", "the folder's name is empty", remedy)
     made = make_workspace(Path(folder))
     print_findings(made.warnings)
     if json:
@@ -44,6 +53,22 @@ def init(folder: str, json: bool = False) -> None:
         print(f"Kept as they were: {listing(made.kept)}.")
     # A workspace has no tasks.py, so `invoke` is of no use there.
     print("Next: " + ("" if where == "." else f"cd {shlex.quote(where)} && ") + "trainops deploy")
+
+
+def _init_job(folder: Path, as_json: bool) -> None:
+    from trainops.installation import program
+    from trainops.operations.first_job.writing import write_first_job, written
+
+    made = write_first_job(folder)
+    if as_json:
+        print_json(asdict(made))
+    else:
+        print(f"Wrote {shown(made.path)}. Check these guesses:")
+        for guess in made.guesses:
+            print(printable(f"  {guess.key}: {written(guess.value)}  ({guess.why})"))
+    print_findings(made.warnings)
+    if not as_json:
+        print(f"Next: {program()} deploy --job {shlex.quote(shown(made.path.parent))}")
 
 
 @task(

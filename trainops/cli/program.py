@@ -9,7 +9,7 @@ from trainops import paths
 from trainops.cli.task import TrainopsTask
 
 NAMED_IN = {"--env": "inventory", "--job": "jobs"}
-MAY_BE_LEFT_OUT = {"support": "--run"}
+MAY_BE_LEFT_OUT = {"support": "--run", "init": "--folder"}
 """Invoke has no optional positional argument, so an absent one is given as empty."""
 HELP_FLAGS = ("--help", "-h")
 

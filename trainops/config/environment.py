@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from common_io.config import Account
+from trainops import paths
 from trainops.config import accounts, overrides
 from trainops.config.document import Document
 from trainops.config.inventory import Inventory
@@ -60,8 +61,12 @@ class Environment:
 
 def open_environment(env: str, sets: Iterable[str] = ()) -> Environment:
     """Load the environment that `--env` names, with the trainops_ settings among `sets`."""
+    if job := paths.own_job():
+        paths.make_own_home()
     source = locate(env, "inventory", "environment", "--env")
-    return load_environment(source, [item for item in sets if item.startswith(PREFIX)])
+    environment = load_environment(source, [item for item in sets if item.startswith(PREFIX)])
+    is_set = "trainops_job" in environment.inventory.extra
+    return environment.changed(trainops_job=str(job)) if job and not is_set else environment
 
 
 def load_environment(source: Path, sets: Iterable[str] = ()) -> Environment:

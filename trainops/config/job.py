@@ -82,6 +82,12 @@ class Job:
         return any(self.resources(role).npu for role in self.replicas)
 
     @property
+    def follows_gitignore(self) -> bool:
+        """A job of an older framework may rely on an ignored file being copied."""
+        is_stated = self.spec.gitignore is not None
+        return bool(self.spec.gitignore) if is_stated else self.spec.framework == "pytorch"
+
+    @property
     def reads_tables(self) -> bool:
         return any(item.tables for item in self.inputs.values())
 

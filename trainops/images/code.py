@@ -1,4 +1,4 @@
-"""A job's code: the files of its folder, less its data and what .dockerignore leaves out."""
+"""A job's code: the files of its folder, less its data and what is ignored."""
 
 import hashlib
 import os
@@ -17,6 +17,7 @@ from trainops.config.checksums import sha256
 from trainops.config.job import Job
 from trainops.config.text import read_text
 from trainops.errors import InputError
+from trainops.images.not_code import NotCode
 
 NEVER_CODE = (".git", ".venv", ".trainops", "__pycache__", "*.pyc", ".env", "*odps_config.ini")
 
@@ -47,6 +48,15 @@ def _walk(job: Job) -> Iterator[Path]:
     skipped.update((job.folder / path).resolve() for path in job.saved_paths)
     if job.file.is_file():
         yield job.file
+    # A run's copy has been through this, and lies in a folder that git ignores.
+    not_code = NotCode(job.folder) if job.follows_gitignore and job.folder == job.home else None
+
+    def is_left_out(path: Path, is_folder: bool = False) -> bool:
+        rule = ignored.check_file(f"{path}/" if is_folder else path).include
+        if rule is None and not_code:  # A `!PATH` in .dockerignore brings an ignored path back.
+            return not_code.has_folder(path) if is_folder else not_code.has_file(path)
+        return bool(rule)
+
     for root, folders, names in os.walk(job.folder, followlinks=True):
         here = Path(root)
         inside = here.relative_to(job.folder)
@@ -55,10 +65,10 @@ def _walk(job: Job) -> Iterator[Path]:
             name
             for name in folders
             if name not in NEVER_CODE
-            and (has_exceptions or not ignored.match_file(f"{inside / name}/"))
+            and (has_exceptions or not is_left_out(inside / name, is_folder=True))
             and (here / name).resolve() not in excluded
         ]
-        for path in (here / name for name in names if not ignored.match_file(inside / name)):
+        for path in (here / name for name in names if not is_left_out(inside / name)):
             if path.is_file() and path.resolve() not in skipped:
                 yield path
 
@@ -69,11 +79,12 @@ def _too_much(job: Job, problem: str, weights: dict[Path, int], key: str) -> Inp
         tops[path.parts[0]] += weight
     [(top, weight)] = tops.most_common(1)
     share = f"; {weight / tops.total():.0%} of that is {top}" if weight * 10 > tops.total() else ""
+    hint = "" if job.follows_gitignore else " `gitignore: true` leaves out what git ignores."
     return InputError.at(
         paths.shown(job.folder),
         f"{problem}, to be copied into every run and image{share}",
         "Name data under inputs in job.yml, or list it in .dockerignore. "
-        f"If it belongs with the code, raise {key} in job.yml.",
+        f"If it belongs with the code, raise {key} in job.yml.{hint}",
     )
 
 

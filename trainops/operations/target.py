@@ -7,7 +7,7 @@ from trainops.config.environment import Environment, open_environment
 from trainops.config.job import load_job
 from trainops.config.settings import PREFIX
 from trainops.errors import Finding, InputError
-from trainops.paths import locate
+from trainops.paths import locate, make_own_home
 from trainops.runners import runner_name
 from trainops.target import Target as Target
 
@@ -29,6 +29,8 @@ def open_target(
 ) -> Target:
     """Load an environment and a job. Mistakes in both are raised together."""
     findings: list[Finding] = []
+    if job and Path(job).expanduser().exists():
+        make_own_home()
     try:
         environment = open_environment(env, sets)
         runner_name(environment)  # Refuses a misspelt one.

@@ -1,0 +1,1 @@
+"""`invoke init --job`: a first job.yml, from what a folder holds."""
