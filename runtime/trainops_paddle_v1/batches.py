@@ -10,7 +10,7 @@ from trainops_paddle_v1.reading import Reader
 
 
 class Sparse(NamedTuple):
-    """A sparse batch, with an entry for each value that is not 0."""
+    """A sparse batch: an entry for each value that is not 0, or each word of a sequence."""
 
     rows: Any
     ids: Any

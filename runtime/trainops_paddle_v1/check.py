@@ -12,6 +12,7 @@ from trainops_paddle_v1.flags import parse_flags
 from trainops_paddle_v1.folders import link_together
 from trainops_paddle_v1.lint import lint_python, lint_script
 from trainops_paddle_v1.loading import load_config, provider_file
+from trainops_paddle_v1.model import Model, Source
 from trainops_paddle_v1.reading import Reader
 
 READ_SECONDS = 10
@@ -36,22 +37,26 @@ def _check_training(place: Place, words: List[str], has_all_data: bool) -> Itera
     flags = parse_flags(words, place)
     if not os.path.isfile(flags.config):
         raise Mistake("there is no {}".format(flags.config), "Name the trainer's config.", place)
-    mistakes = list(lint_python(flags.config))
+    # The config is run next, which shows exactly which of its branches are entered.
+    mistakes = [m for m in lint_python(flags.config) if m.severity == "error"]
     if not mistakes:
         model = load_config(flags.config, flags.config_args)
         sources = [source for source in (model.train, model.test) if source]
         mistakes = [m for file in {*map(provider_file, sources)} for m in lint_python(file)]
+        if has_all_data and all(m.severity == "warning" for m in mistakes):
+            met = [m for source in sources for m in _read(model, source)]
+            mistakes = met + [m for m in mistakes if m.place not in {each.place for each in met}]
     yield from sorted(mistakes, key=lambda mistake: mistake.place)
-    if mistakes or not has_all_data:
-        return
-    for source in sources:
-        deadline = time.monotonic() + READ_SECONDS
-        try:
-            for _ in Reader(model, source, source is model.train).rows():
-                if time.monotonic() > deadline:
-                    break
-        except Mistake as mistake:
-            yield mistake
+
+
+def _read(model: Model, source: Source) -> Iterator[Mistake]:
+    deadline = time.monotonic() + READ_SECONDS
+    try:
+        for _ in Reader(model, source, source is model.train).rows():
+            if time.monotonic() > deadline:
+                break
+    except Mistake as mistake:
+        yield mistake
 
 
 def main(request: Dict[str, Any]) -> None:

@@ -2,14 +2,16 @@
 
 import difflib
 import os
+import re
 import sys
 import traceback
-from typing import Iterable, Optional, Tuple
+from typing import Iterable, List, Optional, Tuple
 
 Place = Tuple[str, int]
 """A file and a line. No file means the flags, and line 0 means the whole file."""
 
 HERE = os.path.dirname(os.path.abspath(__file__))
+V1_MODULES = ("paddle.trainer_config_helpers", "paddle.trainer.PyDataProvider2")
 PYTHON_2 = {"xrange": "range", "unicode": "str", "long": "int", "basestring": "str"}
 
 
@@ -52,12 +54,31 @@ def explained(error: BaseException, file: str) -> Mistake:
     if isinstance(error, SyntaxError):
         place = (_short(error.filename or file), error.lineno or 0)
         return Mistake(error.msg, "Write it for Python 3: print(x), and except E as e.", place)
+    name = re.match(r"name '(\w+)' is not defined", str(error))
+    if isinstance(error, NameError) and name:
+        offered = [
+            n for module in V1_MODULES for n in getattr(sys.modules.get(module), "__all__", ())
+        ]
+        return undefined(name.group(1), offered, place)
     if isinstance(error, ImportError) and not (error.name or "paddle").startswith("paddle"):
         return MissingPackage(problem, "The job's requirements must bring it.", place)
     if isinstance(error, ImportError):
         remedy = "Of v1, there are only paddle.trainer_config_helpers and PyDataProvider2."
         return Mistake(problem, remedy, place)
     return Mistake(problem, "Fix that line.", place)
+
+
+def undefined(name: str, offered: List[str], place: Place) -> Mistake:
+    """`offered` are the names that the file has from v1."""
+    if name in PYTHON_2:
+        return Mistake("{} is Python 2".format(name), "Write {}.".format(PYTHON_2[name]), place)
+    remedy = did_you_mean(name, offered).strip()
+    if not offered:
+        remedy = "Define it, or import * from {}.".format(" or ".join(V1_MODULES))
+    elif name == "batch_size":
+        remedy = "Give a number, or first: batch_size = get_config_arg('batch_size', int, 128)"
+    default = "Define it. Of v1, there is only: {}.".format(", ".join(offered))
+    return Mistake("{} is not defined, or not supported".format(name), remedy or default, place)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -19,9 +19,19 @@ class Flags(NamedTuple):
     config_args: Dict[str, str] = {}  # noqa: RUF012
     init_model_path: str = ""
     start_pass: int = 0
+    saving_period: int = 1
+    save_only_one: bool = False
+    test_period: int = 0
+    test_all_data_in_one_period: bool = True
+    """Every test reads all of test.list, whatever this says."""
+    seed: int = 1
+    gpu_id: int = 0
+    local: bool = True
+    job: str = "train"
 
 
-AT_LEAST_ONE = ("trainer_count", "log_period", "num_passes")
+AT_LEAST_ONE = ("trainer_count", "log_period", "num_passes", "saving_period")
+SWITCHES = ("use_gpu", "save_only_one", "test_all_data_in_one_period", "local")
 
 
 def parse_flags(words: List[str], place: Place = ("", 0)) -> Flags:
@@ -33,11 +43,15 @@ def parse_flags(words: List[str], place: Place = ("", 0)) -> Flags:
         check_name(word, place)
         if not equals:
             has_value = rest and not rest[0].startswith("-")
-            text = rest.pop(0) if has_value else "true" if name == "use_gpu" else ""
+            text = rest.pop(0) if has_value else "true" if name in SWITCHES else ""
         found[name] = _value(name, text, place)
     flags = Flags(**found)
     if not flags.config:
         raise Mistake("there is no --config", "Name the trainer's config.", place)
+    if flags.job != "train":
+        raise Mistake("--job={} is not supported".format(flags.job), "It can only train.", place)
+    if not flags.local:
+        raise Mistake("--local is false", "There are no parameter servers. Leave it out.", place)
     return flags
 
 
@@ -53,7 +67,7 @@ def check_name(word: str, place: Place) -> None:
 
 def _value(name: str, text: str, place: Place) -> Any:
     default, problem = Flags._field_defaults[name], '--{} cannot be "{}"'.format(name, text)
-    if name == "use_gpu":
+    if name in SWITCHES:
         if text.lower() not in SWITCH:
             raise Mistake(problem, "Give true or false.", place)
         return SWITCH[text.lower()]

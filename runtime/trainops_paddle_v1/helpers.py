@@ -5,7 +5,15 @@ import inspect
 from typing import Any, Callable, Dict, List, Optional
 
 from trainops_paddle_v1.errors import Mistake, caller, did_you_mean
-from trainops_paddle_v1.model import Activation, Layer, Optimizer, Regularization, Settings, Source
+from trainops_paddle_v1.model import (
+    Activation,
+    Layer,
+    Optimizer,
+    Pooling,
+    Regularization,
+    Settings,
+    Source,
+)
 
 ACTIVATIONS = (
     *("Abs", "BRelu", "Exp", "Identity", "Linear", "Log", "Relu"),
@@ -77,6 +85,8 @@ def settings(
     learning_rate: float = 1e-3,
     learning_method: Optional[Optimizer] = None,
     regularization: Optional[Regularization] = None,
+    *,
+    gradient_clipping_threshold: Optional[float] = None,
 ) -> None:
     method, decay = learning_method or MomentumOptimizer(), regularization or Regularization(0)
     is_size = isinstance(batch_size, int) and batch_size > 0
@@ -87,7 +97,11 @@ def settings(
         isinstance(method, Optimizer), "learning_method is not an optimizer", "Call it, with ()."
     )
     require(isinstance(decay, Regularization), "regularization is not L2", "Use L2Regularization.")
-    recorded["settings"] = Settings(batch_size, float(learning_rate), method, float(decay.rate))
+    clip = gradient_clipping_threshold or 0
+    problem = "gradient_clipping_threshold is {!r}".format(clip)
+    require(isinstance(clip, (int, float)) and clip >= 0, problem, "Give a number above 0.")
+    rate = float(learning_rate)
+    recorded["settings"] = Settings(batch_size, rate, method, float(decay.rate), float(clip))
 
 
 @offered
@@ -108,10 +122,31 @@ def fc_layer(
         act is None or isinstance(act, Activation), "act is not an activation", "Call it, with ()."
     )
     require(bias_attr in (None, True, False), "bias_attr is not supported", "Give True or False.")
-    unnamed = sum(layer.name.startswith("__fc_layer_") for layer in recorded["layers"])
     inputs = list(input) if isinstance(input, (list, tuple)) else [input]
-    layer = _layer("fc", name or "__fc_layer_{}__".format(unnamed), size, inputs)
+    layer = _layer("fc", name or _next_name("fc_layer"), size, inputs)
     layer.activation, layer.has_bias = act.name if act else "Tanh", bias_attr is not False
+    return layer
+
+
+@offered
+def embedding_layer(input: Layer, size: int, name: Optional[str] = None) -> Layer:  # noqa: A002
+    layer = _layer("embedding", name or _next_name("embedding"), size, [input])
+    require(input.kind == "data", "its input is not a data layer", "Use data_layer.")
+    return layer
+
+
+@offered
+def pooling_layer(
+    input: Layer,  # noqa: A002
+    pooling_type: Optional[Pooling] = None,
+    name: Optional[str] = None,
+) -> Layer:
+    is_embedding = getattr(input, "kind", None) == "embedding"
+    require(is_embedding, "only an embedding_layer can be pooled here", "Pass one as its input.")
+    kind = pooling_type or Pooling("Max")
+    require(isinstance(kind, Pooling), "pooling_type is not a pooling", "Call it, with ().")
+    layer = _layer("pooling", name or _next_name("seq_pooling"), input.size, [input])
+    layer.pooling = kind.name
     return layer
 
 
@@ -130,6 +165,11 @@ def outputs(*layers: Any) -> None:
     is_cost = len(given) == 1 and getattr(given[0], "kind", None) == "cost"
     require(is_cost, "outputs takes one classification_cost here", "Write outputs(cost).")
     recorded["cost"] = given[0]
+
+
+def _next_name(kind: str) -> str:
+    unnamed = sum(layer.name.startswith("__{}_".format(kind)) for layer in recorded["layers"])
+    return "__{}_{}__".format(kind, unnamed)
 
 
 def _layer(kind: str, name: str, size: int, inputs: List[Layer]) -> Layer:
@@ -186,3 +226,5 @@ def RMSPropOptimizer(rho: float = 0.95, epsilon: float = 1e-6) -> Optimizer:
 
 for _name in ACTIVATIONS:
     NAMES[_name + "Activation"] = strict(_name + "Activation", functools.partial(Activation, _name))
+for _name in ("Avg", "Max", "Sum"):
+    NAMES[_name + "Pooling"] = strict(_name + "Pooling", functools.partial(Pooling, _name))

@@ -7,7 +7,7 @@ import re
 import shlex
 from typing import Dict, Iterator, List, Optional, Set, Tuple
 
-from trainops_paddle_v1.errors import PYTHON_2, Mistake, Place, did_you_mean, explained
+from trainops_paddle_v1.errors import Mistake, Place, explained, undefined
 from trainops_paddle_v1.flags import check_name
 from trainops_paddle_v1.loading import MODULES
 
@@ -15,6 +15,7 @@ SLASHES = re.compile(rb"^[ \t]*//")
 
 
 def lint_python(path: str) -> Iterator[Mistake]:
+    """An undefined name is only a warning where the training may never reach it."""
     with open(path, "rb") as file:
         lines = file.read().splitlines()
     for number, line in enumerate(lines, 1):
@@ -32,9 +33,16 @@ def lint_python(path: str) -> Iterator[Mistake]:
     objs = [
         node.value for node in ast.walk(tree) if isinstance(node, ast.keyword) and node.arg == "obj"
     ]
+    conditional = _conditional(tree)
     for node in ast.walk(tree):
         if known is not None and isinstance(node, ast.Name) and node.id not in known:
-            yield _undefined(node.id, node in objs, offered, (path, node.lineno))
+            mistake = undefined(node.id, offered, (path, node.lineno))
+            if node in objs:
+                mistake.problem = "obj={} is not in quotes".format(node.id)
+                mistake.remedy = "Write obj='{}'.".format(node.id)
+            if node in conditional:
+                mistake.severity = "warning"
+            yield mistake
 
 
 def _names(tree: ast.AST) -> Tuple[Optional[Set[str]], List[str]]:
@@ -56,20 +64,16 @@ def _names(tree: ast.AST) -> Tuple[Optional[Set[str]], List[str]]:
     return known | set(offered), offered
 
 
-def _undefined(name: str, is_obj: bool, offered: List[str], place: Place) -> Mistake:
-    if is_obj:
-        return Mistake(
-            "obj={} is not in quotes".format(name), "Write obj='{}'.".format(name), place
-        )
-    if name in PYTHON_2:
-        return Mistake("{} is Python 2".format(name), "Write {}.".format(PYTHON_2[name]), place)
-    remedy = did_you_mean(name, offered).strip()
-    if not offered:
-        remedy = "Define it, or import * from {}.".format(" or ".join(MODULES))
-    elif name == "batch_size":
-        remedy = "Give a number, or first: batch_size = get_config_arg('batch_size', int, 128)"
-    default = "Define it. Of v1, there is only: {}.".format(", ".join(offered))
-    return Mistake("{} is not defined, or not supported".format(name), remedy or default, place)
+def _conditional(tree: ast.AST) -> Set[ast.AST]:
+    """Return the nodes that may never run: those in a branch, a handler or a function's body."""
+    found: Set[ast.AST] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, (ast.If, ast.IfExp, ast.Try, ast.FunctionDef, ast.Lambda)):
+            for field in ("body", "orelse", "handlers"):
+                part = getattr(node, field, [])
+                for each in part if isinstance(part, list) else [part]:
+                    found.update(ast.walk(each))
+    return found
 
 
 def lint_script(path: str) -> Tuple[List[Mistake], List[Tuple[Place, List[str]]]]:

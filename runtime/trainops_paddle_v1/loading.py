@@ -8,13 +8,10 @@ import types
 from typing import Any, Dict, Iterator
 
 from trainops_paddle_v1 import helpers, provider
-from trainops_paddle_v1.errors import Mistake, did_you_mean, explained
+from trainops_paddle_v1.errors import V1_MODULES, Mistake, did_you_mean, explained
 from trainops_paddle_v1.model import Model, Source
 
-MODULES = {
-    "paddle.trainer_config_helpers": helpers.NAMES,
-    "paddle.trainer.PyDataProvider2": provider.NAMES,
-}
+MODULES = dict(zip(V1_MODULES, (helpers.NAMES, provider.NAMES)))
 NEEDED = {"train": "define_py_data_sources2", "settings": "settings", "cost": "outputs"}
 
 

@@ -6,7 +6,7 @@ from trainops_paddle_v1.errors import Place
 
 
 class Layer:
-    """One layer of the network. `kind` is data, fc or cost."""
+    """One layer of the network. `kind` is data, fc, embedding, pooling or cost."""
 
     def __init__(self, kind: str, name: str, size: int, place: Place, inputs: List["Layer"]):
         self.kind = kind
@@ -16,6 +16,7 @@ class Layer:
         self.inputs = inputs
         self.activation = "Linear"
         self.has_bias = False
+        self.pooling = ""
 
     def below(self) -> List["Layer"]:
         """This layer and all that feed it, inputs first."""
@@ -24,6 +25,10 @@ class Layer:
 
 
 class Activation(NamedTuple):
+    name: str
+
+
+class Pooling(NamedTuple):
     name: str
 
 
@@ -43,6 +48,8 @@ class Settings(NamedTuple):
     learning_rate: float
     optimizer: Optimizer
     l2: float
+    clip: float
+    """The limit of each element of a gradient, or 0."""
 
 
 class Source(NamedTuple):

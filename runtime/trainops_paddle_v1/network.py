@@ -25,15 +25,20 @@ ACTIVATIONS: Dict[str, Callable[[Any], Any]] = {
     "STanh": lambda x: paddle.stanh(x, 2 / 3, 1.7159),
     "Tanh": paddle.tanh,
 }
+POOLINGS = {
+    "Avg": paddle.geometric.segment_mean,
+    "Max": paddle.geometric.segment_max,
+    "Sum": paddle.geometric.segment_sum,
+}
 
 
 class Network:
     def __init__(self, cost: Layer) -> None:
         self.last, self.label = cost.inputs
-        self.layers = [layer for layer in cost.below() if layer.kind == "fc"]
+        self.layers = [layer for layer in cost.below() if layer.kind not in ("data", "cost")]
         self.parameters: Dict[str, Any] = {}
         """The parameters, by the name of the file that each is saved in."""
-        for layer in self.layers:
+        for layer in (layer for layer in self.layers if layer.kind != "pooling"):
             for number, source in enumerate(layer.inputs):
                 spread = initializer.Normal(std=source.size**-0.5)
                 self._add("_{}.w{}".format(layer.name, number), [source.size, layer.size], spread)
@@ -44,10 +49,17 @@ class Network:
         """Return the batch's summed cost (as in v1, not its mean) and its correct predictions."""
         values = dict(batch)
         for layer in self.layers:
+            first = layer.inputs[0]
+            if layer.kind == "pooling":
+                rows = paddle.to_tensor(batch[first.inputs[0].name].rows)
+                values[layer.name] = POOLINGS[layer.pooling](values[first.name], rows)
+                continue
             total = None
             for number, source in enumerate(layer.inputs):
                 weights = self.parameters["_{}.w{}".format(layer.name, number)]
-                part = _times(values[source.name], weights)
+                value = values[source.name]
+                is_words = layer.kind == "embedding" and isinstance(value, Sparse)
+                part = _times(value.ids if is_words else value, weights)
                 total = part if total is None else total + part
             if layer.has_bias:
                 total = total + self.parameters["_{}.wbias".format(layer.name)]

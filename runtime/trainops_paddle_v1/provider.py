@@ -6,6 +6,7 @@ from trainops_paddle_v1.errors import Place, caller
 from trainops_paddle_v1.helpers import require, strict
 
 KINDS = ("dense_vector", "sparse_binary_vector", "sparse_vector", "integer_value")
+SEQUENCE = "integer_value_sequence"
 
 
 class InputType(NamedTuple):
@@ -16,6 +17,11 @@ class InputType(NamedTuple):
 class CacheType:
     NO_CACHE = 0
     CACHE_PASS_IN_MEM = 1
+
+
+class SequenceType:
+    NO_SEQUENCE = 0
+    SEQUENCE = 1
 
 
 class Provider(NamedTuple):
@@ -41,12 +47,14 @@ def provider(
 
 
 def _maker(kind: str) -> Callable[..., Any]:
-    def make(dim: int) -> InputType:
+    def make(dim: int, seq_type: int = SequenceType.NO_SEQUENCE) -> InputType:
         require(isinstance(dim, int) and dim > 0, "{}({!r})".format(kind, dim), "Give its size.")
-        return InputType(kind, dim)
+        is_known = not seq_type or (kind, seq_type) == ("integer_value", SequenceType.SEQUENCE)
+        require(is_known, "a sequence of {} is not supported".format(kind), "Use " + SEQUENCE + ".")
+        return InputType(SEQUENCE if seq_type else kind, dim)
 
     return strict(kind, make)
 
 
-NAMES: Dict[str, Any] = {kind: _maker(kind) for kind in KINDS}
-NAMES.update(provider=strict("provider", provider), CacheType=CacheType)
+NAMES: Dict[str, Any] = {kind: _maker(kind) for kind in (*KINDS, SEQUENCE)}
+NAMES.update(provider=strict("provider", provider), CacheType=CacheType, SequenceType=SequenceType)

@@ -4,13 +4,13 @@ import codecs
 import logging
 import numbers
 import types
-from typing import Any, Iterator, List, Tuple
+from typing import Any, Dict, Iterator, List, Tuple
 
 from trainops_paddle_v1.errors import Mistake, explained
 from trainops_paddle_v1.file_list import listed_files
 from trainops_paddle_v1.loading import load_provider
 from trainops_paddle_v1.model import Layer, Model, Source
-from trainops_paddle_v1.provider import InputType
+from trainops_paddle_v1.provider import SEQUENCE, InputType
 
 
 class Reader:
@@ -68,6 +68,7 @@ class Reader:
             if layer is not label and own.size != layer.size:
                 problem = "its size is {}, and the provider gives {}({})".format(layer.size, *own)
                 raise Mistake(problem, "Make the two agree.", layer.place)
+        _check_sequences(cost, dict(zip(names, found)))
         return found
 
     def _checked(self, row: Any, place: Tuple[str, int]) -> List[Any]:
@@ -97,6 +98,8 @@ class Reader:
         if isinstance(error, Mistake):
             return error
         found = explained(error, self.provider.place[0])
+        if isinstance(error, NameError):  # No row is to blame.
+            return found
         with open(file, "rb") as data:
             first = data.readline(1 << 24)
         if first.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE)):
@@ -109,7 +112,30 @@ class Reader:
         return found
 
 
+def _check_sequences(cost: Layer, types: Dict[str, InputType]) -> None:
+    """A sequence must be embedded and then pooled."""
+
+    def is_sequence(layer: Layer) -> bool:
+        if layer.kind == "data":
+            return types[layer.name].kind == SEQUENCE
+        return layer.kind == "embedding" and is_sequence(layer.inputs[0])
+
+    for layer in cost.below():
+        if layer.kind == "embedding":
+            if not types[layer.inputs[0].name].kind.startswith("integer_value"):
+                remedy = "Have the provider give integer_value or {}.".format(SEQUENCE)
+                raise Mistake("its input is not a word's number", remedy, layer.place)
+        elif layer.kind == "pooling" and not is_sequence(layer.inputs[0]):
+            remedy = "Have the provider give {}.".format(SEQUENCE)
+            raise Mistake("its input is not a sequence", remedy, layer.place)
+        elif layer.kind == "fc" and any(map(is_sequence, layer.inputs)):
+            remedy = "Pass it through embedding_layer and pooling_layer first."
+            raise Mistake("its input is a sequence", remedy, layer.place)
+
+
 def _fault(value: Any, own: InputType) -> str:
+    if own.kind == SEQUENCE and not value:
+        return "is empty"
     if own.kind == "dense_vector":
         if len(value) != own.size:
             return "has {} values, not {}".format(len(value), own.size)

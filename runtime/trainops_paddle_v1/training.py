@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 import sys
 import time
 from typing import Any, Dict, Optional, Tuple
@@ -56,7 +57,7 @@ class Trainer:
     def __init__(self, flags: Flags) -> None:
         self.flags = flags
         _choose_device(flags)
-        paddle.seed(1)
+        paddle.seed(flags.seed or time.time_ns() % 2**31)
         model = load_config(flags.config, flags.config_args)
         settings = model.settings
         self.train = Batches(Reader(model, model.train, True), settings.batch_size)
@@ -68,6 +69,8 @@ class Trainer:
             settings.learning_rate,
             parameters=list(self.network.parameters.values()),
             weight_decay=paddle.regularizer.L2Decay(settings.l2) if settings.l2 else None,
+            # As in v1: each element by itself, and before the L2 term is added.
+            grad_clip=paddle.nn.ClipGradByValue(settings.clip) if settings.clip else None,
             **settings.optimizer.options,
         )
         self.step = 0
@@ -79,7 +82,8 @@ class Trainer:
         for number in range(first, flags.num_passes):
             trained = self.train_pass(number)
             tested = self._test()
-            self._save(number)
+            if number % flags.saving_period == 0 or number + 1 == flags.num_passes:
+                self._save(number)
             accuracy = ", accuracy = {:g}".format(tested.accuracy) if tested else ""
             print("trainops: step = {}, loss = {:g}{}".format(self.step, trained.cost, accuracy))
         last = max(first, flags.num_passes) - 1
@@ -116,6 +120,8 @@ class Trainer:
                 current = Totals()
             elif flags.dot_period and count % flags.dot_period == 0:
                 sys.stdout.write(".")
+            if flags.test_period and count % flags.test_period == 0:
+                self._test()
         figures_of_pass = (number, count, whole.samples, whole.cost, whole.evaluation)
         log(" Pass={} Batch={} samples={} AvgCost={:g} Eval: {}".format(*figures_of_pass))
         return whole
@@ -151,6 +157,9 @@ class Trainer:
         path = os.path.join(self.flags.save_dir, OPTIMIZER_FILE)
         paddle.save(state, path + ".tmp")
         os.replace(path + ".tmp", path)
+        for older in passes.finished(self.flags.save_dir) if self.flags.save_only_one else ():
+            if older < number:
+                shutil.rmtree(passes.folder_of(self.flags.save_dir, older))
 
     def _restore(self) -> int:
         """Load saved weights and return the next pass. The run's own passes win over flags."""
@@ -179,5 +188,6 @@ def _choose_device(flags: Flags) -> None:
     if flags.use_gpu and not has_gpu:
         remedy = "Pass --use_gpu=false, or ask for a gpu and require paddlepaddle-gpu."
         raise Mistake("use_gpu is true, and this Paddle sees no GPU", remedy, ("", 0))
-    paddle.set_device("gpu" if has_gpu and flags.use_gpu is not False else "cpu")
+    gpu = "gpu:{}".format(flags.gpu_id)
+    paddle.set_device(gpu if has_gpu and flags.use_gpu is not False else "cpu")
     paddle.base.core.set_num_threads(min(flags.trainer_count, len(os.sched_getaffinity(0))))

@@ -42,6 +42,41 @@ SPARSE_PROVIDER = """
     rows0 = provider(init_hook=hook, cache=CacheType.NO_CACHE)(rows)
     rows1 = provider(init_hook=hook, cache=CacheType.CACHE_PASS_IN_MEM)(rows)
 """
+REVIEWS = {
+    "config.py": """
+        from paddle.trainer_config_helpers import *
+        pooling = get_config_arg("pooling", str, "")
+        define_py_data_sources2("train.list", "train.list", "provider", "rows", {"pooled": pooling})
+        settings(
+            batch_size=100, learning_rate=get_config_arg("rate", float, 0.05),
+            learning_method=AdamOptimizer() if pooling else MomentumOptimizer(),
+            gradient_clipping_threshold=get_config_arg("clip", float, 25),
+        )
+        words = data_layer("words", 9)
+        if pooling:
+            words = pooling_layer(embedding_layer(words, 4), globals()[pooling]())
+        guess = fc_layer(words, 2, SoftmaxActivation())
+        if get_config_arg("predict", bool, False):
+            outputs(maxid_layer(guess))
+        else:
+            outputs(classification_cost(guess, data_layer("label", 2)))
+    """,
+    "provider.py": """
+        from paddle.trainer.PyDataProvider2 import *
+        def hook(settings, pooled, **_):
+            words = integer_value_sequence if pooled else sparse_binary_vector
+            settings.input_types = [words(9), integer_value(2)]
+        @provider(init_hook=hook)
+        def rows(settings, filename):
+            for n in range(100):
+                yield [n % 2, *range(2, 2 + n % 7)], n % 2
+    """,
+    "train.list": "config.py",
+    "train.sh": """
+        paddle train --config=config.py --save_dir=./output --job=train --local=1 --seed=3 \\
+          --test_all_data_in_one_period=1 "$@" 2>&1 | tee train.log
+    """,
+}
 
 
 def job_with(cli, files, **keys):
@@ -117,6 +152,40 @@ def test_sparse_rows_are_learnt_and_read_once_if_cached(cli, cache, readings):
 
     assert run["metrics"]["accuracy"] == 1
     assert (log.count("reading for training"), log.count("reading for testing")) == (readings,) * 2
+
+
+def test_clipping_limits_each_element_of_a_gradient(cli):
+    args = {"num_passes": 2, "config_args": "rate=0.5,clip=0.01", "test_period": 1}
+    job = job_with(cli, REVIEWS, framework="paddle-v1", entry="train.sh", args=args)
+
+    run, log = deploy(cli, "--job", job)
+
+    files = sorted(Path(run["output_dir"]).glob("output/pass-*/___fc_layer_0__.w0"))
+    first, second = (struct.unpack("<18f", file.read_bytes()[16:]) for file in files)
+    # The two words that give the label have gradients of about 25.
+    steps = [abs(after - before) for before, after in zip(first, second, strict=True)]
+    assert steps[:4] == pytest.approx([0.005] * 4, abs=1e-6)
+    assert max(steps) < 0.005001
+    assert (log.count("Test samples=100"), run["warnings"]) == (4, [])
+
+
+@pytest.mark.parametrize(
+    ("pooling", "flag", "kept"),
+    [
+        ("AvgPooling", "--saving_period=20", [0, 20, 39]),
+        ("MaxPooling", "--save_only_one", [39]),
+        ("SumPooling", "--saving_period=99", [0, 39]),
+    ],
+)
+def test_pooled_embeddings_are_learnt_and_the_chosen_passes_kept(cli, pooling, flag, kept):
+    args = ["--num_passes=40", f"--config_args=pooling={pooling}", flag]
+    job = job_with(cli, REVIEWS, framework="paddle-v1", entry="train.sh", args=args)
+
+    run, _ = deploy(cli, "--job", job)
+
+    assert run["metrics"]["accuracy"] == 1
+    saved = Path(run["output_dir"]).glob("output/pass-*/___embedding_0__.w0")
+    assert sorted(int(path.parent.name[5:]) for path in saved) == kept
 
 
 def test_a_v1_network_agrees_with_the_same_one_in_paddle_3():

@@ -153,3 +153,46 @@ def test_a_package_that_only_the_job_has_is_no_more_than_a_warning(project):
     (finding,) = findings(project)
 
     assert finding.startswith(f"{PROVIDER}:1: warning: ")
+
+
+def test_an_unknown_name_counts_only_where_the_training_goes(project):
+    branch = 'if get_config_arg("predict", bool, False):\n    outputs(maxid_layer(1))\nsettings('
+    edit(project, CONFIG, "settings(", branch)
+    edit(project, PROVIDER, "@provider", "def unused():\n    return xrange(3)\n@provider")
+
+    (warning,) = findings(project)
+    (error,) = findings(project, "args.config_args=predict=1")
+
+    assert "warning: xrange is Python 2" in warning
+    assert "warning" not in error
+    assert "maxid_layer is not defined, or not supported" in error
+
+
+@pytest.mark.parametrize(
+    ("flag", "said"),
+    [
+        ("job=test", "--job=test is not"),
+        ("local=0", "--local is false"),
+        ("saving_period=0", "1 or"),
+    ],
+)
+def test_a_flag_that_cannot_be_obeyed_is_refused(project, flag, said):
+    (finding,) = findings(project, f"args.{flag}")
+    assert said in finding
+
+
+@pytest.mark.parametrize(
+    ("pixel", "layer", "said"),
+    [
+        ("integer_value_sequence(784)", "{}", "its input is a sequence"),
+        ("dense_vector(784)", "embedding_layer({}, 8)", "not a word's number"),
+        ("integer_value(784)", "pooling_layer(embedding_layer({}, 8))", "is not a sequence"),
+    ],
+)
+def test_a_sequence_must_be_embedded_and_pooled(project, pixel, layer, said):
+    data = 'data_layer(name="pixel", size=784)'
+    edit(project, CONFIG, data, layer.format(data))
+    edit(project, PROVIDER, "dense_vector(784)", pixel)
+    (finding,) = findings(project)
+    assert finding.startswith(CONFIG)
+    assert said in finding
