@@ -127,6 +127,25 @@ def test_lightnings_last_leads_to_a_whole_checkpoint(top, is_link):
     assert (last.read_bytes(), last.is_symlink()) == (whole, is_link)
 
 
+def test_a_link_to_a_folder_is_led_to_the_whole_one(top):
+    write(top, distributed(1), distributed(2))
+    (top / "last").symlink_to("step_2")
+    (top / "first.ckpt").symlink_to("step_1")
+    cut(top / "step_2/.metadata")
+
+    assert check(top) == ("step_1", 1, ["step_2"])
+    assert (top / "last").resolve() == top / "step_1"
+
+
+def test_among_many_cached_files_the_newest_is_checked(top):
+    names = [f"cache/{letter}{other}.pt" for letter in "abcdefghijklm" for other in "nopqrstuvwxyz"]
+    write(top, dict.fromkeys(names, archive()))
+    cut(top / names[150])
+    for name in {*names} - {names[150]}:
+        os.utime(top / name, (1, 1))
+    assert check(top) == (None, None, [names[150]])
+
+
 @pytest.mark.parametrize("latest", [b"global_step20", b"", b"global_st", b"global_step2"])
 def test_deepspeeds_latest_names_a_whole_checkpoint(top, latest):
     write(top, deepspeed(10), deepspeed(20), {"latest": latest})
@@ -163,6 +182,7 @@ def test_tensorflows_state_file_names_a_whole_checkpoint(top):
         (["checkpoint.pth.tar", "model_best.pth.tar"], "checkpoint.pth.tar"),
         (["model.pt", "optimizer.pt", "tokens.pt"], "model.pt"),
         (["epoch_3/model.pt", "model.pt"], "epoch_3"),
+        (["epoch_1/model.pt", *(f"epoch_{n}/sample.png" for n in (2, 3, 4))], "epoch_1"),
         (["step1/step-20.pt", "step1/step-10.pt"], "step1/step-20.pt"),
         (["features.pt", "shard_3.pt", "pytorch_model.bin", "training_args.bin"], None),
         (["模型/step-5.pt"], "模型/step-5.pt"),
@@ -184,6 +204,7 @@ def test_names_decide_before_times(top, names, newest):
         {"model-500.pt": archive(), "ema-500.pt": archive(), "model-600.pt": archive()},
         {"step=1.ckpt": archive(), "best-step=1.ckpt": archive(), "step=2.ckpt": archive()},
         {"legacy.pt": (MODELS / "torch-legacy.pt").read_bytes(), "own.ckpt": b"step 4"},
+        {n: d for n, d in (trainer(1) | trainer(2)).items() if "optimizer" not in n},
         {"faiss.index": b"", "latest": b"", "checkpoint": b"7", "rows.bin": b""},
     ],
 )

@@ -15,6 +15,7 @@ from trainops_supervisor.judge.outputs import Finder
 MODELS = ROOT / "tests/fixtures/models"
 NEEDED = {
     "torch.pt": ["torch.pt"],
+    "torch-legacy.pt": ["torch-legacy.pt"],
     "lightning.ckpt": ["lightning.ckpt"],
     "keras.keras": ["keras.keras"],
     "keras.h5": ["keras.h5"],

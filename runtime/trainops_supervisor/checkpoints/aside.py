@@ -12,7 +12,7 @@ from trainops_supervisor.folder import Launch
 
 FOLDER = "set-aside"
 _POINTER = re.compile(r"latest(\.txt)?|last_checkpoint|checkpoint")
-_LAST = re.compile(r"(checkpoint[-_])?(last|latest)(\.\w+)?")
+_LAST = re.compile(r"(checkpoint[-_])?(last|latest)(-v\d+)?(\.\w+)?")
 _TENSORFLOWS = "model_checkpoint_path:"
 
 

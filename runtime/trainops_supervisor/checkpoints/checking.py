@@ -63,22 +63,25 @@ def problem(
     if INCOMPLETE in names:
         return "it holds " + INCOMPLETE
     is_trainers = checkpoint.is_folder and _is_trainers(top, series, names)
-    lack = _trainer_lacks(folder.path_of(top, checkpoint.name), names) if is_trainers else None
-    if lack or not is_strict:
+    if is_trainers and TRAINER_STATE not in names:
+        return TRAINER_STATE + " is missing"
+    if is_trainers and not any(map(_is_weights, names)):
+        return "it has no weights"
+    if not is_strict:
+        return None
+    lack = _optimizer_lack(top, series[index : index + 2], names) if is_trainers else None
+    if lack:
         return lack
     if checkpoint.is_folder and not any(map(_is_weights, names)):
         return "it has no weights" if _should_have_weights(top, series, names) else None
-    if checkpoint.name.rpartition("/")[2].startswith("global_step"):
-        unfinished = _after_latest(top, series, checkpoint)
-        if unfinished:
-            return unfinished
-    for last in series[index + 1 : index + 2]:
-        # A script that was killed between two files has left each of them whole.
-        had = _kinds(last, [*last.files(top), *elsewhere.get(last.key, NONE).whole])
-        has = _kinds(checkpoint, whole)
-        if has < had:
-            return "it has no {}".format(min(had - has).replace("#", str(checkpoint.number)))
-    return None
+    if _is_after_latest(top, series, checkpoint):
+        return "`latest` does not name it yet"
+    # A script that was killed between two files has left each of them whole.
+    last = series[min(index + 1, len(series) - 1)]
+    had = _kinds(last, [*last.files(top), *elsewhere.get(last.key, NONE).whole])
+    has = _kinds(checkpoint, whole)
+    lacking = sorted(name.replace("#", str(checkpoint.number)) for name in had - has)
+    return "it has no " + lacking[0] if has < had else None
 
 
 def step(top: str, checkpoint: Checkpoint) -> Optional[int]:
@@ -125,12 +128,11 @@ def _is_trainers(top: str, series: Sequence[Checkpoint], names: Set[str]) -> boo
     return len(series) == 1 and (TRAINER_ARGS in names or not names)
 
 
-def _trainer_lacks(path: str, names: Set[str]) -> Optional[str]:
-    """The state is written last, but a copy from the store may lack any file."""
-    if TRAINER_STATE not in names:
-        return TRAINER_STATE + " is missing"
-    if not any(map(_is_weights, names)):
-        return "it has no weights"
+def _optimizer_lack(top: str, with_last: Sequence[Checkpoint], names: Set[str]) -> Optional[str]:
+    """A Trainer's state is written last, but a copy from the store may lack any file."""
+    if any(not any(map(_TRAINER_OPTIMIZER.search, last.files(top))) for last in with_last[1:]):
+        return None  # Some scripts remove the optimizer, to save room.
+    path = folder.path_of(top, with_last[0].name)
     arguments = pickles.values(os.path.join(path, TRAINER_ARGS), ("save_only_model",))
     has_optimizer = any(map(_TRAINER_OPTIMIZER.search, names))
     needs_optimizer = arguments.get("save_only_model") is False or "scheduler.pt" in names
@@ -142,14 +144,16 @@ def _trainer_lacks(path: str, names: Set[str]) -> Optional[str]:
     return None
 
 
-def _after_latest(top: str, series: Sequence[Checkpoint], checkpoint: Checkpoint) -> Optional[str]:
+def _is_after_latest(top: str, series: Sequence[Checkpoint], checkpoint: Checkpoint) -> bool:
     """DeepSpeed names a checkpoint in `latest` once all its ranks have saved."""
+    if not os.path.basename(checkpoint.name).startswith("global_step"):
+        return False
     parent = os.path.dirname(folder.path_of(top, checkpoint.name))
     text = folder.read_bytes(os.path.join(parent, "latest"), size=100)
     named = [c for c in series if os.path.basename(c.name).encode() == (text or b"").strip()]
     is_unnamed = named[0].number < checkpoint.number if named else len(series) == 1 and not text
     is_deepspeeds = any(name.endswith("_states.pt") for name in checkpoint.files(top))
-    return "`latest` does not name it yet" if is_unnamed and is_deepspeeds else None
+    return is_unnamed and is_deepspeeds
 
 
 def _kinds(checkpoint: Checkpoint, names: Collection[str]) -> Set[str]:

@@ -26,10 +26,11 @@ class Choice:
         for series in finding.find(top, by_number=is_strict):
             for index, checkpoint in enumerate(series):
                 problem = checking.problem(top, series, index, elsewhere, is_strict)
-                if not problem:
+                if problem:
+                    self.torn.append((checkpoint, problem))
+                elif checking.has_weights(top, checkpoint):
                     self.whole.append(checkpoint)
                     break
-                self.torn.append((checkpoint, problem))
         self._steps: Dict[str, Optional[int]] = {}
         self.newest = self._newest(self.whole)
 
@@ -41,15 +42,15 @@ class Choice:
     def apply(self, aside: Aside) -> None:
         torn = [name for checkpoint, _ in self.torn for name in checkpoint.parts]
         # A link to a torn file is torn too. It stays, to be led to a whole one.
-        for name in torn:
-            if not os.path.islink(folder.path_of(self.top, name)):
-                aside.move(name)
+        paths = {name: folder.path_of(self.top, name) for name in torn}
+        links = {name: os.readlink(path) for name, path in paths.items() if os.path.islink(path)}
+        for name in (name for name in torn if name not in links):
+            aside.move(name)
         for parent in sorted({os.path.dirname(n) for n in torn + [c.name for c in self.whole]}):
             beside = [each for each in self.whole if os.path.dirname(each.name) == parent]
             aside.repoint(parent, self._newest(beside), torn)
-        for name in torn:
-            path = folder.path_of(self.top, name)
-            if os.path.islink(path) and not os.path.exists(path):
+        for name, target in links.items():
+            if os.path.islink(paths[name]) and os.readlink(paths[name]) == target:
                 aside.move(name)
 
     def _newest(self, checkpoints: List[Checkpoint]) -> Optional[Checkpoint]:

@@ -17,6 +17,8 @@ _SUFFIX = re.compile(
     r"|(?<=^pytorch_model)\.bin$|\.index$|\.data-\d{5}-of-\d{5}$"
 )
 _RANK = re.compile(r"(?i)(?:rank|shard|part|node|worker|fold|seed)[-_=]?\d+|\d+-of-\d+|-v\d+$")
+MOST_SERIES = 100
+"""A folder with more holds data, of which only the newest files can have been cut."""
 STEP, EPOCH, NUMBER = "step", "epoch", "number"
 
 
@@ -76,17 +78,24 @@ def _below(top: str, parent: str, by_number: bool) -> Iterator[Checkpoint]:
         is_alone = not by_number or name.endswith(".ckpt") or "best" in name.lower()
         series = stem if not unit else _without_numbers(stem) if is_alone else "#" + unit
         groups.setdefault((parent + series, unit, number), []).append(parent + name)
-    for (series, unit, number), parts in groups.items():
+    wanted = {series for series, _, _ in groups}
+    if len(wanted) > MOST_SERIES:
+        newest = sorted(
+            groups, key=lambda key: -os.lstat(folder.path_of(top, groups[key][0])).st_mtime
+        )
+        wanted = {series for series, _, _ in newest[:MOST_SERIES]}
+    for (series, unit, number), parts in (each for each in groups.items() if each[0][0] in wanted):
         yield Checkpoint(min(parts, key=_importance), parts, False, unit, number, series)
 
 
 def _entries(top: str, parent: str) -> Tuple[List[str], List[str]]:
-    """Return a folder's folders, and its other entries. Links are not followed."""
+    """Return a folder's folders, and its other entries. Links to folders are left out."""
     path = folder.path_of(top, parent)
     try:
         found = [
             (folder.name_of(e.path, path), e.is_dir(follow_symlinks=False))
             for e in os.scandir(path)
+            if not (e.is_symlink() and os.path.isdir(e.path))
         ]
     except OSError:
         return [], []

@@ -75,7 +75,7 @@ class CheckedResume:
             choice.apply(aside)
             if self._apart():
                 changes["resume"]["port"] = self._serve(copying.offer(choice))
-        except OSError as error:  # The script may still manage by itself.
+        except Exception as error:  # Whatever the output holds, the script may still manage.
             self.log.say("warning: its checkpoints could not be checked: {}".format(error))
             return
         for checkpoint, problem in choice.torn:

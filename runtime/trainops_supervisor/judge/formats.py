@@ -19,6 +19,7 @@ from trainops_supervisor.judge import pickles
 LARGEST_HEADER = 100 * 10**6
 ZIP_MAGIC = b"PK\x03\x04"
 ZIP_END, ZIP_END_BYTES = b"PK\x05\x06", 22
+LEGACY_TORCH_MAGIC = b"\x80\x02\x8a\x0a"
 HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 TABLE_FOOTER = 48
@@ -78,6 +79,9 @@ def _zip(path: str, file: IO[bytes], size: int) -> None:
     if start != ZIP_MAGIC:
         if ZIP_MAGIC.startswith(start):
             raise Broken(path, CUT)
+        if start == LEGACY_TORCH_MAGIC:
+            file.seek(0)
+            _require(path, pickles.legacy_size(file))
         return
     try:
         with zipfile.ZipFile(file) as archive:

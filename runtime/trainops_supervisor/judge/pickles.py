@@ -4,7 +4,7 @@ import contextlib
 import os
 import pickletools
 import zipfile
-from typing import IO, Any, Collection, Dict, Iterator, Tuple
+from typing import IO, Any, Collection, Dict, Iterator, List, Tuple
 
 MOST_BYTES = 512 * 1024
 """Of a torch file's pickle, only this much is searched. Tensors are not in it."""
@@ -12,6 +12,15 @@ MOST_OPCODES = 50 * 1000
 _LENGTH_BYTES = {-2: 1, -3: 4, -4: 4, -5: 8}
 """By pickletools' code for an argument that begins with its length."""
 _OPCODES = {each.code.encode("latin-1"): each for each in pickletools.opcodes}
+_STORAGE_BYTES = {
+    "Double": 8,
+    "Long": 8,
+    "Float": 4,
+    "Int": 4,
+    "Half": 2,
+    "BFloat16": 2,
+    "Short": 2,
+}
 _CONSTANTS = {"NEWTRUE": True, "NEWFALSE": False}
 _ENDS_OF_MARKS = ("SETITEMS", "APPENDS", "ADDITEMS", "TUPLE", "LIST", "DICT", "FROZENSET")
 
@@ -35,6 +44,27 @@ def is_cut(file: IO[bytes], size: int) -> bool:
         file.seek(length, os.SEEK_CUR)
     file.seek(size - 1)
     return file.read(1) != b"."  # STOP
+
+
+def legacy_size(file: IO[bytes]) -> int:
+    """Return the least size of a file in torch's format from before 1.6. Raises ValueError if cut.
+
+    It is five pickles, and then each storage that the fourth has named, after its length.
+    """
+    sizes: Dict[str, int] = {}
+    for _ in range(5):
+        memo: Dict[Any, Any] = {}
+        recent: List[Any] = [None] * 7
+        for opcode, argument, _ in pickletools.genops(file):
+            if opcode.name.endswith("PUT"):
+                memo[argument] = recent[-1]
+                continue
+            if opcode.name == "BINPERSID" and recent[0] == "storage":
+                _, kind, key, _, count = recent[:5]
+                width = _STORAGE_BYTES.get(str(kind).rpartition(" ")[2][: -len("Storage")], 1)
+                sizes[key] = 8 + count * width
+            recent = [*recent[1:], memo.get(argument) if opcode.name.endswith("GET") else argument]
+    return file.tell() + sum(sizes.values())
 
 
 def values(path: str, keys: Collection[str]) -> Dict[str, Any]:

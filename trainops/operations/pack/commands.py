@@ -13,6 +13,7 @@ from trainops.images.recipe import PACKED_VARIABLES
 from trainops.operations import trial
 from trainops.plan import Layout, Plan
 from trainops.target import Target
+from trainops_supervisor.checkpoints.starting import with_checkpoint
 from uaitrain.contract import DATA_DIR, OUTPUT_DIR, WORK_DIR
 
 FILE_NAME = "uaitrain_cmd.txt"
@@ -59,7 +60,7 @@ def write(
     """Write the three commands to `file`, and return them. `images` is (CPU, GPU)."""
     job = _in_image(target.job)
     python = ["python"] if framework_of(job).entry_is_file else []
-    words = {DEPLOY: [*python, *job.entry, *job.arguments(_layout(job))]}
+    words = {DEPLOY: [*python, *job.entry, *with_checkpoint(job.arguments(_layout(job)), "")]}
     for gpus, label in enumerate((CPU, GPU)):
         plan = plan_for(target.job, gpus)
         [replica] = plan.replicas
