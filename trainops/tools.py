@@ -20,6 +20,7 @@ PACKAGES: dict[str, tuple[str | None, str | None, str | None]] = {
     "dpkg-query": ("dpkg", None, None),
     "g++": ("g++", "gcc-c++", "gcc"),
     "gcc": ("gcc libc6-dev", "gcc", "gcc"),
+    "git": ("git", "git", "git"),
     "ip": ("iproute2", "iproute", None),
     "kubectl": ("kubernetes-client", "kubernetes-client", "kubectl"),
     "mmdebstrap": ("mmdebstrap", None, None),

@@ -4,16 +4,14 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from trainops.checks.lock import check_lock as check_lock
 from trainops.checks.secrets import check_credential_files, check_secret_arguments
 from trainops.config.environment import Environment
 from trainops.config.job import Job
 from trainops.errors import Finding, InputError, did_you_mean
 from trainops.frameworks import framework_of
 from trainops.images.code import code_files
-from trainops.images.lock import FILE_NAME, needs_cuda, read_lock, wanted_by
 from trainops.paths import shown
-
-BUILDS = {"": "any machine", "cpu": "the CPU", "cuda": "CUDA", "npu": "Ascend NPUs"}
 
 
 def check_job(job: Job) -> Iterator[Finding]:
@@ -75,39 +73,3 @@ def _in_code(job: Job, code: list[Path], key: str, name: str) -> Iterator[Findin
         problem = f"{key} {name} is not a file in {shown(job.folder)}"
         remedy = did_you_mean(name, map(str, code)) + "Give one path here; arguments go in args."
     yield Finding(job.where(key), problem, remedy)
-
-
-def check_lock(job: Job) -> Iterator[Finding]:
-    try:
-        wanted, lock = wanted_by(job), read_lock(job.folder / FILE_NAME)
-    except InputError as error:
-        yield from error.findings
-        return
-    where = shown(job.folder / FILE_NAME)
-    remedy = f"Run `invoke lock --job {shown(job.home)}`, and commit {FILE_NAME}."
-    if lock is None and wanted.requirements:
-        problem = "packages are not pinned, so another machine may get other versions"
-        yield Finding(job.where("requirements"), problem, remedy, "warning")
-    elif lock is not None and not lock.fits(wanted):
-        causes = {"framework", "python", "requirements", "inputs"}
-        problem = "was made for another Python version or other requirements"
-        if wanted.torch and lock.fits(wanted.model_copy(update={"torch": lock.wanted.torch})):
-            causes.add("resources")
-            old, new = BUILDS[lock.wanted.torch], BUILDS[wanted.torch]
-            problem = f"pins torch for {old}, and the job's resources need it for {new}"
-        places = job.document.places.items()
-        if any(place == "--set" and keys[0] in causes for keys, place in places):
-            problem += ", so this run's packages are resolved without it"
-            remedy = f"To pin them, write the setting in job.yml. {remedy}"
-            yield Finding(where, problem, remedy, "warning")
-        else:
-            yield Finding(where, problem, remedy)
-    elif lock and wanted.torch == "cpu":
-        packages = (package for pins in lock.platforms.values() for package in pins.packages)
-        if needs_cuda(packages):
-            problem = "pins gigabytes of CUDA libraries for a job with no GPU"
-            remedy = (
-                "Allow versions of torch and its companions that conda-forge has, or add "
-                "PyTorch's CPU index with --extra-index-url. Then lock again."
-            )
-            yield Finding(where, problem, remedy, "warning")

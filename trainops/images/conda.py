@@ -25,6 +25,10 @@ HOST_FEATURES = {"__unix": "0", "__linux": "3.10", "__glibc": "2.17", "__osx": "
 # A job's packages ask as much of a host as its wheels do.
 PACKAGE_FEATURES = {"__glibc": "2.28"}
 REMEDY = "Check the network, or name a mirror in .condarc or CONDA_CHANNEL_ALIAS."
+SPECS_REMEDY = (
+    "Allow other versions, or move the package under `pip:`. `conda env export --from-history` "
+    "lists only the packages that you asked for."
+)
 
 
 def solve(specs: list[str], platform: str) -> list[CondaPackage]:
@@ -71,7 +75,14 @@ def _solve(
         return _on_first_that_works(solving, "cannot be read")
     except SolverError as error:
         problem = f"has no {', '.join(specs)} for {platform}"
+        if len(specs) > 1:
+            problem = f"cannot provide the packages for {platform}: {_conflict(error)}"
+            raise InputError.at("conda-forge", problem, SPECS_REMEDY) from error
         raise InputError.at("conda-forge", problem, "Choose another version.") from error
+
+
+def _conflict(error: SolverError) -> str:
+    return " ".join(re.sub("[└├─│]", " ", str(error)).split())[:800]
 
 
 def _packages(records: Iterable[rattler.RepoDataRecord]) -> list[CondaPackage]:

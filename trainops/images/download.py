@@ -45,12 +45,14 @@ def _fill_archive(lock: Lock, platform: str, target: Path) -> None:
     (folder / "wheels").mkdir(parents=True)
     lock.write(folder / bundle_source.LOCK_MEMBER)
     conda.download(pins.all_conda, folder / "conda")
-    published = _with_wheels(pins, platform)
-    if published:
-        _download(Pins(conda=pins.conda, packages=published), platform, folder / "wheels")
+    published = [package for package in pins.packages if package.is_wheel_file]
+    for group in pins.only(package for package in pins.packages if not package.url).by_index():
+        published += _with_wheels(group, platform)
+    for group in pins.only(published).by_index():
+        _download(group, platform, folder / "wheels")
     if others := [package for package in pins.packages if package not in published]:
         python = python_env.tool_python(lock)
-        _build(Pins(conda=[], packages=others), python, platform, folder / "wheels")
+        _build(pins.only(others), python, platform, folder / "wheels")
     with tarfile.open(target, "w") as tar:
         for file in sorted(filter(Path.is_file, folder.rglob("*"))):
             member = tarfile.TarInfo(file.relative_to(folder).as_posix())
@@ -61,13 +63,12 @@ def _fill_archive(lock: Lock, platform: str, target: Path) -> None:
 
 def _with_wheels(pins: Pins, platform: str) -> list[PythonPackage]:
     """The packages for which the index has a pinned wheel that fits the platform."""
-    if not pins.packages:
-        return []
     pylock = packages.uv_compile(
         "requirements",
         (package.requirement for package in pins.packages),
         *("--no-deps", "--format=pylock.toml", f"--python={sys.executable}"),
         *(f"--python-version={pins.python_version}", packages.platform_option(platform)),
+        access=pins.access,
     )
     offered = {each["name"]: each.get("wheels", []) for each in tomllib.loads(pylock)["packages"]}
     numbers, abi, platforms = _target(pins, platform)
@@ -111,6 +112,7 @@ def _download(pins: Pins, platform: str, folder: Path) -> None:
             *("download", f"--dest={folder}", "--require-hashes", f"-r{requirements.name}"),
             *(f"--python-version={pins.python_version}", f"--abi={abi}"),
             *(f"--platform={name}" for name in platforms),
+            access=pins.access,
         )
 
 

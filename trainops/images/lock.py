@@ -1,42 +1,39 @@
-"""job.lock: a Python and its packages, each pinned by hash. It holds no download address."""
+"""job.lock: a Python and its packages, each pinned by hash or by commit.
+
+It holds no login, and no address but those that the job's own requirements lead to.
+"""
 
 import hashlib
 import json
 import platform
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal, Self
+from urllib.parse import unquote
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from pydantic import (
     BaseModel,
     ConfigDict,
+    PrivateAttr,
     SerializerFunctionWrapHandler,
     ValidationError,
     model_serializer,
     model_validator,
 )
 
-from trainops.config import lookalikes
 from trainops.config.job import Job
 from trainops.config.text import read_text
-from trainops.errors import Finding, InputError, raise_on_errors
-from trainops.frameworks import framework_of
+from trainops.errors import InputError
+from trainops.images.access import Access, split_url
 from trainops.paths import shown
 from trainops_supervisor import folder
 
 FILE_NAME = "job.lock"
 TABLE_CLIENT = "pyodps"
 PLATFORMS = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
-
-# Names that look right on PyPI and belong to strangers.
-IMPOSTORS = {
-    "easyrec": "EasyRec's makers publish it as pai-easy-rec.",
-    "common-io-python": "Remove it: trainops provides common_io.",
-}
 
 
 class Frozen(BaseModel):
@@ -52,11 +49,42 @@ class Frozen(BaseModel):
         return hashlib.sha256(json.dumps(self.model_dump(), sort_keys=True).encode()).hexdigest()
 
 
-class Wanted(Frozen):
+class WithAccess(Frozen):
+    _access: Access = PrivateAttr(default_factory=Access)
+
+    @property
+    def access(self) -> Access:
+        return self._access
+
+    def with_access(self, access: Access) -> Self:
+        copy = self.model_copy()
+        copy._access = access
+        return copy
+
+
+class Wanted(WithAccess):
+    """All that a lock is made from. It is stale when this changes."""
+
     python: str
     requirements: list[str]
     torch: Literal["", "cpu", "cuda", "npu"] = ""
     """The build, if the job's framework brings torch."""
+    conda: list[str] = []
+    constraints: list[str] = []
+    overrides: list[str] = []
+    options: list[str] = []
+    """pip's, such as `--extra-index-url URL`."""
+    sources: dict[str, str] = {}
+    """The only index for a package, by `NAME` or `NAME; MARKER`."""
+    files: dict[str, str] = {}
+    """The SHA-256 of local wheels, and of what a project's build backend reads."""
+    projects: list[str] = []
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is only a Python and packages by name."""
+        has_urls = any(split_url(line)[1] for line in self.requirements)
+        return self.model_dump().keys() == {"python", "requirements"} and not has_urls
 
 
 class CondaPackage(Frozen):
@@ -79,7 +107,19 @@ class CondaPackage(Frozen):
 
 class PythonPackage(Frozen):
     requirement: str
+    """NAME==VERSION, or NAME @ URL."""
     sha256: list[str]
+    """Empty for a git commit."""
+    index: str = ""
+    """Set if it must come from this one."""
+
+    @property
+    def url(self) -> str:
+        return split_url(self.requirement)[1]
+
+    @property
+    def is_wheel_file(self) -> bool:
+        return re.split("[?#]", self.url)[0].endswith(".whl")
 
     @property
     def name(self) -> str:
@@ -87,10 +127,22 @@ class PythonPackage(Frozen):
 
     @property
     def version(self) -> str:
-        return self.requirement.partition("==")[2]
+        """Empty for a URL that is not a wheel's."""
+        if self.is_wheel_file:
+            return unquote(re.split("[?#]", self.url)[0]).rpartition("/")[2].split("-")[1]
+        return "" if self.url else self.requirement.partition("==")[2]
 
 
-class Pins(Frozen):
+class Project(Frozen):
+    """A package that is imported from the job's code."""
+
+    name: str
+    version: str
+    roots: list[str]
+    entry_points: str = ""
+
+
+class Pins(WithAccess):
     """All that is installed on one platform."""
 
     conda: list[CondaPackage]
@@ -98,6 +150,7 @@ class Pins(Frozen):
     conda_packages: list[CondaPackage] = []
     """All else from conda-forge."""
     packages: list[PythonPackage]
+    projects: list[Project] = []
 
     @property
     def python_version(self) -> str:
@@ -106,6 +159,11 @@ class Pins(Frozen):
     @property
     def all_conda(self) -> list[CondaPackage]:
         return [*self.conda, *self.conda_packages]
+
+    @property
+    def count(self) -> int:
+        """How many packages there are beside the Python."""
+        return len(self.conda_packages) + len(self.packages)
 
     @property
     def interpreter(self) -> "Pins":
@@ -118,9 +176,21 @@ class Pins(Frozen):
             found["torch"] = found.pop("pytorch")
         return found | {package.name: package.version for package in self.packages}
 
+    def only(self, packages: Iterable[PythonPackage]) -> Self:
+        return self.model_copy(update={"packages": list(packages), "projects": []})
+
+    def by_index(self) -> Iterator[Self]:
+        """Its packages in groups, each with the access that finds them."""
+        for index in sorted({package.index for package in self.packages}):
+            group = self.only(package for package in self.packages if package.index == index)
+            yield group.with_access(self.access.starting_with(index))
+
     def requirements_text(self) -> str:
+        """What uv or pip installs. It may hold passwords."""
         return "".join(
-            " ".join([package.requirement, *(f"--hash=sha256:{h}" for h in package.sha256)]) + "\n"
+            self.access.complete_line(package.requirement)
+            + "".join(f" --hash=sha256:{digest}" for digest in package.sha256)
+            + "\n"
             for package in self.packages
         )
 
@@ -135,9 +205,12 @@ class Lock(Frozen):
     @model_validator(mode="after")
     def _oldest_format(self) -> Self:
         """Format 2 only where it is needed, so that older versions read all that they can."""
-        is_plain = self.wanted.model_dump().keys() == {"python", "requirements"}
-        self.__dict__["format"] = 1 if is_plain else 2
+        self.__dict__["format"] = 1 if self.wanted.is_plain else 2
         return self
+
+    def with_access(self, access: Access) -> Self:
+        platforms = {name: pins.with_access(access) for name, pins in self.platforms.items()}
+        return self.model_copy(update={"platforms": platforms})
 
     def fits(self, wanted: Wanted) -> bool:
         """Whether the lock is for `wanted`. It may also hold a table client that is not needed."""
@@ -175,58 +248,6 @@ def read_lock(path: Path) -> Lock | None:
 
 
 def wanted_by(job: Job) -> Wanted:
-    """The job's own requirements, and its framework's for the packages that it does not name."""
-    framework = framework_of(job)
-    own = _read_requirements(job.folder / job.spec.requirements) if job.spec.requirements else []
-    for_tables = [TABLE_CLIENT] if job.reads_tables else []
-    defaults = map(Requirement, (*framework.requirements, *for_tables))
-    named = set(map(_family, own))
-    chosen = [*own, *(default for default in defaults if _family(default) not in named)]
-    return Wanted(
-        python=job.spec.python or framework.python,
-        requirements=sorted(set(map(str, chosen))),
-        torch=_torch_build(job) if "torch" in framework.requirements else "",
-    )
+    from trainops.images import wanted
 
-
-def _torch_build(job: Job) -> Literal["cpu", "cuda", "npu"]:
-    if job.uses_npus:
-        return "npu"
-    return "cuda" if any(job.resources(role).gpu for role in job.replicas) else "cpu"
-
-
-def _family(requirement: Requirement) -> str:
-    """The name without its variant: tensorflow-cpu counts as tensorflow."""
-    return re.sub(r"-(cpu|gpu|aarch64)$", "", canonicalize_name(requirement.name))
-
-
-def _read_requirements(path: Path, inside: tuple[Path, ...] = ()) -> list[Requirement]:
-    requirements: list[Requirement] = []
-    findings = []
-    for number, raw in enumerate(read_text(path).split("\n"), start=1):
-        line = re.sub(r"(^|\s)#.*|--hash[= ]\S+|\\$", "", raw).strip()
-        included = re.fullmatch(r"(?:-r|--requirement)[= ]*(.+)", line)
-        if included:
-            other = (path.parent / included[1].replace("\\", "/")).resolve()
-            requirements += [] if other in inside else _read_requirements(other, (*inside, other))
-        elif line and (problem := _problem(line)):
-            findings.append(Finding(f"{shown(path)}:{number}", *problem))
-        elif line:
-            requirements.append(Requirement(line))
-    raise_on_errors(findings)
-    return requirements
-
-
-def _problem(line: str) -> tuple[str, str] | None:
-    if line.startswith("-") or "://" in line:
-        return (
-            "URLs and pip options cannot be pinned",
-            "Name packages only. Choose a mirror the usual way, with PIP_INDEX_URL or pip.conf.",
-        )
-    try:
-        name = canonicalize_name(Requirement(line).name)
-    except InvalidRequirement:
-        if odd := lookalikes.first(line):
-            return f"the line holds {odd}", lookalikes.REMEDY
-        return f'"{line}" is not a requirement', "Write it like numpy==1.26.4."
-    return (f"{name} is a stranger's package", IMPOSTORS[name]) if name in IMPOSTORS else None
+    return wanted.wanted_by(job)

@@ -11,7 +11,7 @@ from filelock import FileLock
 from trainops import paths
 from trainops.config.job import Job
 from trainops.errors import InputError
-from trainops.images import bytecode, packages
+from trainops.images import bytecode, packages, projects
 from trainops.images.bundle_source import BundleSource
 from trainops.images.lock import (
     FILE_NAME,
@@ -20,8 +20,8 @@ from trainops.images.lock import (
     Wanted,
     read_lock,
     this_platform,
-    wanted_by,
 )
+from trainops.images.wanted import wanted_by
 from trainops_supervisor import folder, usage
 
 READY = ".trainops-ready"
@@ -66,8 +66,9 @@ def as_built(pins: Pins) -> Pins:
     for path in sorted(prefix_for(pins).parent.glob("*.json")):
         with suppress(OSError, ValueError):
             built = Pins.model_validate_json(path.read_bytes())
-            is_same = built.all_conda == pins.all_conda and all(
-                old.requirement == new.requirement and set(old.sha256) >= set(new.sha256)
+            is_same = (built.all_conda, built.projects) == (pins.all_conda, pins.projects) and all(
+                (old.requirement, old.index) == (new.requirement, new.index)
+                and set(old.sha256) >= set(new.sha256)
                 for old, new in zip(built.packages, pins.packages, strict=True)
             )
             if is_same and is_built(built) and not is_built(pins):
@@ -77,7 +78,8 @@ def as_built(pins: Pins) -> Pins:
 
 def cached_lock(wanted: Wanted, platform: str) -> Lock:
     """The lock for a job with no job.lock. It is cached, so later runs need no network."""
-    return _cached(wanted, platform, lambda: make_lock(wanted, [platform]))
+    lock = _cached(wanted, platform, lambda: make_lock(wanted, [platform]))
+    return lock.with_access(wanted.access)
 
 
 def cached_interpreter(version: str, platform: str) -> Lock:
@@ -96,7 +98,9 @@ def cached_interpreter(version: str, platform: str) -> Lock:
 def own_lock(job: Job, platform: str) -> Lock | None:
     """The job's job.lock, if it fits. Preflight has already rejected an outdated one."""
     own = read_lock(job.folder / FILE_NAME)
-    return own if own and own.fits(wanted_by(job)) and platform in own.platforms else None
+    if own and own.fits(wanted := wanted_by(job)) and platform in own.platforms:
+        return own.with_access(wanted.access)
+    return None
 
 
 def lock_for(job: Job, platform: str, source: BundleSource | None = None) -> Lock:
@@ -204,7 +208,8 @@ def _install(
     if source is None:
         conda.install(pins.all_conda, prefix, used_at)
         packages.install(pins, python, *options)
-        return
-    with source.unpacked(pins) as unpacked:
-        conda.install(pins.all_conda, prefix, used_at, unpacked / "conda")
-        packages.install_from(unpacked, pins, python, *options)
+    else:
+        with source.unpacked(pins) as unpacked:
+            conda.install(pins.all_conda, prefix, used_at, unpacked / "conda")
+            packages.install_from(unpacked, pins.packages, python, *options)
+    projects.install(pins.projects, python, *options)

@@ -18,7 +18,9 @@ from trainops.frameworks import framework_of, runtime_packages
 from trainops.images import bytecode, code, python_env
 from trainops.images.bundle_source import BundleSource
 from trainops.images.instructions import Instructions
-from trainops.images.lock import Lock, wanted_by
+from trainops.images.lock import Lock
+from trainops.images.projects import CODE_VARIABLE
+from trainops.images.wanted import wanted_by
 from trainops.runs.names import slug
 from uaitrain.contract import DATA_DIR, OUTPUT_DIR, WORK_DIR
 
@@ -31,6 +33,7 @@ LOCK_PLATFORMS = {"linux/amd64": "linux-64", "linux/arm64": "linux-aarch64"}
 PACKED_VARIABLES = {
     "PYTHONPATH": RUNTIME_DIR,
     "PYTHONUNBUFFERED": "1",
+    CODE_VARIABLE: WORK_DIR,
     "TRAINOPS_DATA_DIR": DATA_DIR,
     "TRAINOPS_OUTPUT_DIR": OUTPUT_DIR,
     "TRAINOPS_RUN_ID": "pack",
@@ -82,7 +85,10 @@ def base_image(job: Job, cluster: Cluster) -> str:
 
 
 def import_test(job: Job) -> list[str]:
-    return ["python", "-c", f"import {framework_of(job).module}"]
+    # torch would load torch_npu, which needs a card and its driver.
+    has_plugin = job.uses_npus and framework_of(job).module == "torch"
+    alone = "import os; os.environ['TORCH_DEVICE_BACKEND_AUTOLOAD'] = '0'; " if has_plugin else ""
+    return ["python", "-c", f"{alone}import {framework_of(job).module}"]
 
 
 def dependencies(job: Job, cluster: Cluster) -> Recipe:

@@ -26,11 +26,22 @@ def pack(stem: str, files: Mapping[str, bytes], programs: Collection[str] = ()) 
     return content.getvalue()
 
 
-def write_empty(name: str, version: str, requires: Iterable[str], folder: Path) -> Path:
-    """Write a wheel with nothing but metadata, for a resolver to read."""
+def write_empty(
+    name: str,
+    version: str,
+    requires: Iterable[str],
+    folder: Path,
+    others: Mapping[str, bytes] | None = None,
+    entry_points: str = "",
+) -> Path:
+    """Write a wheel with no code, for a package whose files are elsewhere."""
     stem = f"{name.replace('-', '_')}-{version}"
     about = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {r}" for r in requires)]
+    extras = sorted(set(re.findall(r"extra *== *['\"]([\w.-]+)", "\n".join(about))))
+    about += [f"Provides-Extra: {extra}" for extra in extras]
     files = {
+        **(others or {}),
+        f"{stem}.dist-info/entry_points.txt": entry_points.encode(),
         f"{stem}.dist-info/METADATA": lines("Metadata-Version: 2.1", *about),
         f"{stem}.dist-info/WHEEL": lines("Wheel-Version: 1.0", "Root-Is-Purelib: true"),
     }

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from trainops.config.job import Job
 from trainops.errors import Finding, listing, raise_on_errors
-from trainops.images.lock import FILE_NAME, PLATFORMS, Lock, read_lock, wanted_by
+from trainops.images.lock import FILE_NAME, PLATFORMS, Lock, read_lock
 from trainops.images.python_env import make_lock
+from trainops.images.wanted import wanted_by
 
 
 def lock_job(

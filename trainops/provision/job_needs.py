@@ -12,9 +12,10 @@ from trainops.config.job import Job
 from trainops.config.pool import Pool
 from trainops.errors import InputError
 from trainops.images import bundle_source, download, python_env, recipe
-from trainops.images.lock import PLATFORMS, Lock, Wanted, wanted_by
+from trainops.images.lock import PLATFORMS, Lock, Wanted
 from trainops.images.references import Reference
 from trainops.images.registry import Registry
+from trainops.images.wanted import wanted_by
 from trainops.provision import image_archives, programs
 from trainops.provision.facts import Facts
 
@@ -95,7 +96,7 @@ def _pythons(job: Job, training: set[str], control: set[str]) -> Iterator[Need]:
 
 def _unlocked(wanted: Wanted, platform: str, name: str) -> Need:
     def make(target: Path) -> dict[str, str]:
-        if wanted.requirements:
+        if wanted.requirements or not wanted.is_plain:
             lock = python_env.cached_lock(wanted, platform)
         else:
             lock = python_env.cached_interpreter(wanted.python, platform)

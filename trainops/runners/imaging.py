@@ -10,7 +10,7 @@ from trainops.config.cluster import Cluster
 from trainops.errors import Finding, InputError, StageError
 from trainops.images import recipe
 from trainops.images.builder import Builder
-from trainops.images.lock import wanted_by
+from trainops.images.wanted import wanted_by
 from trainops.progress import Progress, Stage
 from trainops.runners.api import Options
 from trainops.target import Target

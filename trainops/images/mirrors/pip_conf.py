@@ -4,6 +4,7 @@ import configparser
 import os
 import re
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
@@ -31,9 +32,12 @@ def settings() -> dict[str, str]:
     return found
 
 
-def variables() -> dict[str, str]:
-    """The variables that point both tools at the same indexes. uv's own variables win."""
-    pip, own = settings(), os.environ.get
+def variables(of_job: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The variables that point both tools at the same indexes. uv's own variables win.
+
+    `of_job` are variables of uv's that take the place of this shell's.
+    """
+    pip, own = settings(), {**os.environ, **(of_job or {})}.get
     index = own("UV_DEFAULT_INDEX") or own("UV_INDEX_URL") or pip.get("index-url", "")
     extra = f"{own('UV_INDEX', '')} {own('UV_EXTRA_INDEX_URL', '')}".split()
     pips_extra = list(filter(_is_there, pip.get("extra-index-url", "").split()))

@@ -19,6 +19,7 @@ from trainops.frameworks import framework_of
 from trainops.images import code, lock, tensorflow_versions
 from trainops.images.python_env import cached_lock
 from trainops.images.recipe import LOCK_PLATFORMS
+from trainops.images.wanted import wanted_by
 from trainops.operations import trial
 from trainops.operations.pack.packing import NAME, PackOptions
 from trainops.operations.target import job_sets
@@ -141,7 +142,7 @@ def _on_tensorflow(job: Job, flags: OldFlags, platform: str, copy: Path) -> Job:
     python, requirements = tensorflow_versions.choose(flags.ai_arch_v or "", flags.python_version)
     code.copy_code(flags.options.without_test_files(job), copy)
     if job.spec.requirements:
-        others = lock.wanted_by(job).requirements
+        others = wanted_by(job).requirements
         requirements += [
             line for line in others if not re.match(r"tensorflow(-[cg]pu)?\b(?![-_])", line)
         ]
@@ -150,7 +151,7 @@ def _on_tensorflow(job: Job, flags: OldFlags, platform: str, copy: Path) -> Job:
     job = replace(job, file=copy / job.file.name)
     job = trial.changed(job, python=python, requirements=REQUIREMENTS)
     try:
-        cached_lock(lock.wanted_by(job), platform).write(copy / lock.FILE_NAME)
+        cached_lock(wanted_by(job), platform).write(copy / lock.FILE_NAME)
     except InputError as error:
         cause = error.findings[0].problem
         problem = f"{flags.ai_arch_v} is not available for Python {python} on {platform}: {cause}"

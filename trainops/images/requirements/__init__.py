@@ -1,0 +1,56 @@
+"""Read a job's `requirements`: a file of pip's, a pyproject.toml or conda's environment.yml."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from trainops.config.job import Job
+from trainops.config.text import read_text
+from trainops.errors import InputError, raise_on_errors
+from trainops.images.access import without_passwords
+from trainops.images.requirements import conda_file, pip_file, pyproject
+from trainops.images.requirements.declared import Declared
+
+OTHER_TOOLS = {
+    "uv.lock": "Name pyproject.toml, or the file that `uv export -o requirements.txt` writes.",
+    "poetry.lock": pyproject.FROM_POETRY,
+    "Pipfile": "Write a requirements.txt with `pipenv requirements`, and name that.",
+    "Pipfile.lock": "Write a requirements.txt with `pipenv requirements`, and name that.",
+}
+
+
+def read(job: Job) -> Declared:
+    """What the job declares, or else all its mistakes together."""
+    declared = _read(job)
+    raise_on_errors(declared.findings)
+    if declared.access.written and job.folder != job.home:  # The copy has lost its passwords.
+        original = _read(replace(job, file=job.home / job.file.name)).access.written
+        declared.access.written.update(original)
+    return declared
+
+
+def remove_passwords(job: Job, copy: Path) -> None:
+    """Rewrite the requirements files that hold a password, in a copy of the job's folder."""
+    for name in _read(job).texts:
+        if (file := copy / name).is_file() and file.resolve().is_relative_to(copy.resolve()):
+            with suppress(InputError):
+                if (clean := without_passwords(text := read_text(file))) != text:
+                    file.unlink()  # It may be read-only.
+                    file.write_text(clean, encoding="utf-8")
+
+
+def _read(job: Job) -> Declared:
+    declared = Declared(job.folder, job.home)
+    if not job.spec.requirements:
+        return declared
+    file, where = Path(job.spec.requirements), job.where("requirements")
+    with declared.collecting():
+        if file.name in OTHER_TOOLS:
+            raise InputError.at(where, f"{file.name} is not supported", OTHER_TOOLS[file.name])
+        if file.suffix.lower() == ".toml" or file.name in pyproject.SETUP_FILES:
+            pyproject.read(declared, file, where)
+        elif file.suffix.lower() in (".yml", ".yaml"):
+            conda_file.read(declared, file)
+        else:
+            pip_file.read(declared, file)
+    return declared
