@@ -195,7 +195,7 @@ def lock(
     else:
         verb = "now pins" if is_changed else "already pins"
         for name, pins in pinned.platforms.items():
-            contents = f"Python {pinned.wanted.python} and {len(pins.packages)} packages"
+            contents = f"Python {pinned.wanted.python} and {pins.count} packages"
             print(f"{shown(path)} {verb} {contents} for {name}.")
         for address, commit in revisions.items():
             print(f"{shown(path)} {verb} {address} at {commit}.")

@@ -59,6 +59,7 @@ def make_plan(job: Job, layout: Layout) -> Plan:
     env = {
         "PYTHONUNBUFFERED": "1",
         "TRAINOPS_RUN_ID": layout.run_id,
+        "TRAINOPS_CODE_DIR": layout.code_dir,
         "TRAINOPS_DATA_DIR": layout.data_dir,
         "TRAINOPS_OUTPUT_DIR": layout.output_dir,
     }

@@ -17,6 +17,7 @@ from trainops.config.checksums import sha256
 from trainops.config.job import Job
 from trainops.config.text import read_text
 from trainops.errors import InputError
+from trainops.images import requirements
 from trainops.images.not_code import NotCode
 
 NEVER_CODE = (".git", ".venv", ".trainops", "__pycache__", "*.pyc", ".env", "*odps_config.ini")
@@ -101,6 +102,7 @@ def copy_code(job: Job, target: Path) -> None:
     for relative in code_files(job):
         (target / relative).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(job.folder / relative, target / relative)
+    requirements.remove_passwords(job, target)
 
 
 def copy_runtime(packages: Iterable[str], target: Path) -> None:
