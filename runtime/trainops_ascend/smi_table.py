@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import Dict, List, NamedTuple, Optional, Set, Tuple
 
-from trainops_ascend.output import last_line, lines_of
+from trainops_files.tool_output import last_line, lines_of
 
 # A log or a quotation may put something of its own before each line.
 ROW = re.compile(r"[^|]*\|(.*)\|")

@@ -12,8 +12,8 @@ import time
 from typing import IO, Callable, Dict, Iterable, List, NoReturn, Optional
 from urllib.parse import quote
 
-from trainops_ascend.output import last_line
 from trainops_exporter.textfile import Sample
+from trainops_files.tool_output import last_line
 
 Collector = Callable[[], Iterable[Sample]]
 

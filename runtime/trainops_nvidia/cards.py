@@ -1,10 +1,11 @@
 """A host's cards, from any text that nvidia-smi printed."""
 
+import itertools
 import re
 from collections import Counter
-from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple, Union
+from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple, Union
 
-from trainops_ascend.output import ESCAPES, last_line
+from trainops_files.tool_output import ESCAPES, last_line
 from trainops_nvidia import health, layouts
 from trainops_nvidia.health import Fault
 from trainops_nvidia.layouts import Entry, Process, ProcessList
@@ -108,14 +109,15 @@ class _Card:
         if entry.processes is not None:
             self.processes = entry.processes
 
-    def as_gpu(self, place: int) -> Gpu:
+    def as_gpu(self, unused: Iterator[int]) -> Gpu:
+        """A card whose index is not given takes the first that is unused."""
         fields, index = self.fields, _number(self.fields.get("index"))
         mode = "Prohibited" if fields.get("compute_mode") == "Prohibited" else None
         holders = (
             p for p in self.processes or () if "G" not in p.kind and MPS_SERVER not in p.name
         )
         return Gpu(
-            id=place if index is None else index,
+            id=next(unused) if index is None else index,
             name=_known(fields.get("name")) or "unknown",
             uuid=_known(fields.get("uuid")),
             bus=_known(fields.get("pci.bus_id")),
@@ -142,7 +144,9 @@ def read(text: str, where: str) -> Info:
     if not entries:
         raise failure(text, where)
     cards = _merge([*entries, *lists])
-    gpus = sorted((card.as_gpu(n) for n, card in enumerate(cards)), key=lambda gpu: gpu.id)
+    given = {_number(card.fields.get("index")) for card in cards}
+    unused = (number for number in itertools.count() if number not in given)
+    gpus = sorted((card.as_gpu(unused) for card in cards), key=lambda gpu: gpu.id)
     versions = layouts.versions(text)
     drivers = [_known(card.fields.get("driver_version")) for card in cards]
     driver = versions.get("driver_version") or next(filter(None, drivers), None)

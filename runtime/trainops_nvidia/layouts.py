@@ -218,7 +218,7 @@ def _csv_tables(
             cells = _cells(line, delimiter)
             if not any(cells) or LOST.search(line):
                 continue
-            if number in starts or line.lstrip().startswith("#") or len(cells) == 1:
+            if number in starts or len(cells) == 1 or re.search(r"^ *#|nvidia-smi +-", line):
                 break
             if len(cells) < len(names):
                 raise CutShort(number, "has {} of {} values".format(len(cells), len(names)))

@@ -70,10 +70,10 @@ class Smi:
         silent = {}
         for index in map(str, range(MOST_CARDS)):
             text = self.ask("-i", index)[1]
-            if LOST in text:
+            if re.search(r"(?m)^index, .*\n\d", text):
+                texts.append(re.sub(LOST + ".*", "", text))
+            elif LOST in text:
                 silent[index] = text
-            elif "GPU-" in text:
-                texts.append(text)
             else:
                 break
         return "\n\n".join(texts), silent

@@ -146,3 +146,11 @@ def test_torch_npu_gets_its_one_card_and_no_ranks_but_its_own(site, in_container
 def test_a_run_holds_one_kind_of_card(site):
     with pytest.raises(InputError, match="both NPUs and GPUs"):
         site.place(resources={"gpu": 1, "npu": 1})
+
+
+def test_a_job_that_reserves_no_gpu_still_goes_to_the_group_gpu(cli, site):
+    hosts = "[trainers]\na ansible_host={a}\n[gpu]\nc ansible_host={c}\n".format_map(ADDRESSES)
+    environment = load_environment(cli.write("mixed", {"hosts": hosts}))
+    with open_runner(environment.changed(trainops_work_dir=str(cli.folder))) as site.runner:
+        assert site.place("paddle", replicas={"worker": 2}).hosts == ["a", "c"]
+        assert site.place("paddle", replicas={"worker": 2}, resources={"gpu": 1}).hosts == ["c"]

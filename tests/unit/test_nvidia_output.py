@@ -104,6 +104,17 @@ def test_a_list_of_processes_is_matched_to_the_cards_by_uuid():
     assert [card.pids for card in read(cards + processes, "f").cards] == [(), (7,)]
 
 
+def test_the_next_command_line_ends_a_csv():
+    command = "$ nvidia-smi --query-compute-apps=gpu_uuid,pid --format=csv"
+    text = f"uuid, name, index\nGPU-aa, T4, 0\n{command}\n"
+    assert read(text + "gpu_uuid, pid\nGPU-aa, 7\n", "f").cards[0].pids == (7,)
+
+
+def test_a_lost_card_with_no_index_takes_none_from_another():
+    text = sample("table_525_broken.txt").replace("GPU2: 0000", "GPU 0000")
+    assert rows(text) == EXPECTED["table_525_broken.txt"]
+
+
 def test_of_several_readings_the_last_is_shown_with_a_warning():
     text = sample("table_418.txt")
     twice = text + text.replace("20711", "20712")

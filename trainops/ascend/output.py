@@ -1,8 +1,8 @@
 """What the parsers of the vendor's tools share."""
 
 from trainops.errors import InputError
-from trainops_ascend.output import last_line as last_line
-from trainops_ascend.output import lines_of as lines_of
+from trainops_files.tool_output import last_line as last_line
+from trainops_files.tool_output import lines_of as lines_of
 
 
 def fields(text: str, separator: str = ":") -> list[tuple[str, str]]:

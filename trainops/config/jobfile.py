@@ -281,7 +281,7 @@ class JobFile(Section):
     resources: ResourcesByRole = ResourcesByRole()
     """What each replica gets, as in `{cpu: 1, memory: 2Gi}`; also `gpu`, `npu` and `shm`. Values
     under a role's name override these. Only Kubernetes enforces them all; the hosts runner reserves
-    only NPUs."""
+    only cards."""
     max_time: Duration | None = None
     """The run fails when it has taken this long, such as `45m` or `1h30m`. Retries count, and
     `resume` starts the clock again."""

@@ -16,7 +16,7 @@ from trainops_exporter.certificates import PATTERNS
 
 FOLDER = "/etc/trainops/monitoring"
 PROGRAM = "/usr/local/lib/trainops/exporter.pyz"
-PACKAGES = ("trainops_exporter", "trainops_ascend", "trainops_supervisor")
+PACKAGES = ("trainops_exporter", "trainops_ascend", "trainops_files", "trainops_supervisor")
 DISKS = (
     *("/", "/var/log", "/var/lib/containerd", "/var/lib/kubelet", "/var/lib/docker"),
     *("/var/lib/etcd", "/var/lib/prometheus"),

@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar, Self
 
-from trainops.ascend.output import last_line
 from trainops.config.environment import Environment
 from trainops.errors import Finding, InputError, listing
 from trainops.remote.ssh import Ssh
 from trainops.remote.surveys import survey_with
+from trainops_files.tool_output import last_line
 from trainops_nvidia import probe, survey
 from trainops_nvidia.cards import Gpu, Info, Unreadable, read
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from trainops.accelerators import reserved_for
+from trainops.accelerators import NVIDIA, reserved_for
 from trainops.accelerators.api import Accelerator, Host, Policy
 from trainops.config.job import Job
 from trainops.errors import Finding, InputError, NoRoom, listing, raise_on_errors
@@ -35,7 +35,10 @@ def place(runner: SshRunner, job: Job, resume_from: Record | None, progress: Pro
     old_hosts = resume_from.hosts if resume_from else []
     policy = Policy.of(job, runner.environment)
     kind = reserved_for(job, policy)
-    found = candidates(runner, old_hosts, kind, None if kind else len(job.slots()))
+    # A job that reserves no GPU still belongs where the inventory says that they are.
+    shares_gpus = any(NVIDIA.needs(job).values()) and runner.cluster.gpu
+    wanted = kind or (NVIDIA if shares_gpus else None)
+    found = candidates(runner, old_hosts, wanted, None if kind else len(job.slots()))
     progress.warn_once(map(left_out, found.down.values()))
     if kind and not (found.hosts or found.drained):
         problem = f"no host of this environment has {kind.resource.upper()}s"
