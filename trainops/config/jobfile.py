@@ -241,10 +241,11 @@ class JobFile(Section):
     """A config for easyrec and paddle-v1, an argument list for command, or else a script. For
     pytorch it may be `[-m, package.module]`."""
     python: PythonVersion | None = None
-    """Any version on conda-forge, from 3.6 on. Default: 3.7 for easyrec, else 3.11."""
+    """Any version on conda-forge, from 3.6 on. Default: 3.7 for easyrec, else 3.11, or the
+    nearest that `requirements` allows."""
     requirements: PathText | None = None
-    """A pip requirements file in the job's folder. It may hold packages and `-r`, but no URLs or
-    other options. Default: the framework's packages."""
+    """A `requirements.txt`, `pyproject.toml` or conda `environment.yml` in the job's folder.
+    Default: the framework's packages."""
     base_image: Text | None = None
     """What the job's image is built on: any Linux with glibc 2.28 or later, with CUDA or CANN if
     the job needs them. Default: from `trainops_base_images`."""
