@@ -65,7 +65,7 @@ def _with_wheels(pins: Pins, platform: str) -> list[PythonPackage]:
     """The packages for which the index has a pinned wheel that fits the platform."""
     pylock = packages.uv_compile(
         "requirements",
-        (package.requirement for package in pins.packages),
+        (package.exact for package in pins.packages),
         *("--no-deps", "--format=pylock.toml", f"--python={sys.executable}"),
         *(f"--python-version={pins.python_version}", packages.platform_option(platform)),
         access=pins.access,

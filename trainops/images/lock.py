@@ -34,6 +34,13 @@ from trainops_supervisor import folder
 FILE_NAME = "job.lock"
 TABLE_CLIENT = "pyodps"
 PLATFORMS = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
+# What is compiled against one build of torch, by its names on PyPI and on conda-forge.
+TORCH_FAMILY = {
+    "torch": "pytorch",
+    "torchvision": "torchvision",
+    "torchaudio": "torchaudio",
+    "torchcodec": "torchcodec",
+}
 
 
 class Frozen(BaseModel):
@@ -114,6 +121,12 @@ class PythonPackage(Frozen):
     """Set if it must come from this one."""
 
     @property
+    def exact(self) -> str:
+        """The requirement for an installer, to which torch==2.9.0 also means 2.9.0+cpu."""
+        has_builds = self.name in TORCH_FAMILY and not self.url
+        return self.requirement.replace("==", "===") if has_builds else self.requirement
+
+    @property
     def url(self) -> str:
         return split_url(self.requirement)[1]
 
@@ -188,7 +201,7 @@ class Pins(WithAccess):
     def requirements_text(self) -> str:
         """What uv or pip installs. It may hold passwords."""
         return "".join(
-            self.access.complete_line(package.requirement)
+            self.access.complete_line(package.exact)
             + "".join(f" --hash=sha256:{digest}" for digest in package.sha256)
             + "\n"
             for package in self.packages

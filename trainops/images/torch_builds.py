@@ -15,8 +15,7 @@ from trainops.compatibility.stack import Machine, Stack
 from trainops.compatibility.table import read_table
 from trainops.errors import InputError, listing
 from trainops.images import conda, packages
-from trainops.images.lock import PLATFORMS, CondaPackage, PythonPackage, Wanted, needs_cuda
-from trainops.images.requirements.conda_file import TORCH_FAMILY
+from trainops.images.lock import PLATFORMS, TORCH_FAMILY, CondaPackage, PythonPackage, Wanted, needs_cuda
 from trainops.images.requirements.declared import name_of
 
 CPU_INDEX = "add PyTorch's CPU index with --extra-index-url"
@@ -57,7 +56,7 @@ class Choice:
 def choose(choice: Choice) -> Choice:
     match choice.wanted.torch:
         case "cpu":
-            return _for_the_cpu(choice) or choice
+            return _for_the_cpu(choice) or _older_for_arm(choice) or choice
         case "cuda":
             return _for_gpus(choice)
         case "npu":
@@ -127,6 +126,16 @@ def _for_the_cpu(choice: Choice, overrides: Sequence[str] = ()) -> Choice | None
                 break
             hints.constraints += limits
             pinned = choice.resolve(hints)
+    return None
+
+
+def _older_for_arm(choice: Choice) -> Choice | None:
+    """PyPI's last CPU build for Arm, if the requirements allow it."""
+    if choice.platform == "linux-aarch64":
+        with_cuda = (version for version, row in read_table().torch.items() if row.aarch64.pypi)
+        with suppress(InputError):
+            (older := choice.adding(f"torch<{min(with_cuda, key=Version)}")).resolve()
+            return older
     return None
 
 

@@ -8,6 +8,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from trainops.config.document import Document, Keys, parse_yaml
 from trainops.errors import Finding, InputError, listing
 from trainops.images.access import public
+from trainops.images.lock import TORCH_FAMILY
 from trainops.images.requirements import pip_file
 from trainops.images.requirements.declared import Declared
 
@@ -16,13 +17,6 @@ SPEC = re.compile(
     r"(?P<version>[=<>!~]* *[\d*][\w.*+!]*(?: *[,|] *[=<>!~]* *[\d*][\w.*+!]*)*)?"
     r"(?:[= ]+(?P<build>[\w.*+]+))?"
 )
-# What is compiled against one build of torch, by its names on PyPI and on conda-forge.
-TORCH_FAMILY = {
-    "torch": "pytorch",
-    "torchvision": "torchvision",
-    "torchaudio": "torchaudio",
-    "torchcodec": "torchcodec",
-}
 ON_PYPI = {conda: pypi for pypi, conda in TORCH_FAMILY.items()} | {"torch": "torch"}
 # These choose torch's build, which follows from the job's resources.
 BUILD_CHOICE = re.compile(
