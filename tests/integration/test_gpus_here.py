@@ -155,3 +155,15 @@ def test_the_survey_runs_on_python_3_6(cards, python_with):
         "['card GPU-x is lost']",
         "['Critical', 'Warning', 'Warning', 'Warning']",
     ]
+
+
+def test_the_ssh_runner_and_the_local_one_share_the_locks(cli, cards):
+    hosts = f"server ansible_connection=local\n[all:vars]\ntrainops_work_dir={cli.folder}/work\n"
+    env = "--env", cli.write("site", {"hosts": hosts})
+    first = script_job(cli, SHOW + "wait('never')", "first", resources={"gpu": 3})
+    cli("deploy", *env, "--job", first, *RESERVE, "--detach")
+    given = wait_for(lambda: next(cli.folder.glob("work/site/runs/*/output/chief-0"), None))
+
+    run = cli.json("deploy", "--job", script_job(cli, SHOW, resources={"gpu": 1}), *RESERVE)
+
+    assert [*given.read_text().split(","), seen(run)["chief-0"]] == cards.uuids
