@@ -133,10 +133,11 @@ def test_check_refuses_a_secret_that_is_missing_or_would_be_recorded(cli):
 
 
 def test_a_job_without_secrets_still_inherits_a_token_but_its_log_hides_it(cli):
-    cli.env["HF_TOKEN"] = OTHER
-    run = cli.json("deploy", "--job", script_job(cli, f"print(os.environ['HF_TOKEN']); {DUMP}"))
+    cli.env |= {"HF_TOKEN": OTHER, "SORT_KEY": "accuracy"}
+    script = f"print(os.environ['HF_TOKEN'], 'accuracy'); {DUMP}"
+    run = cli.json("deploy", "--job", script_job(cli, script))
     assert json.loads(model_of(run))["HF_TOKEN"] == OTHER
-    assert cli("logs", "last").stdout.startswith("chief-0 | [hidden]\n")
+    assert cli("logs", "last").stdout.startswith("chief-0 | [hidden] accuracy\n")
 
 
 def test_deploys_that_differ_in_the_shell_are_not_merged_unnoticed(cli, site):

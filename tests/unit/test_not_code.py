@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from trainops.checks.files import check_job
 from trainops.config.job import load_job
 from trainops.images.code import code_files, copy_code
 
@@ -63,3 +64,10 @@ def test_a_job_that_git_ignores_as_a_whole_keeps_its_code(folder):
 def test_dockerignore_brings_a_file_back(folder):
     (folder / ".dockerignore").write_text("!data/small.csv\n")
     assert code(folder) == CODE | {".dockerignore", "data/small.csv"}
+
+
+def test_check_warns_of_an_argument_that_names_an_ignored_file(folder):
+    (folder / "job.lock").unlink()
+    job = load_job(folder, ["args.rows=./data/big.csv", "args.own=wandb/ours.py", "args.out=data"])
+    (finding,) = (each for each in check_job(job) if "args" in each.problem)
+    assert finding.problem.startswith("args names data/big.csv, which would not be copied")

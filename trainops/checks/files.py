@@ -27,12 +27,28 @@ def check_job(job: Job) -> Iterator[Finding]:
     yield from missing or check_lock(job)
     if job.spec.dockerfile and not (job.folder / job.spec.dockerfile).is_file():
         yield from _in_code(job, code, "dockerfile", job.spec.dockerfile)
+    yield from _check_paths_in_args(job, code)
     yield from _check_default_chief(job)
     yield from check_credential_files(job, code)
     for name, path in job.local_inputs.items():
         if not path.exists():
             problem = f"inputs.{name}: {shown(path)} does not exist"
             yield Finding(job.where("inputs", name), problem, "Paths start from job.yml's folder.")
+
+
+def _check_paths_in_args(job: Job, code: list[Path]) -> Iterator[Finding]:
+    """Warn of an argument that names a file which is here, and which a run would lack."""
+    words = job.args if isinstance(job.args, list) else filter(None, job.args.values())
+    for word in words if job.follows_gitignore else ():
+        path = Path(os.path.normpath(word.rpartition("=")[2]))
+        is_here = not path.is_absolute() and os.path.isfile(job.folder / path)  # noqa: PTH113
+        is_saved = any(path.is_relative_to(saved) for saved in job.saved_paths)
+        if is_here and not is_saved and path not in code:
+            problem = f"args names {path}, which would not be copied with the job's code"
+            remedy = (
+                f'Make it an input, and pass "${{inputs.NAME}}". Or add !{path} to .dockerignore.'
+            )
+            yield Finding(job.where("args"), problem, remedy, "warning")
 
 
 def _check_default_chief(job: Job) -> Iterator[Finding]:
@@ -68,7 +84,8 @@ def _in_code(job: Job, code: list[Path], key: str, name: str) -> Iterator[Findin
         return
     if (job.folder / name).is_file():
         problem = f"{key} {name} would not be copied with the job's code"
-        remedy = "Keep it inside the job's folder, out of .dockerignore, and give a relative path."
+        lists = ".dockerignore and .gitignore" if job.follows_gitignore else ".dockerignore"
+        remedy = f"Keep it inside the job's folder, out of {lists}, and give a relative path."
     else:
         problem = f"{key} {name} is not a file in {shown(job.folder)}"
         remedy = did_you_mean(name, map(str, code)) + "Give one path here; arguments go in args."

@@ -17,6 +17,7 @@ from trainops.errors import Finding, listing
 from trainops.images.code import code_files
 from trainops.plan import Plan
 from trainops.runs.redaction import is_secret_name
+from trainops.runs.settings import is_secret
 from trainops_supervisor import folder, state
 
 FILE_NAME = "shell.json"
@@ -50,7 +51,7 @@ class Shell:
             for name, value in os.environ.items()
             if value in inventory_secrets
             or name in (job.spec.secrets or ())
-            or (is_secret_name(name) and len(value) >= SHORTEST_SECRET and value[0] != "/")
+            or _looks_secret(name, value)
         )
         self.restored = {
             name: mark.removeprefix("=")
@@ -99,8 +100,10 @@ class Shell:
         """A number itself, or else a checksum that is too short to tell what the value was."""
         marks = {}
         for name, value in (self.restored | dict(os.environ)).items():
-            if not (OF_THE_SESSION.fullmatch(name) or name in self._secret or is_secret_name(name)):
-                is_plain = name in self._named and NUMBER.fullmatch(value)
+            if not (OF_THE_SESSION.fullmatch(name) or name in self._secret or is_secret(name)):
+                is_plain = (
+                    name in self._named and NUMBER.fullmatch(value) and not is_secret_name(name)
+                )
                 checksum = hashlib.sha256(os.fsencode(f"{name}={value}")).hexdigest()[:5]
                 marks[name] = f"={value}" if is_plain else checksum
         return marks
@@ -114,6 +117,14 @@ class Shell:
                 texts.append(file.read(SEARCHED_BYTES))
         found = (pair for text in texts for pair in QUOTED_OR_EXPANDED.findall(text))
         return {(quoted or expanded).decode() for quoted, expanded in found} - {*self.job.spec.env}
+
+
+def _looks_secret(name: str, value: str) -> bool:
+    """Not SORT_KEY=accuracy: masking that word would take a metric from the log."""
+    is_a_word = re.fullmatch(r"[a-z_./-]+|/.*", value)
+    return len(value) >= SHORTEST_SECRET and (
+        (is_secret(name) and value[0] != "/") or (is_secret_name(name) and not is_a_word)
+    )
 
 
 def _read(run_dir: Path) -> dict[str, str] | None:
