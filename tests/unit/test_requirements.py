@@ -85,6 +85,8 @@ def test_options_are_read_in_each_of_pips_spellings(job):
         ("r.txt", "-e ../lib", "r.txt:1", "outside the job's folder"),
         ("uv.lock", "", "job.yml:1", "uv export"),
         ("pyproject.toml", "[project\n", "pyproject.toml", "line 1"),
+        ("pyproject.toml", '[project]\nname =\xa0"p"', "pyproject.toml", "no-break space"),
+        ("pyproject.toml", '[project]\nname = "模型"', "pyproject.toml", "name: use ASCII"),
         ("pyproject.toml", "[tool.ruff]", "pyproject.toml", "has no [project]"),
         ("pyproject.toml", '[tool.poetry.dependencies]\na = "^1"', "toml", "poetry export"),
         ("pyproject.toml", PROJECT + 'dependencies = "a"', "toml", "project.dependencies"),

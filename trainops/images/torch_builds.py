@@ -1,5 +1,6 @@
 """Choose the build of torch that fits a job's cards. PyPI has only the one for CUDA."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,9 +16,18 @@ from trainops.compatibility.stack import Machine, Stack
 from trainops.compatibility.table import read_table
 from trainops.errors import InputError, listing
 from trainops.images import conda, packages
-from trainops.images.lock import PLATFORMS, TORCH_FAMILY, CondaPackage, PythonPackage, Wanted, needs_cuda
+from trainops.images.lock import (
+    PLATFORMS,
+    TORCH_FAMILY,
+    CondaPackage,
+    PythonPackage,
+    Wanted,
+    needs_cuda,
+)
 from trainops.images.requirements.declared import name_of
 
+# The libraries of PyPI's torch, which `pip freeze` lists with it.
+CUDA = re.compile(r"nvidia-(cu|nccl|nvjitlink|nvshmem|nvtx)")
 CPU_INDEX = "add PyTorch's CPU index with --extra-index-url"
 
 
@@ -120,7 +130,8 @@ def _for_the_cpu(choice: Choice, overrides: Sequence[str] = ()) -> Choice | None
             offered = {name: versions[TORCH_FAMILY[name]] for name in asked}
             older = [name for name in asked if Version(offered[name]) < Version(asked[name])]
             if not older:
-                return replace(choice, specs=[spec.replace("<=", "==") for spec in specs])
+                kept = (line for line in wanted.requirements if not CUDA.match(name_of(line)))
+                return replace(choice.of(*kept), specs=[spec.replace("<=", "==") for spec in specs])
             limits = [f"{name}<={offered[name]}" for name in older]
             if set(limits) <= set(hints.constraints):  # An override holds it.
                 break

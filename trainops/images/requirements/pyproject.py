@@ -11,6 +11,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from pydantic import ValidationError
 
+from trainops.config import lookalikes
 from trainops.config.document import dotted
 from trainops.errors import InputError, did_you_mean
 from trainops.images.access import SourceProject, file_url, public, split_url
@@ -86,12 +87,15 @@ def _inside_the_job(declared: Declared, folder: Path, where: str) -> Path:
 
 def _tables(declared: Declared, file: Path) -> PyProject:
     try:
-        return PyProject.model_validate(tomllib.loads(declared.text(file)))
+        return PyProject.model_validate(tomllib.loads(text := declared.text(file)))
     except tomllib.TOMLDecodeError as error:
         problem, remedy = f"is not valid TOML: {error}", "Fix that line."
+        at = re.search(r"at line (\d+)", str(error))
+        if at and (odd := lookalikes.first(text.split("\n")[int(at[1]) - 1])):
+            remedy = f"There is {odd} on that line. {lookalikes.REMEDY}"
     except ValidationError as error:
         first = error.errors()[0]
-        problem = f"{dotted(first['loc'])}: {first['msg']}"
+        problem = f"{dotted(first['loc'])}: {first['msg'].removeprefix('Value error, ')}"
         remedy = "docs/train/packages.md shows the tables that are read."
     raise InputError.at(declared.shown(file), problem, remedy)
 

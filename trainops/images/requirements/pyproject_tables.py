@@ -1,15 +1,30 @@
 """The parts of pyproject.toml that are read. All else in it is ignored."""
 
+import re
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Self
 
-from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    AliasPath,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
 
 from trainops.images.access import file_url
 
 
 def _listed(value: object) -> object:
     return value if isinstance(value, list) else [value]
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"(?ai)[a-z0-9]([\w.-]*[a-z0-9])?", name):
+        raise ValueError("use ASCII letters and digits, with - _ or . between them")
+    return name
 
 
 Texts = Annotated[list[str], BeforeValidator(_listed)]
@@ -20,7 +35,7 @@ class Table(BaseModel):
 
 
 class Project(Table):
-    name: str = Field(default="project", pattern=r"^[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?$")
+    name: Annotated[str, AfterValidator(_name)] = "unnamed-project"
     version: str = "0"
     requires_python: str = ""
     dependencies: list[str] = []

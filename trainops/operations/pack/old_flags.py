@@ -142,7 +142,12 @@ def _on_tensorflow(job: Job, flags: OldFlags, platform: str, copy: Path) -> Job:
     python, requirements = tensorflow_versions.choose(flags.ai_arch_v or "", flags.python_version)
     code.copy_code(flags.options.without_test_files(job), copy)
     if job.spec.requirements:
-        others = wanted_by(job).requirements
+        if not (wanted := wanted_by(job)).is_plain:
+            problem = "--ai_arch_v can be combined only with a list of packages by name"
+            raise InputError.at(
+                job.where("requirements"), problem, "Name TensorFlow there instead."
+            )
+        others = wanted.requirements
         requirements += [
             line for line in others if not re.match(r"tensorflow(-[cg]pu)?\b(?![-_])", line)
         ]
