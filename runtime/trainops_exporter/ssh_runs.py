@@ -9,7 +9,7 @@ from typing import Iterator, Optional
 from trainops_exporter import runs
 from trainops_exporter.runs import Run
 from trainops_exporter.textfile import Sample
-from trainops_supervisor import claims, reported, state
+from trainops_supervisor import claims, hosts_file, reported, state
 from trainops_supervisor.catalog import FINAL
 from trainops_supervisor.folder import Json, Launch
 
@@ -55,12 +55,12 @@ def _look(root: str, run_id: str, host: str) -> Optional[Run]:
         return None
     # Unless the folder is shared, only the first training host has records.
     record = state.read(os.path.join(launch.run_dir, "run.json")) or {}
-    is_ours = (record.get("hosts") or [host])[0] == host
+    is_alive = claims.is_held(os.path.join(launch.run_dir, "alive"))
+    is_ours = ((hosts_file.read(launch) or record).get("hosts") or [host])[0] == host
     if not is_ours or record.get("launch", launch.number) != launch.number:
         return None
     job, user = _text(plan, "about", "job"), _text(plan, "lineage", "user")
     run = Run(run_id, launch.number, job, user, "", os.path.getmtime(launch.plan))
-    is_alive = claims.is_held(os.path.join(launch.run_dir, "alive"))
     run = runs.from_folder(run, launch, is_alive, "its processes ended without a verdict")
     return runs.from_record(run, record) if record.get("state") in FINAL else run
 

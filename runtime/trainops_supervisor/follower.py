@@ -6,7 +6,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Optional, Tuple
 
-from trainops_supervisor import folder, giving_way, relay, state, tokens
+from trainops_supervisor import folder, giving_way, relay, state, tokens, tree
+from trainops_supervisor.fence import Fence
 from trainops_supervisor.folder import Json
 from trainops_supervisor.member import TICK_SECONDS, WORK_SECONDS, Member, Replaced
 from trainops_supervisor.spoke import Spoke
@@ -31,6 +32,8 @@ class Follower:
         self._since = time.monotonic()
         """When this process began, or learned of the present lead."""
         self._has_complained = False
+        self._fence: Optional[Fence] = None
+        member.on_start = self._arm_fence
         member.report.on_post = lambda report: self.spoke.tell(report=report)
         # An NFSv3 write waits 5 s if a v4 reader is slow to give up its delegation. Orders may not.
         self._writer = ThreadPoolExecutor(1)
@@ -66,8 +69,45 @@ class Follower:
             elif self.member.report.content["blocked"]:
                 self.member.report.post(blocked=None)
             self.spoke.seconds = WORK_SECONDS if self.member.child else TICK_SECONDS
-            self.member.tick(self._order())
+            self._tick(self._order())
         return self.spoke.verdict
+
+    def _tick(self, order: Optional[Json]) -> None:
+        """While the lead may give this host up, the replica runs only behind a fence."""
+        member = self.member
+        is_due = order and order["phase"] == "train" and order["attempt"] > member.report["attempt"]
+        if is_due and order and order.get("is_fenced") and self.is_relayed and not member.child:
+            order = order if self._put_up_fence() else None
+        elif not member.child:
+            self._take_down_fence()
+        member.tick(order)
+        if self._fence and self._fence.is_armed:
+            if self._fence.is_tripped and (member.child or member.report["exit_code"]):
+                tree.kill_all(tree.descendants)  # Those that have left their process group.
+                member.halt()
+                member.open_log(self.name).say("trainops: killed, as the lead was out of reach")
+                member.report.post(state="lost")
+            if not member.child:
+                self._take_down_fence()
+
+    def _arm_fence(self) -> None:
+        if self._fence:
+            self._fence.arm(tree.descendants())  # The ranks come first.
+
+    def _put_up_fence(self) -> bool:
+        if self._fence and self._fence.is_tripped:
+            self._take_down_fence()
+        if not self._fence:
+            lead, count = self.plan["channel"], len(self.member.replica.get("ranks") or ()) or 1
+            with contextlib.suppress(OSError):
+                key = tokens.read(self.launch, self.plan) or b""
+                self._fence = Fence((lead["host"], lead["port"]), key, count)
+        return self._fence is not None
+
+    def _take_down_fence(self) -> None:
+        if self._fence:
+            self._fence.close()
+        self._fence = None
 
     def _order(self) -> Optional[Json]:
         order, first, stored = self.spoke.order, self.spoke.first_order, self._stored
@@ -99,7 +139,7 @@ class Follower:
         if waited > COMPLAINT_SECONDS and not self._has_complained:
             self._has_complained = True
             line = "trainops: {}. Does a network policy or a firewall block it?".format(text)
-            if self.is_relayed:  # mpirun takes this to the supervisor's log.
+            if self.is_relayed:  # The link takes this to the supervisor's log.
                 with contextlib.suppress(OSError):
                     print(line, file=sys.stderr, flush=True)
             else:

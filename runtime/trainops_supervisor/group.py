@@ -4,7 +4,7 @@ import signal
 import time
 from typing import Dict, List, Optional
 
-from trainops_supervisor import blame, folder, state
+from trainops_supervisor import blame, fence, folder, hosts_file, state
 from trainops_supervisor.failure import Failure, Moved, out_of_memory
 from trainops_supervisor.folder import Json
 from trainops_supervisor.hub import Hub
@@ -21,9 +21,13 @@ class Group:
         self.launch, self.plan = member.launch, member.plan
         self.names = [replica["name"] for replica in self.plan["replicas"]]
         self.hub = Hub(self.launch, self.plan)
+        self._relayed = set((self.plan.get("channel") or {}).get("relayed", ()))
         self._place: Optional[Json] = None
         self._looked = 0.0
         self._blame = blame.Blame()
+        self.hosts = hosts_file.Watcher(self.launch, self.plan)
+        self.is_fenced = False
+        """Whether the replicas on other SSH hosts run behind fences, and so are lost sooner."""
 
     def listen(self, before: Optional[Json] = None) -> Optional[Json]:
         """Open the control channel, and return where. A lead that is alone can do without."""
@@ -39,7 +43,7 @@ class Group:
 
     def give(self, order: Json) -> None:
         keys = ("attempt", "phase", "is_broken", "resume")
-        self.hub.order = {key: order.get(key) for key in keys}
+        self.hub.order = dict({key: order.get(key) for key in keys}, is_fenced=self.is_fenced)
 
     def dismiss(self) -> None:
         """Have the members that are there give up their room."""
@@ -83,7 +87,7 @@ class Group:
             name, report = replica["name"], reports.get(replica["name"], {})
             status = report.get("state", "idle")
             if status == "lost" or (status != "exited" and self._is_silent(name)):
-                raise Failure("replica_lost", "{} was lost".format(name), name)
+                raise self.loss_of(name)
             if status in ("evicted", "replaced"):
                 raise Failure("evicted", "{} was evicted or deleted".format(name), name)
             is_done &= status == "exited" or not replica["deciding"]
@@ -91,6 +95,28 @@ class Group:
         if failure:
             raise failure
         return is_done and not any(map(blame.failed_process, reports.values()))
+
+    def loss_of(self, name: str) -> Failure:
+        host = (self.plan.get("hosts") or {}).get(name)
+        place = " on {}".format(host) if name in self._relayed else ""
+        return Failure("replica_lost", "{} was lost{}".format(name, place), name)
+
+    def silent(self) -> List[str]:
+        """Return the replicas that were there, and have been given up."""
+        known = {*self.hub.heard, *self.hub.reports, *self.hosts.look()["gone"]}
+        return [name for name in self.names if name in known and self._is_silent(name)]
+
+    def unheard_for(self, name: Optional[str]) -> float:
+        return self.hub.silence(name) if name and name in self.hub.heard else 0
+
+    def root_cause(self, failure: Failure, attempt: int) -> Failure:
+        """Once all have halted, name a lost replica in place of one that failed after it."""
+        if failure.code == "replica_failed":
+            for name, report in self.reports(attempt).items():
+                status = report["state"]
+                if status == "lost" or (status == "running" and self._is_silent(name)):
+                    return self.loss_of(name)
+        return failure
 
     def out_of_memory(self, with_exited: bool, with_absent: bool) -> Optional[Failure]:
         """Return that failure, if a replica has had it. An absent one may have been killed too."""
@@ -125,4 +151,7 @@ class Group:
         return self._is_silent(name) or (name in self.hub.heard and not self._is_there(name))
 
     def _is_silent(self, name: str) -> bool:
-        return name != self.names[0] and self.hub.silence(name) > SILENCE_SECONDS
+        if name == self.names[0]:
+            return False
+        limit = fence.LOST_SECONDS if self.is_fenced and name in self._relayed else SILENCE_SECONDS
+        return self.hub.silence(name) > limit or name in self.hosts.look()["gone"]

@@ -7,7 +7,6 @@ takes end with that connection.
 import contextlib
 import fcntl
 import glob
-import ipaddress
 import json
 import os
 import shutil
@@ -15,9 +14,9 @@ import socket
 import subprocess
 import sys
 import uuid
-from typing import Dict, List, Optional, Sequence
+from typing import Dict, List, Optional, Sequence, Tuple
 
-from trainops_supervisor import agent, catalog, claims, enter, folder, reported, tree
+from trainops_supervisor import agent, catalog, claims, enter, folder, hosts_file, reported, tree
 from trainops_supervisor.folder import Json
 
 CARDS = "cards"
@@ -34,8 +33,8 @@ def describe(work_dir: str, address: str) -> Json:
         "groups": os.getgroups(),
         "has_cards": os.path.exists("/dev/davinci_manager"),
         "mpirun": shutil.which("mpirun"),
+        "has_ssh": bool(shutil.which("ssh")),
         "ssh_config": ssh_config if os.path.exists(ssh_config) else None,
-        "subnet": _subnet(address),
         "own_address": _own_address(address),
     }
 
@@ -100,11 +99,17 @@ def is_held(path: str) -> bool:
     return claims.is_held(path)
 
 
-def card_holders(cards: List[int]) -> Dict[str, str]:
+def look_at(run_dir: str, launch: int) -> Tuple[bool, Optional[Json]]:
+    """Return whether a run is alive here, and then where it is. It says that before it leaves."""
+    is_alive = claims.is_held(os.path.join(run_dir, "alive"))
+    return is_alive, hosts_file.read(folder.Launch(run_dir, launch))
+
+
+def card_holders(cards: List[claims.Card]) -> Dict[str, str]:
     return {str(card): run for card, run in claims.holders(cards).items()}
 
 
-def take_cards(cards: List[int], run_id: str) -> bool:
+def take_cards(cards: List[claims.Card], run_id: str) -> bool:
     """Lock all of the cards, or none and return False."""
     try:
         _held[CARDS] = claims.take(cards, run_id)
@@ -147,12 +152,16 @@ def start(command: List[str], run_dir: str, alive: str) -> None:
 def clean_up(run_dir: str, container: Optional[str], secrets_dir: str) -> None:
     """Remove the processes, container and secrets that a killed run left behind."""
     tree.kill_all(lambda: tree.marked(tree.MARK, run_dir))
+    remove_remains(container, secrets_dir)
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(secrets_dir + ".json")
+
+
+def remove_remains(container: Optional[str], secrets_dir: str) -> None:
     if container:
         remove = ["docker", "rm", "--force", container]
         subprocess.call(remove, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     shutil.rmtree(secrets_dir, ignore_errors=True)
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(secrets_dir + ".json")
 
 
 def _own_address(address: str) -> str:
@@ -165,19 +174,8 @@ def _own_address(address: str) -> str:
     return "".join(os.environ.get("SSH_CONNECTION", "").split()[2:3]) or address
 
 
-def _subnet(address: str) -> Optional[str]:
-    """Return the network on which the host has this address."""
-    with contextlib.suppress(OSError, subprocess.CalledProcessError):
-        env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
-        words = subprocess.check_output(["ip", "-o", "-4", "address"], env=env).decode().split()
-        prefix = socket.gethostbyname(address) + "/"
-        for word in (word for word in words if word.startswith(prefix)):
-            return str(ipaddress.ip_interface(word).network)
-    return None
-
-
 def serve() -> None:
     files = (filesystem_id, find, read_files, list_runs, write_json, write_secret)
-    locks = (lock, hold, is_held, card_holders, take_cards, release)
+    locks = (lock, hold, is_held, look_at, card_holders, take_cards, release)
     marks = (reported.take_mark, reported.give_back_mark, reported.has_mark)
     agent.serve(describe, *files, *locks, *marks, free_ports, start, clean_up, enter.interpreters)

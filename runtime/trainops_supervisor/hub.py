@@ -48,6 +48,7 @@ class Hub:
         self.heard: Dict[str, float] = {}
         self._members: Dict[str, Peer] = {}
         self._strangers: List[Peer] = []
+        self._fences: Set[Peer] = set()
         self._processes: Dict[str, str] = {}
         self._replaced: Set[str] = set()
         self._key = b""
@@ -67,7 +68,8 @@ class Hub:
             self._listener.bind(address)
         self._listener.listen(len(self.names) + MOST_STRANGERS)
         self._listener.setblocking(False)
-        _allow_open_files(2 * len(self.names) + MOST_STRANGERS + 256)
+        fences = sum(len(each.get("ranks") or ()) or 1 for each in self.plan["replicas"])
+        _allow_open_files(2 * len(self.names) + fences + MOST_STRANGERS + 256)
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
         self._key = tokens.read(self.launch, self.plan) or os.urandom(32)
@@ -85,6 +87,12 @@ class Hub:
 
     def silence(self, name: str) -> float:
         return self.clock - self.heard.get(name, 0)
+
+    def trip_fences(self) -> None:
+        """End whatever still runs behind a fence, on every host that this one can reach."""
+        for peer in list(self._fences):
+            with contextlib.suppress(OSError):
+                peer.socket.shutdown(socket.SHUT_RDWR)
 
     def drain(self) -> None:
         """Wait for the members that are there to take the verdict, and to send their last lines."""
@@ -155,6 +163,9 @@ class Hub:
         name = peer.name
         if not name:
             self.is_stopped |= bool(request.get("stop"))
+            if request.get("fence"):
+                self._strangers.remove(peer)
+                self._fences.add(peer)
             return {}
         if peer.process in self._replaced:
             return {"is_replaced": True}
@@ -193,6 +204,7 @@ class Hub:
         return report
 
     def _close(self, peer: Peer) -> None:
+        self._fences.discard(peer)
         if peer in self._strangers:
             self._strangers.remove(peer)
         if peer.name and self._members.get(peer.name) is peer:

@@ -7,11 +7,12 @@ import time
 from functools import partial
 from typing import Callable, List, Optional
 
-from trainops_supervisor import folder, giving_way, log_metrics, masking, memory, state
+from trainops_supervisor import folder, giving_way, log_metrics, masking, memory, restarts, state
 from trainops_supervisor.checkpoints.leading import CheckedResume
 from trainops_supervisor.failure import Failure, Moved, ending, out_of_memory
 from trainops_supervisor.folder import Json, retry_on_full_disk
 from trainops_supervisor.group import Group
+from trainops_supervisor.hosts_file import HOSTS, OUTPUT
 from trainops_supervisor.judge.evidence import EVICTED, FINISHED, NAN, Evidence
 from trainops_supervisor.judge.verdict import Judge
 from trainops_supervisor.member import POST_SECONDS, Evicted, Member, Replaced, StateFile
@@ -64,7 +65,7 @@ class Lead:
         except Evicted:
             self._end_attempt(EVICTED)
             # Upload in the time that is left: the storage may be lost with the machine.
-            if self.uploads:
+            if self.uploads and not self.order.content.get("request"):  # Else this is a move.
                 self.member.finish(self.uploads.last_step())
             raise
 
@@ -81,6 +82,9 @@ class Lead:
             failure = caught
             self.order.content["halted"] = self.order.content.get("halted") or time.time()
             self._halt("halt", is_broken=failure.code not in ("stopped", "max_time"))
+            failure = self.group.root_cause(failure, self.order["attempt"])
+            self.order.content.update(request=None, silent=self.group.silent())
+            self.order.post(restarts=restarts.ended(self.order.content))
             self._end_attempt(FINISHED if judge and failure.code != NAN else failure.code)
         if failure and folder.is_full(self.launch.run_dir):
             failure.reason += "; the disk of its run's folder is full"
@@ -154,31 +158,44 @@ class Lead:
         is_broken, retries = not isinstance(failure, Moved), self.plan["retries"]
         if failure.code in RETRIED:  # A peer's error may only follow from that.
             self._check_memory(with_absent=True)
-        if not is_broken:
-            self.log.say("{}; this uses no retry".format(failure))
-            moves += 1
-        elif failure.code in RETRIED and attempt - moves <= retries:
-            self.log.say("{}; retry {} of {}".format(failure, attempt - moves, retries))
-        else:
+        if is_broken and not (failure.code in RETRIED and self._has_retry()):
             raise failure
+        moves += not is_broken
+        since = time.time() - self.group.unheard_for(failure.source)
         self._end_attempt(failure.code)
+        self.order.content["restarts"] = restarts.begun(self.order.content, attempt, failure, since)
         self.order.post(attempt=attempt + 1, moves=moves, phase="gather", is_broken=is_broken)
         try:
             self._halt("gather", is_broken)
         finally:
+            failure = self.group.root_cause(failure, attempt)
+            cost = "retry {} of {}".format(attempt - moves, retries)
+            self.log.say("{}; {}".format(failure, cost if is_broken else "this uses no retry"))
+            self.order.post(restarts=restarts.begun(self.order.content, attempt, failure, since))
             self._end_attempt(failure.code, attempt)  # With what was cut short meanwhile.
+
+    def _has_retry(self) -> bool:
+        used = self.order["attempt"] - 1 - (self.order.content.get("moves") or 0)
+        return bool(used < self.plan["retries"])
 
     def _attempt(self) -> None:
         if self.order["phase"] == "halt":
             raise Failure("replica_lost", "the lead was lost while the run was ending")
+        is_retry = self.order["attempt"] > 1
+        if self.order["phase"] == "gather" and is_retry:
+            self._ask_coordinator(HOSTS)
+        self.group.is_fenced = bool(self.plan.get("hosts")) and self._has_retry()
         if self.order["phase"] == "gather":
             self._wait(partial(self._has_gathered, time.monotonic()))
             self.order.post(started=self.order["started"] or time.time())
             self.checked_resume.run(self._wait, self._in_background)
             self._in_background(partial(self.evidence.begin, self.order["attempt"]))
             self._run_steps("opening")
+            has_output = is_retry or self.plan.get("earlier")
+            if has_output and not self.plan.get("strict_checkpoints"):  # Those are copied already.
+                self._ask_coordinator(OUTPUT)
             self._wait(partial(self._has_gathered, time.monotonic()))  # Still, or again.
-            self.order.post(phase="train")
+            self.order.post(phase="train", restarts=restarts.ended(self.order.content))
         if self.order["phase"] == "train":
             self.log.say(
                 "attempt {}: {}".format(self.order["attempt"], ", ".join(self.group.names))
@@ -187,12 +204,37 @@ class Lead:
         self._halt("close")
         self._run_steps("closing")
 
+    def _ask_coordinator(self, what: str) -> None:
+        """Over SSH, wait until that is ready. If replicas move, so does this supervisor."""
+        if not self.plan.get("hosts"):
+            return
+        request, since = "{} for attempt {}".format(what, self.order["attempt"]), time.monotonic()
+
+        def is_answered() -> bool:
+            news, limit = self.group.hosts.look(max_age=0), self.plan["host_wait_seconds"]
+            if news.get("problem") and time.monotonic() > since + limit:
+                reason = "no healthy host was found in {:g} s: {}".format(limit, news["problem"])
+                raise Failure("no_healthy_host", reason)
+            return bool(news.get("answered") == request)
+
+        if not is_answered():
+            self._wait(lambda: not self.group.is_running())
+            self.order.post(request=request, silent=self.group.silent())
+            self._wait(is_answered)
+        self.order.post(request=None, silent=[])
+
     def _has_gathered(self, since: float) -> bool:
+        for name in (
+            self.group.silent() if self.group.is_fenced else self.group.hosts.look()["gone"]
+        ):
+            raise self.group.loss_of(name)
         absent = self.group.absent()
         patience = giving_way.patience(self.plan, self.order.content, self.member.report.content)
         limit = patience or self.plan.get("start_seconds")
         if absent and limit and time.monotonic() > since + limit:
             reason = "{} did not start within {:g} s".format(", ".join(absent), round(limit, 1))
+            if self.group.is_fenced:
+                raise Failure("replica_lost", reason, absent[0])
             if not patience:
                 raise Failure("start_timeout", reason, absent[0])
             self.log.say(reason + "; the other replicas give up their room, and try again")
@@ -243,6 +285,7 @@ class Lead:
         self.member.terminate(is_broken)
         while self.member.child is not None or self.group.is_running():
             self._tick()
+        self.group.hub.trip_fences()
 
     def _tick(self) -> None:
         self.member.tick(self.order.content)

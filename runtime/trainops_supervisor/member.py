@@ -83,6 +83,7 @@ class Member:
         self.child: Optional[Child] = None
         self.attempt = 1
         """The last that was ordered."""
+        self.on_start: Callable[[], None] = lambda: None
         self.metrics: Optional[LogMetrics] = None
         """Those of the attempt that this supervisor started last."""
         self.report = StateFile(
@@ -170,6 +171,7 @@ class Member:
             process.get("cpus", ()),
             process.get("ranks", ()),
         )
+        self.on_start()
         return self.child
 
     def halt(self) -> None:

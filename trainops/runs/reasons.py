@@ -14,6 +14,7 @@ REMEDIES = {
     "replica_failed": "Fix the error in the last lines, then deploy again.",
     "step_failed": "Fix the error in the last lines, then deploy again.",
     "replica_lost": "Look for a restart or a lack of memory on its machine, then resume.",
+    "no_healthy_host": "Repair one of those hosts, or add another. Then resume it.",
     "lost": "The machine restarted, or the processes were killed. Resume it.",
     "launch_failed": "Fix the error in the last lines. playbooks/trainers.yml sets up SSH.",
     "disk_full": "Make room with `invoke clean`. The run waits, and retries where a write failed.",
@@ -34,6 +35,7 @@ NEVER_REPORTED = (
     "or say where it is with `metrics` in job.yml, or correct its name in `expect`."
 )
 WAITING = "It starts when there is room. `invoke top` shows who holds what."
+WAITING_FOR_HOST = "It goes on when one of them is fit. To use another host, stop it and resume it."
 HOST_DID_NOT_START = "The supervisor's log shows why its host was late. Fix that, and resume."
 
 
@@ -46,6 +48,8 @@ def remedy_for(record: Record) -> str:
         return NEVER_REPORTED
     if code == "no_room" and not record.is_final:
         return worded(WAITING)
+    if code == "no_healthy_host" and not record.is_final:
+        return WAITING_FOR_HOST
     if code == "start_timeout" and record.form is None:
         return HOST_DID_NOT_START
     return worded(REMEDIES.get(code, ""))

@@ -58,6 +58,15 @@ class NodeFailure(OfAttempt):
     node: str
 
 
+class Restart(OfAttempt):
+    """A retry, or a move by a drain, after the attempt that it names."""
+
+    reason: str
+    at: datetime
+    seconds: float
+    """From the failure, or a lost replica's last word, to the start of the next attempt."""
+
+
 class Request(BaseModel):
     """With the copy of the job in the run's folder, this is enough to repeat the run."""
 
@@ -124,11 +133,16 @@ class Record(BaseModel):
     steps_lost: int = 0
     """The sum over `resumes`."""
     node_failures: list[NodeFailure] = []
+    restarts: list[Restart] = []
+    seconds_lost: float = 0
+    """The sum over `restarts`."""
     form: Literal["jobs", "tfjob"] | None = None
     """The Kubernetes workload kind: Indexed Jobs or a TFJob."""
     hosts: list[str] = []
     """The SSH hosts that it runs on. The first has its folder."""
     cards: dict[str, list[int]] = {}
+    spares: list[str] = []
+    """The SSH hosts that were made ready to replace one of its own."""
     in_docker: bool = False
     is_benchmark: bool = False
     replicas: int = 0

@@ -1,12 +1,12 @@
 """Bring a record up to date from the files that its supervisors write."""
 
-import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
 from trainops.runs.logs import last_lines
 from trainops.runs.record import NodeFailure, OfAttempt, Record, Resume, now
+from trainops.runs.restarts import note_restarts
 from trainops_supervisor import folder, log_metrics, state
 from trainops_supervisor.failure import Failure, out_of_memory
 from trainops_supervisor.folder import Json, Launch
@@ -41,6 +41,7 @@ def apply_progress(record: Record, launch: Launch) -> None:
         record.node_failures = _with_notes(
             record.node_failures, NodeFailure, record.launch, failures
         )
+        note_restarts(record, order)
     record.warnings = warnings
     if Path(launch.stop).exists():
         record.state = "stopping"
@@ -118,10 +119,10 @@ def end_without_verdict(record: Record, launch: Launch) -> None:
     else:
         record.end("failed", "lost", "its processes ended without a verdict", now())
     lines = _last_lines(launch, "supervisor")
-    # mpirun follows the cause with a page of guesses, between rules.
-    own = re.sub(r"(?ms)^-{20,}$.*?^-{20,}$", "", "\n".join(lines)).splitlines()
-    record.failed_in = "supervisor"
-    record.last_lines = [line for line in own if line.strip()][-5:] or lines[-15:]
+    record.failed_in, record.last_lines = (
+        "supervisor",
+        [line for line in lines if line.strip()][-5:],
+    )
 
 
 def lines_to_explain(source: str) -> int:

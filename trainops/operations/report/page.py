@@ -82,6 +82,7 @@ def render(subjects: Sequence[ReportedRun], secrets: Iterable[str], sort: str | 
         differences=[row for row in configuration if row.differs],
         stages=tables.stages(records),
         states=tables.states(records),
+        time_lost=tables.time_lost(records),
         configuration=configuration,
         origin=tables.origin(records),
         written=tables.moment(now()),

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from trainops.errors import counted
 from trainops.runs.record import Record
 from trainops.runs.settings import HIDDEN, is_secret
 
@@ -34,6 +35,25 @@ def stages(records: Sequence[Record]) -> list[Row]:
 
 def states(records: Sequence[Record]) -> list[Row]:
     return _bars([record.state_seconds for record in records])
+
+
+def time_lost(records: Sequence[Record]) -> list[Row]:
+    """A row for each restart, and one for their sum."""
+
+    def column(record: Record) -> dict[str, str]:
+        steps = {(each.launch, each.attempt - 1): each.steps_lost for each in record.resumes}
+        texts = {"in all": _loss(record.seconds_lost, record.steps_lost)}
+        for each in record.restarts:
+            launch = f" of launch {each.launch}" if record.launch > 1 else ""
+            loss = _loss(each.seconds, steps.get((each.launch, each.attempt)))
+            texts[f"after attempt {each.attempt}{launch}"] = f"{loss}: {each.reason}"
+        return texts if record.restarts else {}
+
+    return _rows(list(map(column, records)))
+
+
+def _loss(seconds: float, steps: int | None) -> str:
+    return duration(seconds) + (f", and {counted(steps, 'step')} done again" if steps else "")
 
 
 def configuration(settings: Sequence[Mapping[str, str]]) -> list[Row]:

@@ -1,4 +1,4 @@
-"""The commands that start a run: mpirun, then on each host a keeper, perhaps in a container."""
+"""The commands that start a run: ssh between its hosts, and a keeper, perhaps in a container."""
 
 import csv
 import io
@@ -103,23 +103,6 @@ def keeper(toolchain: Toolchain, facts: HostFacts, runtime: str, name: str) -> l
     return toolchain.command(facts, [python, "-m", "trainops_supervisor.keeper"], *options)
 
 
-def on_every_host(hosts: Mapping[str, HostFacts], runtime: str, request: str) -> list[str]:
-    """Return the command that, on the first host, starts the run on all. Keys are addresses."""
-    parts = {a: [f.python, "-m", "trainops_supervisor.host", request] for a, f in hosts.items()}
-    lead, *others = hosts.values()
-    if not others:
-        return next(iter(parts.values()))
-    ssh = f"-F {lead.ssh_config} " if lead.ssh_config else ""
-    settings = {
-        "plm_rsh_args": f"{ssh}-o BatchMode=yes -o ConnectTimeout=10",
-        "plm_rsh_no_tree_spawn": "1",
-        "orte_keep_fqdn_hostnames": "1",
-    }
-    if all(facts.subnet for facts in hosts.values()):
-        # Left to itself it also tries docker0, which has the same address on every host.
-        settings["oob_tcp_if_include"] = ",".join(sorted({str(f.subnet) for f in hosts.values()}))
-    command = [str(lead.mpirun), "--allow-run-as-root", "--bind-to", "none"]
-    command += [word for name, value in settings.items() for word in ("--mca", name, value)]
-    for address, words in parts.items():
-        command += ["-np", "1", "--host", address, "--wdir", runtime, *words, ":"]
-    return command[:-1]
+def ssh(facts: HostFacts) -> list[str]:
+    """Return the start of the command with which a host reaches the others."""
+    return ["ssh", "-F", facts.ssh_config] if facts.ssh_config else ["ssh"]

@@ -17,7 +17,7 @@ from trainops.remote.ssh import SSH_FAILED, Ssh
 from trainops.runners.agent import LOADER, Agent, Process, sources
 from trainops_supervisor import host_agent
 
-HOST_MODULES = ("catalog", "tree", "claims", "host_agent")
+HOST_MODULES = ("catalog", "tree", "claims", "hosts_file", "host_agent")
 SERVE = LOADER + 'print("trainops is here", flush=True)\nmodule.serve()\n'
 GREETING = b"trainops is here"
 LOGIN_SECONDS = 180
@@ -34,9 +34,9 @@ class HostFacts:
     groups: list[int]
     has_cards: bool
     mpirun: str | None
+    has_ssh: bool
     ssh_config: str | None
     """The file for reaching the other hosts, if the role open_mpi has written one."""
-    subnet: str | None
     own_address: str
     """The address on one of its interfaces that its `ansible_host` leads to."""
 
@@ -66,6 +66,16 @@ class Connection(Agent):
     @cached_property
     def facts(self) -> HostFacts:
         return HostFacts(**self.call(host_agent.describe, self._work_dir, self.address))
+
+    @cached_property
+    def storage(self) -> str:
+        """An id that is the same on all the hosts that share the work folder."""
+        return self.call(host_agent.filesystem_id, self.facts.work_dir)
+
+    def release_cards(self) -> None:
+        """A host that has gone has let go of them too."""
+        with suppress(ConnectionLost):
+            self.call(host_agent.release, host_agent.CARDS)
 
     def find(self, pattern: str) -> dict[str, str]:
         """Return the paths that a glob matches, each with its real path."""

@@ -16,8 +16,11 @@ if TYPE_CHECKING:
 def drain(runner: "SshRunner", host: str, progress: Progress) -> None:
     """Keep new runs off the host, and stop those on it, which gives each its time to save."""
     set_drained(runner, host, True)
-    for record in runner.store.records():
-        if not record.is_final and host in record.hosts and (why := _stop(runner, record, host)):
+    for record in (record for record in runner.store.records() if not record.is_final):
+        if host in (*record.hosts, *record.spares):  # It may have moved since it was last seen.
+            with suppress(TrainopsError):
+                runner.is_alive(record)
+        if host in record.hosts and (why := _stop(runner, record, host)):
             remedy = "Wait for it, or stop it. Then drain again."
             progress.warn(Finding(record.id, f"stays on {host}: {why}", remedy, "warning"))
 
@@ -48,9 +51,14 @@ def stopped_by_drain(runner: "SshRunner", host: str) -> list[Record]:
 
 
 def drained(runner: "SshRunner", hosts: Iterable[str]) -> set[str]:
-    marks = {_mark(runner, host): host for host in hosts}
-    texts = runner.store.connection.call(host_agent.read_files, list(marks))
-    return {marks[path] for path, text in texts.items() if "true" in text}
+    paths = marks(runner, hosts)
+    texts = runner.store.connection.call(host_agent.read_files, list(paths))
+    return {paths[path] for path, text in texts.items() if "true" in text}
+
+
+def marks(runner: "SshRunner", hosts: Iterable[str]) -> dict[str, str]:
+    """Return the files that hold `true` while a host is drained, each with its host."""
+    return {_mark(runner, host): host for host in hosts}
 
 
 def set_drained(runner: "SshRunner", host: str, is_drained: bool) -> None:

@@ -17,6 +17,7 @@ from trainops.images.lock import PLATFORMS, Lock
 from trainops.images.scratch import scratch_folder
 from trainops.runners.ssh.connection import Connection
 from trainops.runners.ssh.runner import SshRunner
+from trainops.runners.ssh.spares import Spares
 from trainops_supervisor import usage
 
 # Whoever renames first wins, so two deploys may race.
@@ -60,18 +61,19 @@ def python_on(runner: SshRunner, hosts: Sequence[str], job: Job) -> HostPython:
 
 
 def install_python(
-    runner: SshRunner, hosts: Sequence[str], python: HostPython, tell: Callable[[str], None]
+    spares: Spares, hosts: Sequence[str], python: HostPython, tell: Callable[[str], None]
 ) -> bool:
     """Build the Python here and send it, so hosts need no network. False if all had it."""
+    runner, hosts = spares.runner, [*hosts, *spares.hosts]
     source = BundleSource.of(runner.environment)
     if runner.is_this_machine:
         was_built = python_env.is_built(python.lock.platforms[python.platform])
         python_env.python_for(python.lock.platforms[python.platform], source)
         return not was_built
     pattern = glob.escape(python.executable)
-    runner.on_each(hosts, python.hold)
-    has_it = runner.on_each(hosts, lambda host: host.find(pattern))
-    if not (lacking := [host for host in hosts if not has_it[host]]):
+    runner.on_each(hosts, spares.tolerant(python.hold))
+    lacks_it = runner.on_each(hosts, spares.tolerant(lambda host: not host.find(pattern)))
+    if not (lacking := [host for host in hosts if lacks_it[host]]):
         return False
     with scratch_folder() as folder:
         tell("building the Python environment")
@@ -79,10 +81,7 @@ def install_python(
         compiler = python_env.tool_python(python.lock, source)
         bytecode.compile_in_place(compiler, folder / "packages")
         tell(f"sending the Python environment to {listing(lacking)}")
-        runner.on_each(
-            runner.one_per_filesystem(lacking),
-            lambda host: _send(host, folder, python.prefix),
-        )
+        spares.on_each_storage(lacking, lambda host: _send(host, folder, python.prefix))
     return True
 
 

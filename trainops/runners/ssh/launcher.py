@@ -2,11 +2,13 @@
 
 import tempfile
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from uuid import uuid4
 
-from trainops.errors import Finding, InputError, raise_on_errors
+from trainops.errors import Finding, InputError, listing, raise_on_errors
 from trainops.plan import Layout, Plan
 from trainops.progress import Progress, Stage
 from trainops.provision.readiness import NPU, SITE
@@ -14,11 +16,11 @@ from trainops.runners import remember_runs_on_hosts, run_folder, run_services, s
 from trainops.runners.api import Options, RemoteLauncher
 from trainops.runners.ssh import allocation
 from trainops.runners.ssh.checks import check_hosts, check_toolchains
-from trainops.runners.ssh.commands import Toolchain
 from trainops.runners.ssh.connection import Connection
 from trainops.runners.ssh.placement import Placement
 from trainops.runners.ssh.runner import SshRunner
-from trainops.runners.ssh.start import host_requests, start
+from trainops.runners.ssh.spares import Spares
+from trainops.runners.ssh.start import Request, Template, start
 from trainops.runners.ssh.toolchain import POINTERS, ProgramSpec, Toolchains
 from trainops.runners.ssh.waiting import wait_for_cards
 from trainops.runners.waiting import with_copy_of_code
@@ -31,7 +33,7 @@ class SshLauncher(RemoteLauncher):
     runner: SshRunner
     program_spec: ProgramSpec | None = None
     _toolchains: Toolchains | None = None
-    _by_host: dict[str, Toolchain]
+    _ports: list[int]
 
     def __init__(
         self, runner: SshRunner, target: Target, progress: Progress, options: Options
@@ -42,6 +44,7 @@ class SshLauncher(RemoteLauncher):
             raise InputError.at("--image", "this environment runs no images", remedy)
         super().__init__(runner, target, progress, options)
         self.store = runner.store
+        self.spares = Spares(runner, progress)
 
     @property
     def toolchains(self) -> Toolchains:
@@ -70,7 +73,9 @@ class SshLauncher(RemoteLauncher):
             self.target = with_copy_of_code(self.target, self.runner.cleanup)
         placement = wait_for_cards(self.runner, take, record, self.progress) if wait else take()
         self._use(placement)
-        stage.tell(allocation.describe(placement))
+        self.spares.choose(placement, self.job.spec.retries)
+        spares = [f"spare {listing(self.spares.hosts)}"] if self.spares.hosts else []
+        stage.tell("; ".join([allocation.describe(placement), *spares]))
         record.hosts, record.replicas = placement.hosts, len(placement.assignments)
         record.cards = {host: placement.cards_on(host) for host in placement.surveys}
         record.in_docker = self.in_docker
@@ -78,8 +83,17 @@ class SshLauncher(RemoteLauncher):
     def prepare_image(self, record: Record, stage: Stage) -> None:
         toolchains, run_dir = self.toolchains, self.store.run_dir(record.id)
         record.image = toolchains.install(stage, self.progress)
-        self._by_host = {host: toolchains.for_host(host, run_dir) for host in record.hosts}
-        raise_on_errors(check_toolchains(self.runner, toolchains.placement, self._by_host))
+
+        def check(hosts: list[str], placement: Placement) -> None:
+            by_host = {host: toolchains.for_host(host, run_dir, placement) for host in hosts}
+            surveys = {host: placement.surveys[host] for host in hosts if host in placement.surveys}
+            checked = replace(placement, surveys=surveys)
+            raise_on_errors(check_toolchains(self.runner, checked, by_host))
+
+        check(record.hosts, toolchains.placement)
+        trials = self.spares.trials
+        on_spare = self.spares.tolerant(lambda host: check([host.name], trials[host.name]))
+        self.runner.on_each(self.spares.hosts, on_spare)
 
     def claim(self, record: Record) -> None:
         run_dir = self.store.run_dir(record.id)
@@ -92,10 +106,12 @@ class SshLauncher(RemoteLauncher):
         self.runner.lead(record).call(host_agent.hold, f"{run_dir}/alive")
 
     def stage_data(self, record: Record, stage: Stage) -> None:
-        resume_from, run_dir = self.options.resume_from, self.store.run_dir(record.id)
+        run_dir = self.store.run_dir(record.id)
         stage.tell(", ".join(["code", *self.job.staged_inputs]))
 
         def stage_on(host: Connection) -> None:
+            # A spare gets the output when it is taken.
+            resume_from = self.options.resume_from if host.name in record.hosts else None
             if resume_from and resume_from.id != record.id:
                 source = f"{self.store.run_dir(resume_from.id)}/output"
                 host.call(agent.copy_folder, source, f"{run_dir}/output")
@@ -111,7 +127,7 @@ class SshLauncher(RemoteLauncher):
             self.populate_run_dir(files[f"runs/{record.id}"])
             for name in POINTERS:
                 files[name].mkdir()
-            self.runner.on_each(self.runner.one_per_filesystem(record.hosts), stage_on)
+            self.spares.on_each_storage([*record.hosts, *self.spares.hosts], stage_on)
 
     def populate_run_dir(self, run_dir: Path) -> None:
         """Write what every host gets in the run's folder."""
@@ -124,11 +140,13 @@ class SshLauncher(RemoteLauncher):
             folder.write(str(run_dir / "rank_table.json"), table)
 
     def plan(self, run_id: str) -> Plan:
-        toolchains, run_dir = self.toolchains, self.store.run_dir(run_id)
-        placement, folders = toolchains.placement, toolchains.folders(run_dir)
-        layout = Layout(run_id, toolchains.interpreter, *folders, self._addresses(placement))
-        plan = self.target.plan(layout)
-        plan = placement.applied_to(plan, f"{run_dir}/rank_table.json", self.in_docker)
+        placement = self.toolchains.placement
+        self._ports = self._free_ports(placement)
+        if len(placement.hosts) > 1:
+            addresses = {host: self.runner.connection(host).address for host in placement.hosts}
+        else:
+            addresses = {placement.hosts[0]: "127.0.0.1"}
+        plan = self._with_cards(self._bare_plan(run_id, addresses), run_id)
         root = self.store.remote_root
         can_promote = plan.promote and self._reaches_current(placement.hosts[0])
         models_dir = root if can_promote else ""
@@ -149,27 +167,55 @@ class SshLauncher(RemoteLauncher):
         return False
 
     def submit(self, record: Record, plan: Plan) -> Record:
-        record.state = "starting"
+        record.state, record.spares = "starting", self.spares.hosts
         self.store.save(record)
         self.progress.run = record
-        placement, python = self.toolchains.placement, self.toolchains.python
+        python = self.toolchains.python
         pins = python.lock.platforms[python.platform] if python and not self.program_spec else None
-        served = run_services.for_run(self.target, pins)
-        requests = host_requests(self.runner, record, plan, placement, self._by_host, served)
-        start(self.runner, record, requests)
+        request = Request(record, self.toolchains, self._template(plan, record.id))
+        start(self.runner, record, request.as_json(*run_services.for_run(self.target, pins)))
         return record
 
     def _use(self, placement: Placement) -> Toolchains:
         self.progress.raise_or_warn(check_hosts(self.runner, placement))
         options, program = self.options, self.program_spec
-        self._toolchains = Toolchains(self.runner, self.target, placement, options, program)
+        self._toolchains = Toolchains(
+            self.runner, self.target, placement, self.spares, options, program
+        )
         return self._toolchains
 
-    def _addresses(self, placement: Placement) -> dict[str, list[str]]:
+    def _bare_plan(self, run_id: str, by_host: Mapping[str, str]) -> Plan:
+        """Return the job's plan for hosts at these addresses, with no cards."""
+        toolchains, addresses = self.toolchains, dict[str, list[str]]()
+        for each, port in zip(toolchains.placement.assignments, self._ports, strict=True):
+            addresses.setdefault(each.role, []).append(f"{by_host[each.host]}:{port}")
+        folders = toolchains.folders(self.store.run_dir(run_id))
+        return self.target.plan(Layout(run_id, toolchains.interpreter, *folders, addresses))
+
+    def _with_cards(self, plan: Plan, run_id: str) -> Plan:
+        table_file = f"{self.store.run_dir(run_id)}/rank_table.json"
+        return self.toolchains.placement.applied_to(plan, table_file, self.in_docker)
+
+    def _template(self, plan: Plan, run_id: str) -> Template:
+        """Plan again with markers for addresses, so that whatever names a host can follow it."""
+        hosts = self.toolchains.placement.hosts
+        if not plan.retries:
+            return Template(plan, plan, {}, self._ports)
+        markers = {host: f"{uuid4().hex}.invalid" for host in hosts if len(hosts) > 1}
+        bare = self._bare_plan(run_id, markers or {hosts[0]: "127.0.0.1"})
+        marked = self._with_cards(bare, run_id)
+        steps = replace(plan, opening=marked.opening, closing=marked.closing)
+        movable = replace(steps, replicas=marked.replicas, env=plan.env | marked.env)
+        return Template(movable, bare, markers, self._ports)
+
+    def _free_ports(self, placement: Placement) -> list[int]:
+        """Return a port for each replica. All differ, as replicas may come to share a host."""
         counts = Counter(each.host for each in placement.assignments)
-        ports = self.runner.on_each(counts, lambda c: c.call(host_agent.free_ports, counts[c.name]))
-        addresses: dict[str, list[str]] = {}
+        free = self.runner.on_each(counts, lambda c: c.call(host_agent.free_ports, counts[c.name]))
+        ports: dict[int, None] = {}
         for each in placement.assignments:
-            address = self.runner.connection(each.host).address if len(counts) > 1 else "127.0.0.1"
-            addresses.setdefault(each.role, []).append(f"{address}:{ports[each.host].pop()}")
-        return addresses
+            port = free[each.host].pop()
+            while port in ports:
+                (port,) = self.runner.connection(each.host).call(host_agent.free_ports, 1)
+            ports[port] = None
+        return list(ports)

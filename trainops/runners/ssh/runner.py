@@ -1,7 +1,7 @@
 """Observes and stops runs on SSH hosts.
 
 A run's folder is on its first host. The run is alive while some process there holds the lock on
-its `alive` file: first the agent of `deploy`, then mpirun and the supervisors.
+its `alive` file: first the agent of `deploy`, then the coordinator and the supervisors.
 """
 
 import glob
@@ -29,8 +29,10 @@ from trainops.runners.ssh.debugging import SshDebugger
 from trainops.runners.ssh.records import HostStore
 from trainops.runs.record import Record, user
 from trainops.runs.refresh import apply_progress, apply_verdict, end_without_verdict, note_full_disk
+from trainops.runs.restarts import note_wait_for_host
 from trainops.target import Target
 from trainops_supervisor import agent, folder, host_agent, state
+from trainops_supervisor.folder import Json
 
 PARALLEL = 32
 
@@ -75,17 +77,27 @@ class SshRunner(Runner):
 
     def one_per_filesystem(self, hosts: Iterable[str]) -> list[str]:
         """Of hosts that share their work folder, keep only the first."""
-        ids = self.on_each(hosts, lambda c: c.call(host_agent.filesystem_id, c.facts.work_dir))
+        ids = self.on_each(hosts, lambda host: host.storage)
         firsts: dict[str, str] = {}
         for host, filesystem in ids.items():
             firsts.setdefault(filesystem, host)
         return list(firsts.values())
 
+    def storage_of(self, host: str) -> str:
+        return self.connection(host).storage
+
     def lead(self, record: Record) -> Connection:
         return self.connection(record.hosts[0]) if record.hosts else self.store.connection
 
     def is_alive(self, record: Record) -> bool:
-        return self.lead(record).call(host_agent.is_held, f"{self.store.run_dir(record.id)}/alive")
+        """If the run has moved, this also changes the record's hosts, and follows it there."""
+        run_dir, asked = self.store.run_dir(record.id), set()
+        while (lead := self.lead(record)).name not in asked:
+            asked.add(lead.name)
+            is_held, places = lead.call(host_agent.look_at, run_dir, record.launch)
+            if places and (places["hosts"], places["cards"]) != (record.hosts, record.cards):
+                self._note_move(record, places)
+        return is_held
 
     def space(self) -> Space:
         from trainops.runners.ssh.space import SshSpace
@@ -98,6 +110,7 @@ class SshRunner(Runner):
             is_full = self._sync(record, with_logs)
             apply_progress(record, self.store.launch(record))
             note_full_disk(record, is_full)
+            note_wait_for_host(record, self.store.launch(record))
             return record
         if not record.is_final:
             with self.store.locked():
@@ -159,6 +172,16 @@ class SshRunner(Runner):
 
     def stopped_by_drain(self, node: str) -> list[Record]:
         return draining.stopped_by_drain(self, node)
+
+    def _note_move(self, record: Record, places: Json) -> None:
+        """It is saved, so that the run can still be found when a host that it has left is off."""
+        with suppress(AgentError), self.store.locked():
+            for each in (record, stored := self.store.load(record.id)):
+                old, new = (f"ssh://{hosts[0]}/" for hosts in (each.hosts, places["hosts"]))
+                each.output_uri = each.output_uri and each.output_uri.replace(old, new, 1)
+                each.hosts, each.cards = places["hosts"], places["cards"]
+            if stored.launch == record.launch and not stored.is_final:
+                self.store.save(stored)
 
     def _download(self, record: Record, name: str, hosts: list[str]) -> Path:
         source, copy = f"{self.store.run_dir(record.id)}/{name}", self.store.folder(record.id)

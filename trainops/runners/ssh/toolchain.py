@@ -17,6 +17,7 @@ from trainops.runners.ssh.host_images import HostImage, pull_image, try_command
 from trainops.runners.ssh.placement import Placement
 from trainops.runners.ssh.runner import SshRunner
 from trainops.runners.ssh.space import hold_image
+from trainops.runners.ssh.spares import Spares
 from trainops.target import Target
 
 CODE_IN_CONTAINER = "/data"
@@ -45,14 +46,16 @@ class Toolchains:
         runner: SshRunner,
         target: Target,
         placement: Placement,
+        spares: Spares,
         options: Options,
         program: ProgramSpec | None = None,
     ) -> None:
         self.runner, self.target, self.placement = runner, target, placement
-        self.options, self.program = options, program
+        self.spares, self.options, self.program = spares, options, program
         self.settings = target.environment.settings
         self.in_docker = self.settings.trainops_docker
         self._images: dict[str, HostImage] = {}
+        self._holding: set[str] = set()
         self._published: imaging.Published | None = None
         # With a registry, a job in Docker gets the same image as on Kubernetes.
         has_image = options.image or runner.uses_images
@@ -65,9 +68,9 @@ class Toolchains:
         stage.skipped = not self.in_docker
         if self.in_docker:
             (name, where), registry = self._image(stage), self.settings.trainops_registry
-            self._images = runner.on_each(
-                hosts, lambda host: pull_image(host, name, registry, where, stage.work)
-            )
+            pull = self.spares.tolerant(lambda h: pull_image(h, name, registry, where, stage.work))
+            pulled = runner.on_each([*hosts, *self.spares.hosts], pull)
+            self._images = {host: image for host, image in pulled.items() if image}
         if self._published and self._published.needs_test(runner.home):
             stage.work(f"trying the framework's import on {hosts[0]}")
             there = partial(try_command, runner.connection(hosts[0]), self._published.image)
@@ -75,7 +78,7 @@ class Toolchains:
         if not self.python:
             stage.tell(name or "the hosts' Python")
             return name
-        stage.skipped &= not install.install_python(runner, hosts, self.python, stage.tell)
+        stage.skipped &= not install.install_python(self.spares, hosts, self.python, stage.tell)
         stage.tell(name or f"Python {self.python.lock.wanted.python}")
         return name or f"python-env@sha256:{self.python.digest}"
 
@@ -93,15 +96,16 @@ class Toolchains:
             return CODE_IN_CONTAINER, f"{CODE_IN_CONTAINER}/data", f"{CODE_IN_CONTAINER}/output"
         return f"{run_dir}/code", f"{run_dir}/data", f"{run_dir}/output"
 
-    def for_host(self, host: str, run_dir: str) -> Toolchain:
-        job, survey = self.target.job, self.placement.surveys.get(host)
+    def for_host(self, host: str, run_dir: str, placement: Placement) -> Toolchain:
+        job, survey = self.target.job, placement.surveys.get(host)
         imports = f"{run_dir}/runtime" if self.python else recipe.RUNTIME_DIR
         search_paths = {
             "PATH": [f"{self.python.prefix}/bin"] if self.python else [],
             "PYTHONPATH": [f"{run_dir}/{self.program.import_folder}" if self.program else imports],
         }
         scripts = survey.env_scripts if survey else []
-        if self.python:
+        if self.python and host not in self._holding:
+            self._holding.add(host)
             self.python.hold(self.runner.connection(host), run_dir)
         if not self.in_docker:
             return Toolchain(self.interpreter, None, scripts, search_paths)
@@ -118,7 +122,7 @@ class Toolchains:
             image.reference,
             [Mount(path) for path in shown],
             self._run_mounts(host, run_dir),
-            self.placement.docker_options(host, any(size.gpu for size in sizes)),
+            placement.docker_options(host, any(size.gpu for size in sizes)),
             shm=max(size.shm or 0 for size in sizes),
         )
         return Toolchain(self.interpreter, container, scripts, search_paths)
