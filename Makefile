@@ -47,7 +47,8 @@ test-kernel: setup
 
 drill: setup
 	$(BIN)/python -m tests.histories $(if $(SEED),--seed '$(SEED)') $(if $(HISTORIES),--count '$(HISTORIES)')
-	$(BIN)/python -m tests.drill $(if $(SEED),--seed '$(SEED)') $(if $(FAULTS),--faults '$(FAULTS)')
+	$(BIN)/python -m tests.drill $(if $(SEED),--seed '$(SEED)') $(if $(FAULTS),--faults '$(FAULTS)') \
+		$(if $(RUNNER),--runner '$(RUNNER)')
 
 lint: setup
 	$(BIN)/ruff check . && $(BIN)/ruff format --check .

@@ -86,6 +86,10 @@ class Coordinator:
             self._send_output()
             self._tell(answered=asked)
             return
+        if asked.startswith(hosts_file.FAULTS):
+            faults = self.hosts.on_each(self.placement.hosts, self.hosts.check)
+            self._tell(answered=asked, fault="; ".join(faults.values()))
+            return
         self._check((self._order.get("silent") or ()) if is_new else ())
         problems = self._find_hosts()
         if problems:

@@ -32,7 +32,6 @@ def describe(work_dir: str, address: str) -> Json:
         "user": "{}:{}".format(os.getuid(), os.getgid()),
         "groups": os.getgroups(),
         "has_cards": os.path.exists("/dev/davinci_manager"),
-        "mpirun": shutil.which("mpirun"),
         "has_ssh": bool(shutil.which("ssh")),
         "ssh_config": ssh_config if os.path.exists(ssh_config) else None,
         "own_address": _own_address(address),

@@ -8,14 +8,15 @@ from trainops_supervisor import state
 from trainops_supervisor.folder import Json, Launch
 
 FORMAT = 1
-HOSTS, OUTPUT = "hosts", "output"
-"""What the lead asks for before an attempt: a healthy host for each replica; its output on each."""
+HOSTS, OUTPUT, FAULTS = "hosts", "output", "faults"
+"""What the lead may ask for: a healthy host for each replica; its output on each; their faults."""
 SHAPE: state.Shape = {
     "format": state.one_of(FORMAT),
     "hosts": lambda hosts: state.list_of(state.text)(hosts) and bool(hosts),
     "cards": state.by_name(state.list_of(state.count)),
     "answered": state.optional(state.text),
     "problem": state.optional(state.text),
+    "fault": state.optional(state.text),
     "gone": state.list_of(state.text),
 }
 

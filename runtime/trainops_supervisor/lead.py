@@ -12,7 +12,7 @@ from trainops_supervisor.checkpoints.leading import CheckedResume
 from trainops_supervisor.failure import Failure, Moved, ending, out_of_memory
 from trainops_supervisor.folder import Json, retry_on_full_disk
 from trainops_supervisor.group import Group
-from trainops_supervisor.hosts_file import HOSTS, OUTPUT
+from trainops_supervisor.hosts_file import FAULTS, HOSTS, OUTPUT
 from trainops_supervisor.judge.evidence import EVICTED, FINISHED, NAN, Evidence
 from trainops_supervisor.judge.verdict import Judge
 from trainops_supervisor.member import POST_SECONDS, Evicted, Member, Replaced, StateFile
@@ -150,7 +150,16 @@ class Lead:
             try:
                 return self._attempt()
             except Failure as failure:
-                self._retry_after(failure)
+                self._retry_after(self._explained(failure))
+
+    def _explained(self, failure: Failure) -> Failure:
+        """A job that hangs is not retried, unless a card has failed under it."""
+        if failure.code != "no_progress" or not self.group.is_fenced:
+            return failure
+        self._halt("halt", is_broken=True)
+        self._ask_coordinator(FAULTS)
+        fault = self.group.hosts.look().get("fault")
+        return Failure("replica_lost", "{}: {}".format(failure, fault)) if fault else failure
 
     def _retry_after(self, failure: Failure) -> None:
         """Order the next attempt, or raise the failure if there is to be none."""
@@ -224,10 +233,9 @@ class Lead:
         self.order.post(request=None, silent=[])
 
     def _has_gathered(self, since: float) -> bool:
-        for name in (
-            self.group.silent() if self.group.is_fenced else self.group.hosts.look()["gone"]
-        ):
-            raise self.group.loss_of(name)
+        lost = self.group.silent() if self.group.is_fenced else self.group.hosts.look()["gone"]
+        if lost:
+            raise self.group.loss_of(lost[0])
         absent = self.group.absent()
         patience = giving_way.patience(self.plan, self.order.content, self.member.report.content)
         limit = patience or self.plan.get("start_seconds")

@@ -12,8 +12,8 @@ MUST_ANSWER_UNDER = ("a second user", "a node drained", "the quota full")
 
 
 class Colleague:
-    def __init__(self, folder):
-        self.lab = Lab(folder)
+    def __init__(self, folder, env):
+        self.lab, self.env = Lab(folder), env
         self.lab.env["LOGNAME"] = "colleague"
         self.count, self._looks = 0, cycle(LOOKS)
 
@@ -35,7 +35,7 @@ class Colleague:
             thread.join()
 
     def _look(self, words, fault, witness):
-        process = self.lab.start(*words, "--env", "lab")
+        process = self.lab.start(*words, "--env", self.env)
         said = process.communicate(timeout=PATIENCE_SECONDS)[1]
         self.count += 1
         detail = f"{words[0]} under {fault}: {said[-300:]}"

@@ -20,12 +20,13 @@ def is_explained(said):
 
 
 class Command:
-    def __init__(self, lab, words):
-        self.lab, self.words, self.disk = lab, words, lab.home
+    def __init__(self, site, words):
+        self.site, self.lab = site, (lab := site.lab)
+        self.words, self.disk = words, lab.home
         self.log = lab.folder / f"{time.strftime('%H%M%S')}-{words[0]}-{uuid4().hex[:4]}.log"
         self._out = self.log.with_suffix(".json")
         with self.log.open("w") as log, self._out.open("w") as out:
-            self.process = lab.start(*words, "--env", "lab", "--json", stdout=out, stderr=log)
+            self.process = lab.start(*words, "--env", site.env, "--json", stdout=out, stderr=log)
 
     @property
     def is_going(self):

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
 from tests.lab.runs import MOUNT_AGAIN, active_pods
-from trainops.lab import layout, sandbox, services
+from trainops.lab import layout, power, sandbox, services
 
 MOMENTS = ("check", "hosts", "cluster", "image", "data", "run", "training", "closing", "collect")
 SPANS = {"run": 2, "training": 2, "closing": 0.1, "collect": 0}
@@ -26,12 +26,16 @@ class Fault:
 
     def __str__(self):
         what = self.kind.replace("a node", self.node)
-        span = "" if self.kind == "SIGKILL" else f" for {self.seconds:.0f} s"
+        span = "" if is_instant(self.kind) else f" for {self.seconds:.0f} s"
         return what + span
 
     def under(self, command):
         """A context in which the fault holds."""
-        return KINDS[self.kind][0](self, command)
+        return command.site.kinds[self.kind][0](self, command)
+
+
+def is_instant(kind):
+    return kind == "SIGKILL" or kind.endswith(" killed")
 
 
 @contextmanager
@@ -52,35 +56,34 @@ def away(daemon):
     return outage
 
 
-@contextmanager
-def filtered(node, *rules):
-    def iptables(verb):
-        script = "; ".join(f"iptables --wait {verb} {rule}" for rule in rules)
-        services.docker("exec", node, "sh", "-ec", script)
-
-    iptables("--insert")
-    try:
-        yield
-    finally:
-        iptables("--delete")
-
-
 def api_server_away(*_):
-    return filtered("node1", "INPUT ! -i lo -p tcp --dport 6443 -j REJECT --reject-with tcp-reset")
+    rule = "INPUT ! -i lo -p tcp --dport 6443 -j REJECT --reject-with tcp-reset"
+    return power.filtered("node1", rule)
 
 
-def cut_off(fault, _):
-    return filtered(fault.node, "PREROUTING -t raw -i eth0 -j DROP", "OUTPUT -o eth0 -j DROP")
+def on_node(outage):
+    return lambda fault, _: outage(fault.node)
+
+
+def kills(pattern):
+    """SIGKILL to what matches, on the fault's node or else on the first that has any."""
+
+    @contextmanager
+    def kill(fault, command):
+        script = f"pkill -9 -f '{pattern}' && echo killed || :"
+        any(command.lab.on(node, script) for node in (fault.node, *layout.HOSTS))
+        yield
+
+    return kill
 
 
 @contextmanager
-def frozen(fault, _):
-    """A node that is cut off still has the lab's NAS. This one is silent there too."""
-    services.docker("pause", fault.node)
+def host_drained(fault, command):
+    command.lab("drain", fault.node, "--env", command.site.env, "--yes")
     try:
         yield
     finally:
-        services.docker("unpause", fault.node)
+        command.lab("drain", fault.node, "--env", command.site.env, "--undo")
 
 
 @contextmanager
@@ -145,14 +148,14 @@ def quota_full(_, command):
 
 
 # Each kind, and the moments at which it has something to break.
-KINDS = {
+ON_KUBERNETES = {
     "SIGKILL": (killed, MOMENTS),
     "the registry away": (away("registry"), ("check", "image", "data", "run")),
     "the store away": (away("s3"), ("check", "data", "training", "closing")),
     "the table service away": (away("maxcompute"), ("check", "run", "training")),
     "the API server away": (api_server_away, MOMENTS[1:]),
-    "a node cut off": (cut_off, ("hosts", "data", "run", "training", "closing")),
-    "a node frozen": (frozen, ("data", "run", "training", "closing")),
+    "a node cut off": (on_node(power.cut_off), ("hosts", "data", "run", "training", "closing")),
+    "a node frozen": (on_node(power.frozen), ("data", "run", "training", "closing")),
     "shared storage full": (lambda *_: filled(layout.NAS), ("data", "run", "training", "closing")),
     "this disk full": (lambda _, command: filled(command.disk), ("hosts", *MOMENTS[5:])),
     "a second user": (lambda *_: nullcontext(), MOMENTS[3:]),
@@ -160,17 +163,31 @@ KINDS = {
     "the NAS unmounted on a node": (unmounted, ("cluster", "image", "data", "run", "training")),
     "the quota full": (quota_full, ("cluster", "data", "run", "training", "closing")),
 }
+ONLY_KUBERNETES = (
+    "the registry away",
+    "the API server away",
+    "the NAS unmounted on a node",
+    "the quota full",
+)
+OVER_SSH = {
+    **{kind: ON_KUBERNETES[kind] for kind in ON_KUBERNETES if kind not in ONLY_KUBERNETES},
+    "a node drained": (host_drained, ("run", "training", "training", "closing")),
+    "a node powered off": (on_node(power.powered_off), ("data", "run", "training", "training")),
+    "a rank killed": (kills("[t]rain.py"), ("training",)),
+    "an ssh killed": (kills("^ssh .*[t]rainops_supervisor.host"), ("run", "training")),
+    "a keeper killed": (kills("[t]rainops_supervisor.keeper"), ("run", "training", "closing")),
+}
 
 
-def schedule(seed, count, longest):
+def schedule(kinds, seed, count, longest):
     """Every kind comes once before any comes again. One outage in six is the `longest`."""
     dice, faults = random.Random(seed), []
     while len(faults) < count:
-        for kind in dice.sample(list(KINDS), len(KINDS)):
-            moment = dice.choice(KINDS[kind][1] if dice.random() < 0.85 else MOMENTS)
+        for kind in dice.sample(list(kinds), len(kinds)):
+            moment = dice.choice(kinds[kind][1] if dice.random() < 0.85 else MOMENTS)
             delay = dice.uniform(0, SPANS.get(moment, 0.6))
-            is_long = len(faults) // len(KINDS) % 6 == 1
+            is_long = len(faults) // len(kinds) % 6 == 1
             seconds = longest if is_long else dice.uniform(2, min(10, longest))
-            seconds *= kind != "SIGKILL"
+            seconds *= not is_instant(kind)
             faults.append(Fault(kind, moment, delay, seconds, dice.choice(list(layout.HOSTS))))
     return faults[:count]

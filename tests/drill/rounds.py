@@ -13,7 +13,6 @@ from tests.drill.colleague import Colleague
 from tests.drill.command import Command, is_explained
 from tests.drill.faults import MOMENTS
 from tests.drill.witness import Witness
-from tests.lab.runs import active_pods
 from trainops.lab import layout
 
 FAULTS_A_ROUND = 5
@@ -22,17 +21,19 @@ COMMANDS_TO_RECOVER = 3
 
 
 class Round:
-    def __init__(self, lab, witness, number, colleague):
-        self.colleague = colleague
+    def __init__(self, site, witness, number, colleague):
+        self.site, self.colleague, lab = site, colleague, site.lab
         self.lab, self.witness, self.is_named = lab, witness, number % 2 == 0
         job = lab.folder / witness.name
         shutil.copytree(Path(__file__).with_name("job"), job)
         (job / "round.txt").write_text(witness.name)
+        (job / "seats.txt").write_text(f"{site.nas_there}/drill/{witness.name}")
+        self.retries = 0 if number % 3 == 0 else 2
         options = ["--name", witness.name] if self.is_named else []
-        options += ["--set", "retries=0"] if number % 3 == 0 else []
+        options += ["--set", f"retries={self.retries}"]
         options += ["--wait"] if number % 4 == 1 else []
         print(f"Round {number}: deploy", *options, flush=True)
-        self.command = Command(lab, ["deploy", "--job", job, *options])
+        self.command = Command(site, ["deploy", "--job", job, *options])
 
     def play(self, faults):
         """Returns those whose moment went by during another."""
@@ -54,7 +55,11 @@ class Round:
 
     def _suffer(self, fault):
         print(f"  during {MOMENTS[self.command.passed - 1]}: {fault}", flush=True)
-        with self.colleague.looking(fault, self.witness) as look_away, fault.under(self.command):
+        with (
+            self.witness.watching(fault),
+            self.colleague.looking(fault, self.witness) as look_away,
+            fault.under(self.command),
+        ):
             time.sleep(fault.seconds)
             look_away()
         if fault.kind == "SIGKILL":
@@ -67,7 +72,7 @@ class Round:
         if status == 0:
             self.witness.hear_success(said)
         elif said.get("state") == "failed":
-            self.witness.hear_failure(said, self.command.log)
+            self.witness.hear_failure(said, self.retries, self.command.log)
         causes = [f["problem"] for f in said.get("findings", []) if f["severity"] == "error"]
         outcome = causes[0] if causes else said.get("reason") or said.get("state") or "killed"
         print(f"    {self.command.words[0]} exited {status}: {outcome[:150]}", flush=True)
@@ -76,33 +81,35 @@ class Round:
     def _repeat(self):
         """As the message advises: a run that failed is resumed, and all else is run again."""
         _, said = self.command.finish()
-        words = ["resume", said["id"]] if said.get("state") == "failed" else self.command.words
-        self.command = Command(self.lab, words)
+        has_ended = said.get("state") in ("failed", "stopped")
+        words = ["resume", said["id"]] if has_ended else self.command.words
+        self.command = Command(self.site, words)
 
 
-def drill(lab, faults):
+def drill(site, faults):
     """Returns the broken promises."""
     waiting, broken, number = list(faults), [], 0
-    colleague = Colleague(lab.folder / "colleague")
+    lab = site.lab
+    colleague = Colleague(lab.folder / "colleague", site.env)
     with _own_disk(lab):
         while waiting:
             number += 1
             assert number <= 3 * len(faults), f"no deploy lasts until {waiting[0]}"
-            with Witness(lab, f"drill-{uuid4().hex[:6]}") as witness:
-                late = Round(lab, witness, number, colleague).play(waiting[:FAULTS_A_ROUND])
+            with Witness(site, f"drill-{uuid4().hex[:6]}") as witness:
+                late = Round(site, witness, number, colleague).play(waiting[:FAULTS_A_ROUND])
             waiting = late + waiting[FAULTS_A_ROUND:]
             broken += witness.broken
             for line in witness.broken:
                 print(f"  BROKEN {line}", flush=True)
         print(f"The second user looked {colleague.count} times.", flush=True)
-        return broken + _unreadable_records(lab) + _left_running(lab)
+        return broken + _unreadable_records(site) + _left_running(site)
 
 
 @contextmanager
 def _own_disk(lab):
     """TRAINOPS_HOME, on a file system that can be filled."""
     lab.home = lab.folder / "disk"
-    lab.home.mkdir()
+    lab.home.mkdir(exist_ok=True)
     lab.env["TRAINOPS_HOME"] = str(lab.home)
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1g", "drill", lab.home], check=True)
     try:
@@ -111,21 +118,22 @@ def _own_disk(lab):
         subprocess.run(["umount", "--lazy", lab.home], check=True)
 
 
-def _unreadable_records(lab):
-    listed = lab("runs", "--env", "lab", "--limit", "0", "--json")
-    stored = lab.kubectl("get", "configmaps", "-ntrainops", "-ltrainops/record", "-oname").split()
-    is_whole = len(json.loads(listed.stdout)) == len(stored) and not listed.stderr
+def _unreadable_records(site):
+    listed = site.lab("runs", "--env", site.env, "--limit", "0", "--json")
+    own = [run for run in json.loads(listed.stdout) if run["runner"] == site.runner]
+    is_whole = len(own) == len(site.records()) and not listed.stderr
     return [] if is_whole else [f"unreadable record: {listed.stderr}"]
 
 
-def _left_running(lab):
+def _left_running(site):
     """A window's pod and ssh's shared connections end by themselves, a minute after their use."""
+    lab = site.lab
 
     def left():
         here = [Path(f"/proc/{pid}/cmdline").read_text() for pid in lab.processes()]
         pattern = "'[t]rainops_s|[t]rain.py'"
         there = [lab.on(host, f"pgrep -fa {pattern} | cut -c-99") for host in layout.HOSTS]
-        return list(filter(None, [*here, *active_pods(lab), *there]))
+        return list(filter(None, [*here, *site.active_pods(), *there]))
 
     def is_clear():
         time.sleep(1)

@@ -281,3 +281,10 @@ def test_nothing_outlives_the_coordinator(new_run):
     run.process.kill()
 
     wait_for(lambda: not run.processes())
+
+
+def test_a_job_that_hangs_on_healthy_hosts_is_not_retried(new_run):
+    run = new_run()
+    run.request["plan"]["stall_seconds"] = 2
+
+    assert run.start().verdict() == ("no_progress", 1)

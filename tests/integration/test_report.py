@@ -104,3 +104,21 @@ def test_scalars_are_read_in_every_form_up_to_a_torn_record(tmp_path):
         ("train", "old"): [(0, 0), (10, 10), (20, -20), (25, -25)],
         ("train", "new"): [(1, 0.5), (2, math.inf), (2**40, 0.1)],
     }
+
+
+def test_each_restart_is_listed_with_what_it_cost_over_all_launches(cli):
+    script = """
+        tries = len(list(out.glob("try-*"))) + 1
+        save(f"try-{tries}")
+        sys.exit(tries if tries < 4 else save())
+    """
+    cli("deploy", "--job", script_job(cli, script, retries=1), status=1)
+    run = cli.json("resume", "last")
+    cli("report", "last", "--out", cli.folder / "report.html")
+
+    causes = [(each["launch"], each["attempt"], each["reason"][-8:]) for each in run["restarts"]]
+    assert causes == [(1, 1, "status 1"), (2, 1, "status 3")]
+    assert run["seconds_lost"] == round(sum(each["seconds"] for each in run["restarts"]), 2) > 0
+    page = (cli.folder / "report.html").read_text().partition("Time lost to restarts")[2]
+    assert f"{run['seconds_lost']:.1f} s" in page
+    assert "after attempt 1 of launch 2" in page

@@ -14,6 +14,7 @@ STARTS_FROM = {
     "cluster": states.CLUSTER,
     "cold": states.CLUSTER,
     "launcher": states.NPU,
+    "recovery": states.NPU,
     "pytorch": states.NPU,
 }
 

@@ -95,8 +95,7 @@ def test_a_run_moves_from_a_host_that_is_powered_off_and_every_command_follows(l
         assert said.split() == ["node3", "4"]
         assert lab.json("status", run.id, *run.env)["hosts"] == ["node1", "node3"]
         ended = run.finish()
-        fetched = lab.folder / "fetched"
-        lab("fetch", run.id, *run.env, "--out", fetched)
+        fetched = Path(lab.json("fetch", run.id, *run.env)["output_dir"])
         logs = lab("logs", run.id, *run.env).stdout
         lab("report", run.id, *run.env, "--out", lab.folder / "report.html")
 
@@ -177,19 +176,21 @@ def test_a_run_leaves_failed_cards_even_on_its_first_host_and_waits_for_a_reboot
     assert Path(lab.json("resume", run.id, *run.env)["output_dir"], "model").exists()
 
 
-def test_a_replica_takes_another_card_of_its_host_and_a_broken_spare_is_a_warning(lab, new_run):
+def test_a_job_that_hangs_on_a_failed_card_takes_another_and_a_broken_spare_is_a_warning(
+    lab, new_run
+):
     lab.damage(
         "node2",
         "install -d -o ops -m 0 /home/ops/trainops/lab/runs",
         undo="chmod 755 /home/ops/trainops/lab/runs",
     )
-    run = new_run(replicas={"worker": 1}, resources={"npu": 1})
+    hangs = COUNTS.replace("        step += 1", "        step += 1; attempt > '1' or wait('never')")
+    run = new_run(script=hangs, replicas={"worker": 1}, resources={"npu": 1}, max_stall="15s")
     assert run.started["spares"] == ["node3"]
     assert any(text.startswith("node2: left out") for text in run.started["warnings"])
     before = run.seen("worker-0", 1)["env"]["DEVICE_ID"]
 
     lab.damage("node1", f"ascend-stand-in health.{before}=Alarm", undo="ascend-stand-in clear")
-    lab.on("node1", "pkill -9 -f '[t]rain.py'")
     after = run.seen("worker-0", 2)
 
     card = after["env"]["DEVICE_ID"]
@@ -198,4 +199,5 @@ def test_a_replica_takes_another_card_of_its_host_and_a_broken_spare_is_a_warnin
         card,
     )
     assert card != before
+    run.train("worker-0", 2)
     assert run.finish()["cards"] == {"node1": [int(card)]}

@@ -21,7 +21,7 @@ from trainops.lab import layout
 
 NAS = layout.NAS
 CLUSTER = "10.213.0.12:8,10.213.0.13:8"
-LEFT = "pgrep -fa '[t]rainops_supervisor|[s]sd_main|[m]pirun|[o]rted'; docker ps -q; ls /dev/shm"
+LEFT = "pgrep -fa '[t]rainops_supervisor|[s]sd_main'; docker ps -q; ls /dev/shm"
 HOLD = """
     import socket
     print("pid", os.getpid(), "on", socket.gethostname())
@@ -135,7 +135,7 @@ def test_one_death_ends_16_ranks_with_nobody_watching(npu, victim):
     run = npu.json("deploy", *ON_HOSTS, *options)
     host, pid = pids(npu, run, 16)["worker-11"]
 
-    npu.on(host, f"kill -9 {pid}" if victim == "rank" else "pkill -9 -f '[s]upervisor.host /'")
+    npu.on(host, f"kill -9 {pid}" if victim == "rank" else "pkill -9 -f '[s]upervisor.host$'")
 
     wait_for(lambda: not left_over(npu))
     ended = npu.json("status", run["id"], "--env", "lab")
@@ -179,7 +179,7 @@ def test_a_failed_import_in_a_new_image_starts_nothing(npu):
     assert not left_over(npu)
 
 
-def test_a_host_that_mpirun_cannot_reach_fails_the_run_and_says_why(npu):
+def test_a_host_that_the_first_cannot_reach_fails_the_run_and_says_why(npu):
     job = script_job(npu, "save()", replicas={"worker": 2})
     npu.on("node1", "cd /home/ops/.ssh/trainops && cp -p known_hosts kept && : >known_hosts")
     done, _ = benchmark(npu, "-ct", status=1, mpirun_ip="node1:1,node2:1")

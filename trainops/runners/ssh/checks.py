@@ -20,8 +20,8 @@ def check_hosts(runner: SshRunner, placement: Placement) -> list[Finding]:
             findings.append(Finding(host, problem, remedy))
         if len(placement.hosts) == 1:
             continue
-        if not facts.mpirun:
-            problem = "has no mpirun, which a run on several hosts needs"
+        if not facts.has_ssh:
+            problem = "has no ssh, which a run on several hosts needs"
             remedy = "List it under npu or trainers, and run playbooks/trainers.yml."
             findings.append(Finding(host, problem, remedy))
         address = runner.connection(host).address

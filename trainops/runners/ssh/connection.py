@@ -33,7 +33,6 @@ class HostFacts:
     """UID:GID."""
     groups: list[int]
     has_cards: bool
-    mpirun: str | None
     has_ssh: bool
     ssh_config: str | None
     """The file for reaching the other hosts, if the role open_mpi has written one."""
