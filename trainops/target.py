@@ -9,6 +9,7 @@ from typing import Any
 
 from trainops.config.environment import Environment
 from trainops.config.job import Job
+from trainops.config.jobfile import JobFile
 from trainops.config.settings import PART_OF_A_RUN
 from trainops.frameworks import make_plan
 from trainops.images import code
@@ -80,7 +81,8 @@ class Target:
     def request(self, image: str | None = None) -> Request:
         job, account = self.job, self.environment.maxcompute
         # Keys that the release lacked are left out unless used, so its runs are still recognised.
-        unused = {key for key in ADDED_KEYS if getattr(job.spec, key) in (None, {})}
+        keys = JobFile.model_fields
+        unused = {key for key in ADDED_KEYS if getattr(job.spec, key) == keys[key].default}
         identity = [
             job.name,
             code.digest(job.folder, code.code_files(job)),

@@ -5,6 +5,7 @@ import pytest
 from trainops.config.job import load_job
 from trainops.errors import InputError
 from trainops.frameworks import make_plan
+from trainops.operations.target import open_target
 from trainops.plan import Layout
 
 
@@ -23,7 +24,7 @@ def load(tmp_path, text, *sets):
         ("env: {A: }", "env.A has no value"),
         ("env: {A: [1, 2]}", "env.A must be a single value"),
         ("env: [A=1]", "env must be keys with values"),
-        ("env: {A: '${b}'}", "uses ${b}, which has no value"),
+        ("env: {A: '${A}'}", "has no value\n  To take a token from the shell, name it under"),
         ("env: {A: '${checkpoint}'}", "uses ${checkpoint}, which has no value"),
         ("env: {PATH: 'bin:$PATH'}", "go in front of it anyway"),
         ("secrets: {HF_TOKEN: abc}", "must be a list of names, with no values"),
@@ -47,3 +48,11 @@ def test_a_job_overrides_what_is_only_a_default(tmp_path):
     plan = make_plan(job, Layout("run", "python", "/c", "/d", "/o", {"chief": ["h:1"]}))
     assert (plan.env["HF_HUB_OFFLINE"], plan.env["NCCL_DEBUG"]) == ("0", "INFO")
     assert plan.env["HF_HUB_CACHE"] == "/d/.huggingface"
+
+
+def test_keys_that_a_job_does_not_use_leave_its_identity_as_it_was_released(tmp_path):
+    (tmp_path / "job").mkdir()
+    (tmp_path / "job/job.yml").write_text("framework: command\nentry: [python, train.py]\n")
+    (tmp_path / "hosts").write_text("localhost ansible_connection=local")
+    request = open_target(str(tmp_path / "hosts"), str(tmp_path / "job")).request()
+    assert request.fingerprint == "/tmp/project-try/rel/trainops/__init__.py"

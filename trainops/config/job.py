@@ -303,11 +303,12 @@ def _check_references(document: Document, params: Mapping[str, str]) -> None:
             remedy = "Leave that out: the job's folders go in front of it anyway."
             document.report(keys, f"uses ${keys[-1]}, and no shell expands it", remedy)
             continue
+        is_env = str(keys[0]).lower() == "env"
         try:
-            more = of_args if str(keys[0]).lower() == "args" else {}
-            fill(text, {**params, **more, **dict.fromkeys(given, "")})
+            fill(text, {**params, **({} if is_env else of_args), **dict.fromkeys(given, "")})
         except Mistake as mistake:
-            document.report(keys, mistake.problem, mistake.remedy)
+            hint = "To take a token from the shell, name it under `secrets`. " if is_env else ""
+            document.report(keys, mistake.problem, hint + mistake.remedy)
     for name in sorted(params.keys() & set(given)):
         document.report(("params", name), "is filled in by trainops", "Choose another name.")
     for name in sorted(_mapping(document, "min_rows").keys() - inputs.keys()):

@@ -1,6 +1,7 @@
 """The Secret of a job's `secrets`, with the released Role. tests/lab/deploy has it in real pods."""
 
 import base64
+import json
 
 from trainops.config.cluster import Cluster
 from trainops.runners import open_runner
@@ -38,3 +39,12 @@ def test_pods_name_a_secret_that_is_blanked_and_goes_with_the_plan(namespace, ta
     (plan,) = (each for each in namespace.items("configmaps") if "plan.json" in each["data"])
     assert secret["metadata"]["ownerReferences"][0]["uid"] == plan["metadata"]["uid"]
     assert namespace.items("secrets")[0]["data"] == {"HF_TOKEN": ""}
+
+
+def test_only_a_job_with_secrets_needs_the_right_to_make_one(namespace, preflight):
+    namespace.use_the_role()
+    patch = [{"op": "replace", "path": "/rules/3/resources", "value": ["persistentvolumeclaims"]}]
+    namespace.kubectl("patch", "role", "trainops", "--type=json", f"--patch={json.dumps(patch)}")
+    assert preflight().findings == []
+    (finding,) = preflight(secrets=["HF_TOKEN"]).findings
+    assert finding.problem == "you may not create or patch secrets"

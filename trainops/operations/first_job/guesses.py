@@ -188,7 +188,7 @@ class Guesser:
             yield Guess(f"inputs.{name}", str(address), f"{path} loads it")
         for script in self.used:
             for call in script.calls("load_dataset"):
-                name = script.text(argument(call, 0, "path"))
+                name = script.text(argument(call, 0, "path")) or ""
                 if name and name not in ("csv", "json", "parquet", "text", "imagefolder", "arrow"):
                     remedy = "Add an input such as hf://datasets/OWNER/NAME, and load its folder."
                     self._warn(f"loads the data set {name}, which needs the hub", remedy)

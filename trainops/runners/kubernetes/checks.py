@@ -26,6 +26,7 @@ NEEDED = {
     ("", "events"): ("list",),
     ("", "configmaps"): ("get", "list", "create", "update", "patch", "delete"),
 }
+NEEDED_FOR_SECRETS = {("", "secrets"): ("create", "patch")}
 NEEDED_BY_FORM = {
     "jobs": {
         ("batch", "jobs"): ("list", "create", "patch", "delete"),
@@ -66,7 +67,7 @@ def check_all(
         admitting = pool.submit(check_admission, kubectl, trial, is_followed, wait)
 
         def obstacles(form: Form) -> list[Finding]:
-            lacking = check_rights(rights.result(), namespace, form)
+            lacking = check_rights(rights.result(), namespace, form, bool(target.job.spec.secrets))
             return [*lacking, *check_version(server.result(), form)]
 
         form, of_form = choose_form(kubectl, trial, obstacles)
@@ -105,7 +106,9 @@ def read_rights(kubectl: Kubectl) -> Object:
     return dict(kubectl.checked("create", kubectl.request("POST", path, review))["status"])
 
 
-def check_rights(status: Object, namespace: str, form: str) -> Iterator[Finding]:
+def check_rights(
+    status: Object, namespace: str, form: str, has_secrets: bool = False
+) -> Iterator[Finding]:
     def is_allowed(group: str, resource: str, verb: str) -> bool:
         wanted = {"apiGroups": group, "resources": resource, "verbs": verb}
         return any(
@@ -114,7 +117,8 @@ def check_rights(status: Object, namespace: str, form: str) -> Iterator[Finding]
             if not rule.get("resourceNames")
         )
 
-    for (group, resource), verbs in (NEEDED | NEEDED_BY_FORM[form]).items():
+    needed = NEEDED | NEEDED_BY_FORM[form] | (NEEDED_FOR_SECRETS if has_secrets else {})
+    for (group, resource), verbs in needed.items():
         if denied := [verb for verb in verbs if not is_allowed(group, resource, verb)]:
             yield Finding(
                 f"namespace {namespace}",

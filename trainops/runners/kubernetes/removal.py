@@ -4,7 +4,7 @@ import time
 
 from trainops.errors import StageError
 from trainops.remote.kubectl import Kubectl
-from trainops.runners.kubernetes import diagnosis
+from trainops.runners.kubernetes import diagnosis, job_secrets
 from trainops.runners.kubernetes.manifests import (
     LAUNCH_LABEL,
     PULL_LABEL,
@@ -27,6 +27,7 @@ def remove(kubectl: Kubectl, record: Record, with_dead_nodes: bool = False) -> l
     if record.form == "jobs" and kubectl.cluster.settings.trainops_scheduler == "volcano":
         kinds += ",podgroups.scheduling.volcano.sh"
     kubectl.run("delete", f"{kinds},pods", _selector(record), "--wait=false")
+    job_secrets.blank(kubectl, record)  # It has no owner if its deploy was killed.
     deadline = time.monotonic() + SECONDS
     while pods := kubectl.items("pods", _selector(record)):
         cannot_go = not with_dead_nodes and all(map(diagnosis.is_cut_off, pods))
