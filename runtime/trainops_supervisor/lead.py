@@ -7,7 +7,16 @@ import time
 from functools import partial
 from typing import Callable, List, Optional
 
-from trainops_supervisor import folder, giving_way, log_metrics, masking, memory, restarts, state
+from trainops_supervisor import (
+    folder,
+    giving_way,
+    log_metrics,
+    masking,
+    memory,
+    pods,
+    restarts,
+    state,
+)
 from trainops_supervisor.checkpoints.leading import CheckedResume
 from trainops_supervisor.failure import Failure, Moved, ending, out_of_memory
 from trainops_supervisor.folder import Json, retry_on_full_disk
@@ -82,7 +91,7 @@ class Lead:
             failure = caught
             self.order.content["halted"] = self.order.content.get("halted") or time.time()
             self._halt("halt", is_broken=failure.code not in ("stopped", "max_time"))
-            failure = self.group.root_cause(failure, self.order["attempt"])
+            failure = self._root_cause(failure, self.order["attempt"])
             self.order.content.update(request=None, silent=self.group.silent())
             self.order.post(restarts=restarts.ended(self.order.content))
             self._end_attempt(FINISHED if judge and failure.code != NAN else failure.code)
@@ -177,11 +186,17 @@ class Lead:
         try:
             self._halt("gather", is_broken)
         finally:
-            failure = self.group.root_cause(failure, attempt)
+            failure = self._root_cause(failure, attempt)
             cost = "retry {} of {}".format(attempt - moves, retries)
             self.log.say("{}; {}".format(failure, cost if is_broken else "this uses no retry"))
             self.order.post(restarts=restarts.begun(self.order.content, attempt, failure, since))
             self._end_attempt(failure.code, attempt)  # With what was cut short meanwhile.
+
+    def _root_cause(self, failure: Failure, attempt: int) -> Failure:
+        """Return what really ended an attempt, and note its node for a later `resume`."""
+        failure, order = self.group.root_cause(failure, attempt), self.order.content
+        order["failures"] = pods.with_failure(order, attempt, failure, self.group.reports(attempt))
+        return failure
 
     def _has_retry(self) -> bool:
         used = self.order["attempt"] - 1 - (self.order.content.get("moves") or 0)

@@ -80,6 +80,8 @@ def install_python(
         python_env.install_for_image(python.lock, python.platform, folder, python.prefix, source)
         compiler = python_env.tool_python(python.lock, source)
         bytecode.compile_in_place(compiler, folder / "packages")
+        if python.lock.platforms[python.platform].conda_packages:
+            bytecode.compile_in_place(compiler, folder / "python")
         tell(f"sending the Python environment to {listing(lacking)}")
         spares.on_each_storage(lacking, lambda host: _send(host, folder, python.prefix))
     return True
