@@ -11,6 +11,7 @@ import os
 import signal
 import sys
 import time
+from functools import partial
 from typing import Collection, Dict, List, Optional, Set
 
 from trainops_supervisor import folder, hosts_file, state
@@ -19,7 +20,7 @@ from trainops_supervisor.hosts import LOGIN_SECONDS, Hosts
 from trainops_supervisor.link import HostError
 
 LOOK_SECONDS, AGAIN_SECONDS, END_SECONDS = 0.2, 2.0, 15.0
-LEADS_FILES = ("output", "logs", "launches", "evidence.json")
+LEADS_FILES = ("logs", "launches", "evidence.json")
 
 
 class HandedOver(Exception):
@@ -91,7 +92,7 @@ class Coordinator:
             self._tell(answered=asked, fault="; ".join(faults.values()))
             return
         self._check((self._order.get("silent") or ()) if is_new else ())
-        problems = self._find_hosts()
+        problems = self._find_hosts() or self._send_ahead()
         if problems:
             self._due = time.monotonic() + AGAIN_SECONDS
             problem = "; ".join(problems.values())
@@ -143,6 +144,20 @@ class Coordinator:
                         unreachable.append(host)
         return problems if self.placement.parts_on(None) else {}
 
+    def _send_ahead(self) -> Dict[str, str]:
+        """If the lead is to move, copy its output while it is still there to answer `stop`."""
+        first, *others = self.placement.hosts
+        # A folder that another of the run's hosts shares has that host's files too.
+        is_own = self.hosts.storage(first) not in map(self.hosts.storage, others)
+        send = partial(self.hosts.copy_to, roots=["output"], is_replacing=is_own)
+        problems = self.hosts.on_each([first] if self._is_apart(first) else [], send)
+        self.hosts.leave(problems)
+        self._vacate(problems)
+        return problems
+
+    def _is_apart(self, host: str) -> bool:
+        return self.hosts.storage(host) != self.hosts.storage(self.here)
+
     def _move(self, asked: str) -> None:
         links, placement = self.hosts.links, self.placement
         self.hosts.leave(set(links).difference(placement.hosts, [self.here]))
@@ -174,7 +189,7 @@ class Coordinator:
 
     def _hand_over(self, host: str) -> None:
         """Move the run's folder and its coordinator, since the lead's replicas have moved."""
-        is_apart = self.hosts.storage(host) != self.hosts.storage(self.here)
+        is_apart = self._is_apart(host)
         news: Json = dict(self.news, **self._places(), gone=[])
         request = dict(self.request, faults=self.placement.faults, news=news)
         try:
@@ -190,8 +205,7 @@ class Coordinator:
     def _send_output(self) -> None:
         """Give the lead's output to the hosts that the run has moved to, unless they share it."""
         away = [part["host"] for part in self.placement.parts if part.get("is_away")]
-        apart = {self.hosts.storage(host): host for host in away}
-        apart.pop(self.hosts.storage(self.here), None)
+        apart = {self.hosts.storage(host): host for host in away if self._is_apart(host)}
         problems = self.hosts.on_each(apart.values(), lambda h: self.hosts.copy_to(h, ["output"]))
         for host, problem in problems.items():
             _say(problem)

@@ -1,6 +1,7 @@
 """A supervisor that is not the lead: it does what the lead orders, until there is a verdict."""
 
 import contextlib
+import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -82,7 +83,8 @@ class Follower:
             self._take_down_fence()
         member.tick(order)
         if self._fence and self._fence.is_armed:
-            if self._fence.is_tripped and (member.child or member.report["exit_code"]):
+            is_hit = member.child or member.report["exit_code"] == -signal.SIGKILL
+            if is_hit and self._fence.is_tripped:
                 tree.kill_all(tree.descendants)  # Those that have left their process group.
                 member.halt()
                 member.open_log(self.name).say("trainops: killed, as the lead was out of reach")

@@ -18,6 +18,7 @@ from trainops_supervisor.placement import Placement
 PARALLEL = 32
 LOGIN_SECONDS, CONNECT_SECONDS, SUSPECT_SECONDS = 120, 10, 4
 """For a first reply; for the server's greeting; and for that of a host that has failed before."""
+FILE_CHANGED = 1
 IN_FOLDER = 'cd "$0" && exec "$@"'
 ADD = 'cd "$0" && exec tar -x --no-same-owner --keep-newer-files --warning=none -f -'
 REPLACE = 'cd "$0" && rm -rf -- "$@" && exec tar -x --no-same-owner --warning=none -f -'
@@ -125,7 +126,7 @@ class Hosts:
                 tar.stdout.close()
                 with contextlib.suppress(BrokenPipeError), tar.stdin:
                     tar.stdin.write(b"".join(os.fsencode(name) + b"\0" for name in names))
-        if tar.returncode or far.returncode:
+        if tar.returncode not in (0, FILE_CHANGED) or far.returncode:
             raise HostError("could not be sent the run's output")
 
     def drained(self) -> List[str]:

@@ -17,6 +17,7 @@ from trainops_supervisor import (
     restarts,
     state,
 )
+from trainops_supervisor.asking import ask
 from trainops_supervisor.checkpoints.leading import CheckedResume
 from trainops_supervisor.failure import Failure, Moved, ending, out_of_memory
 from trainops_supervisor.folder import Json, retry_on_full_disk
@@ -51,6 +52,7 @@ class Lead:
         self.uploads = Uploads(self.launch, self.plan) if self.plan.get("upload") else None
         self.evidence = Evidence(self.launch, self.plan, folder.exists(self.launch.order))
         self.checked_resume = CheckedResume(group, self.order, self.evidence)
+        self._ask_coordinator = partial(ask, group=group, order=self.order, wait=self._wait)
         if self.order.was_damaged:
             self.order.post(attempt=member.report["attempt"] or 1, phase="halt")
             member.warn_of_damage(self.launch.order)
@@ -166,8 +168,7 @@ class Lead:
         if failure.code != "no_progress" or not self.group.is_fenced:
             return failure
         self._halt("halt", is_broken=True)
-        self._ask_coordinator(FAULTS)
-        fault = self.group.hosts.look().get("fault")
+        fault = self._ask_coordinator(FAULTS).get("fault")
         return Failure("replica_lost", "{}: {}".format(failure, fault)) if fault else failure
 
     def _retry_after(self, failure: Failure) -> None:
@@ -227,25 +228,6 @@ class Lead:
             self._wait(partial(self._has_trained, Watchdog(self.plan)))
         self._halt("close")
         self._run_steps("closing")
-
-    def _ask_coordinator(self, what: str) -> None:
-        """Over SSH, wait until that is ready. If replicas move, so does this supervisor."""
-        if not self.plan.get("hosts"):
-            return
-        request, since = "{} for attempt {}".format(what, self.order["attempt"]), time.monotonic()
-
-        def is_answered() -> bool:
-            news, limit = self.group.hosts.look(max_age=0), self.plan["host_wait_seconds"]
-            if news.get("problem") and time.monotonic() > since + limit:
-                reason = "no healthy host was found in {:g} s: {}".format(limit, news["problem"])
-                raise Failure("no_healthy_host", reason)
-            return bool(news.get("answered") == request)
-
-        if not is_answered():
-            self._wait(lambda: not self.group.is_running())
-            self.order.post(request=request, silent=self.group.silent())
-            self._wait(is_answered)
-        self.order.post(request=None, silent=[])
 
     def _has_gathered(self, since: float) -> bool:
         lost = self.group.silent() if self.group.is_fenced else self.group.hosts.look()["gone"]

@@ -81,6 +81,8 @@ ORDER: Shape = {
     "phase": one_of(*PHASES),
     "lead": optional(count),
     "moves": optional(count),
+    "request": optional(text),
+    "silent": _TEXTS,
     "hub": optional(having({"host": text, "port": lambda n: count(n) and n < 1 << 16, "id": text})),
     "started": optional(_time),
     "halted": optional(_time),
