@@ -55,4 +55,4 @@ def test_keys_that_a_job_does_not_use_leave_its_identity_as_it_was_released(tmp_
     (tmp_path / "job/job.yml").write_text("framework: command\nentry: [python, train.py]\n")
     (tmp_path / "hosts").write_text("localhost ansible_connection=local")
     request = open_target(str(tmp_path / "hosts"), str(tmp_path / "job")).request()
-    assert request.fingerprint == "/tmp/project-try/rel/trainops/__init__.py"
+    assert request.fingerprint == "51fd5f5dd46a7561588a1cef2025c254239e7607c0a79288fee8ce64c11b7ca5"
