@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -13,7 +14,9 @@ from tests.integration.jobs import script_job
 from tests.supervisors import Supervisors
 from trainops.plan import Channel
 from trainops.remote.ports import free_ports
-from trainops_supervisor import folder
+from trainops_supervisor import folder, relay
+from trainops_supervisor.checkpoints import copying
+from trainops_supervisor.checkpoints.choosing import Choice
 
 TRAINER = """
 import checkpoints
@@ -73,14 +76,17 @@ class Hosts(Supervisors):
         self.other = top / "other/runs/run/output"
         shutil.copytree(self.launch.run_dir, self.other.parent)
 
-    def run(self):
-        """Return the checkpoint that each replica was given."""
+    def start_all(self):
         there = folder.Launch(str(self.other.parent), 1)
         plan = replace(self.plan, output_dir=str(self.other), work_dir=str(self.other))
         self.start("worker-0")
         wait_for(lambda: folder.exists(self.launch.plan))
         folder.write(str(self.plan_file), plan.as_json())
         self.start("worker-1", "worker-2", run_dir=there.run_dir)
+
+    def run(self):
+        """Return the checkpoint that each replica was given."""
+        self.start_all()
         assert self.verdict() == ("succeeded", 1), self.failure
         given = [*self.output.glob("given-*"), *sorted(self.other.glob("given-*"))]
         return [path.read_text().strip() for path in given]
@@ -137,3 +143,31 @@ def test_the_hosts_of_other_frameworks_keep_their_own_files(tmp_path):
 
         assert hosts.run() == ["step-20.pt", "", ""]
         assert [path.name for path in hosts.other.glob("*.pt")] == ["step-30.pt"]
+
+
+def test_a_host_that_cannot_take_the_checkpoint_does_not_start_without_it(tmp_path):
+    with Hosts(tmp_path) as hosts:
+        write(hosts.output, {"saves/step-20.pt": archive()})
+        write(hosts.other, {"saves": b"a file, where the lead has a folder"})
+        hosts.start_all()
+
+        assert hosts.verdict() == ("replica_failed", 1)
+        assert "the checkpoint could not be copied here" in hosts.failure["last_lines"][0]
+        assert not list(hosts.other.glob("given-*"))
+
+
+def test_the_lead_serves_only_the_checkpoint_and_only_for_the_runs_token(tmp_path):
+    write(tmp_path, {"step-20.pt": archive(), "notes.txt": b"private"})
+    with copying.Server("127.0.0.1", b"key", str(tmp_path)) as server:
+        server.offered = copying.offer(Choice(str(tmp_path), {}, True))
+
+        def fetch(key, name, size):
+            with closing(relay.Connection(server.server_address, key, "worker-1")) as connection:
+                connection.ask({})
+                connection.ask({"files": [name]})
+                return connection.read(size)
+
+        assert fetch(b"key", "step-20.pt", len(archive())) == archive()
+        for key, name in ((b"another", "step-20.pt"), (b"key", "notes.txt")):
+            with pytest.raises(ConnectionError):
+                fetch(key, name, 1)
