@@ -164,6 +164,20 @@ def test_a_refused_login_is_named_and_not_shown(cli, index, line, status, remedy
     assert PASSWORD not in done.stdout + done.stderr
 
 
+def test_git_gets_its_login_and_not_on_its_command_line(cli, index):
+    commit(index.folder / "lib", "own_git", str(cli.folder))
+    spy = f'#!/bin/sh\necho "$@" >> "$0.log"\nexec {shutil.which("git")} "$@"'
+    put(git := cli.folder / "bin/git", spy), git.chmod(0o755)
+    cli.env |= {"PATH": f"{git.parent}:{cli.env['PATH']}", "WORD": "s3cret@pass"}
+    url = index.url.replace("//", "//team:${WORD}@")
+    job = job_with(cli, "own_git", {"r.txt": f"own-git @ git+{url}/lib/.git@v1"})
+    cli("lock", "--job", job)
+    cli.env["UV_CACHE_DIR"] = str(cli.folder / "another machine's")
+    assert said(cli, job) == {"own_git": str(cli.folder)}
+    assert "fetch" in git.with_suffix(".log").read_text()
+    assert holding_the_password(git.parent, job, cli.home) == []
+
+
 def test_a_token_in_a_path_stays_a_variable(cli, index):
     index.wants_login, cli.env["TOKEN"] = False, "s3cret-path"
     wheel(index.folder / "s3cret-path", "own_url", says=str(cli.folder))
@@ -240,6 +254,38 @@ def test_a_setup_py_is_asked_for_its_dependencies(cli):
     assert said(cli, job) == {"old": "edited", "own_extra": "1"}
     put(job / "setup.py", (job / "setup.py").read_text().replace("1.16", "1.17"))
     assert "before setup.py changed" in cli("deploy", "--job", job, status=2).stderr
+
+
+def test_a_dynamic_version_comes_from_the_backend_and_no_edit_makes_the_lock_stale(cli):
+    project = """
+        [build-system]
+        requires = ["hatchling"]
+        build-backend = "hatchling.build"
+        [project]
+        name = "mine"
+        dynamic = ["version"]
+        dependencies = ["six==1.16.0"]
+        [tool.hatch.version]
+        path = "src/mine/about.py"
+    """
+    files = {
+        "pyproject.toml": project,
+        "src/mine/about.py": "__version__ = '4.2'",
+        "src/mine/__init__.py": "import six, importlib.metadata as m; SAYS = m.version('mine')",
+    }
+    cli("lock", "--job", job := job_with(cli, "mine", files))
+    put(job / "src/mine/about.py", "__version__ = '4.3'")
+    assert said(cli, job) == {"mine": "4.2"}
+
+
+def test_source_archives_are_pinned_by_hash(cli):
+    for name, folder in {"own_named": "job", "own_linked": "job/links"}.items():
+        commit(cli.folder / f"{name}-1", name, str(cli.folder))
+        shutil.make_archive(cli.folder / folder / f"{name}-1", "gztar", cli.folder, f"{name}-1")
+    lines = "./own_named-1.tar.gz\n--no-index -f links\nown-linked"
+    cli("lock", "--job", job := job_with(cli, "own_named own_linked", {"r.txt": lines}))
+    assert [len(each.sha256) for each in pins_of(job).packages] == [1, 1]
+    assert set(said(cli, job).values()) == {str(cli.folder)}
 
 
 def test_an_environment_yml_brings_conda_packages_and_pip_goes_around_them(cli):

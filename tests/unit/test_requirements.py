@@ -181,21 +181,12 @@ def test_a_released_lock_still_fits_and_is_written_as_it_was(name):
     assert lock.model_dump() == json.loads(file.read_text())
 
 
-def test_each_repository_gets_its_own_login(job, monkeypatch):
-    monkeypatch.setenv("WORD", "p/w@d")
-    lines = "git+https://one@h/team/a.git@v1\ngit+https://u:${WORD}@h/team/b.git@v1"
-    complete = wanted_by(job({"r.txt": lines})).access.complete
-    assert complete("git+https://h/team/a.git@0f") == "git+https://one@h/team/a.git@0f"
-    assert complete("git+https://h/team/b.git@0f") == "git+https://u:p%2Fw%40d@h/team/b.git@0f"
-    assert complete("git+https://other/team/a.git@0f") == "git+https://other/team/a.git@0f"
-
-
 def test_a_pinned_commit_keeps_the_variables_of_its_repository(job, monkeypatch):
     monkeypatch.setenv("TEAM", "1")
     own = wanted_by(job({"r.txt": "git+https://u:${TEAM}@h/${TEAM}/a.git@v${TEAM}"})).access
     pinned = own.public_line("a @ git+https://u:****@h/1/a.git@11f#subdirectory=1")
     assert pinned == "a @ git+https://h/${TEAM}/a.git@11f#subdirectory=1"
-    assert own.complete_line(pinned) == "a @ git+https://u:1@h/1/a.git@11f#subdirectory=1"
+    assert own.complete_line(pinned) == "a @ git+https://h/1/a.git@11f#subdirectory=1"
 
 
 def test_a_copy_keeps_all_but_the_passwords():

@@ -4,10 +4,10 @@ A lock has each URL in its public form, with no login, and each file as `file:PA
 job's folder. They are completed only on their way to uv or pip, and never on a command line.
 """
 
+import base64
 import os
 import re
 from dataclasses import dataclass, field, replace
-from os.path import commonprefix
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote, unquote
@@ -83,7 +83,7 @@ class Access:
         return replace(self, options=options) if index else self
 
     def variables(self) -> dict[str, str]:
-        """uv's variables: the job's indexes and links, and then those of this shell."""
+        """For uv: the job's indexes and links, and then those of this shell."""
 
         def joined(name: str, option: str, separator: str) -> str:
             own = map(self.complete, self.values(option))
@@ -101,7 +101,7 @@ class Access:
             found["UV_INDEX_STRATEGY"] = "unsafe-first-match"
         if self.values("--no-index"):
             found["PIP_NO_INDEX"] = "1"
-        return {name: value for name, value in found.items() if value}
+        return {name: value for name, value in found.items() if value} | self._git_logins()
 
     def uv_options(self) -> list[str]:
         binary = [f"{name}={value}" for name, value in self.options if name.endswith("-binary")]
@@ -116,7 +116,7 @@ class Access:
                 remedy = "Put it back, or take the job's packages from a bundle."
                 raise InputError.at("requirements", f"{name} does not exist", remedy)
             return self.places[name].as_uri()
-        url = self.written.get(url) or url.replace("://", f"://{self._login_for(url)}", 1)
+        url = url if url.startswith("git+") else self.written.get(url, url)
         url = LOGIN.sub(lambda login: quote(self._expanded(login[1]), safe="%:") + "@", url)
         return self._expanded(url)
 
@@ -146,14 +146,19 @@ class Access:
             output = output.replace(secret, "***")
         return public(output)
 
-    def _login_for(self, url: str) -> str:
-        """The login of the most similar URL on the same host, as of a commit's repository."""
-        near = [known for known in self.written if known.split("/")[:3] == url.split("/")[:3]]
-        parts = re.split("[/@#]", url)
-        alike = {known: commonprefix([re.split("[/@#]", known), parts]) for known in near}  # noqa: RUF071
-        best = max(near, key=lambda known: len(alike[known]), default="")
-        login = LOGIN.search(self.written.get(best, ""))
-        return login[0] if login else ""
+    def _git_logins(self) -> dict[str, str]:
+        """Settings for git, as variables. uv would put a URL's login on git's command line."""
+        count, found = int(os.environ.get("GIT_CONFIG_COUNT") or 0), {}
+        for url, written in self.written.items():
+            if url.startswith("git+http") and (login := LOGIN.search(written)):
+                user, _, password = unquote(self._expanded(login[1])).partition(":")
+                basic = base64.b64encode(f"{user}:{password}".encode()).decode()
+                repository = _repository(self._expanded(url)).removeprefix("git+")
+                if (key := f"http.{repository}.extraHeader") not in found.values():
+                    found[f"GIT_CONFIG_KEY_{count}"] = key
+                    found[f"GIT_CONFIG_VALUE_{count}"] = f"Authorization: Basic {basic}"
+                    found["GIT_CONFIG_COUNT"] = str(count := count + 1)
+        return found
 
     def _expanded(self, text: str) -> str:
         named = VARIABLE.findall(" ".join(self.written.values()))
