@@ -4,7 +4,7 @@
   vars: {preflight_parts: [cluster]}
 
 - name: Watch the hosts and the runs
-  hosts: control_plane:workers:header:registry:npu:trainers:trainops_monitoring:!retired
+  hosts: control_plane:workers:header:registry:npu:gpu:trainers:trainops_monitoring:!retired
   become: true
   any_errors_fatal: true
   tags: [monitoring]

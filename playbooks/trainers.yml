@@ -5,9 +5,14 @@
   vars: {preflight_parts: [trainers]}
 
 - name: Prepare the hosts that train over SSH
-  hosts: trainers:npu:!retired
+  hosts: trainers:npu:gpu:!retired
   become: true
   any_errors_fatal: true
+  pre_tasks:
+    - name: Leave alone a group gpu that is the site's own
+      ansible.builtin.meta: end_host
+      when: inventory_hostname not in trainops.trainers
+      tags: [always]
   roles:
     - {role: firewall, tags: [firewall], firewall_part: trainers}
     - {role: trainer, tags: [trainer]}

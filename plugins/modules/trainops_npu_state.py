@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import json
-import os
 import pwd
 import re
 from contextlib import suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.trainops_cards import FOLDERS, holders, pci_listing, read
 from ansible.module_utils.trainops_npu import (
     HCCN_TOOL,
     NOTES,
@@ -41,35 +41,7 @@ ARGUMENTS = {
     "port_settings": {"type": "list", "elements": "str", "default": []},
 }
 
-FOLDERS = ["/usr/local/sbin", "/usr/local/bin"]
 CARD = re.compile(r"/dev/davinci(\d+)")
-
-
-def read(path: Path) -> str:
-    return path.read_text(errors="replace") if path.is_file() else ""
-
-
-def pci_listing(module: Any) -> str:
-    """List the PCI devices as `lspci -n` does, since a bare host has no lspci."""
-    if lspci := module.get_bin_path("lspci", opt_dirs=FOLDERS):
-        return str(run(module, lspci, "-n")["stdout"])
-    lines = []
-    for device in sorted(Path("/sys/bus/pci/devices").glob("*")):
-        kind, vendor, model = (read(device / name)[2:6] for name in ("class", "vendor", "device"))
-        lines.append(f"{device.name} {kind}: {vendor}:{model}\n")
-    return "".join(lines)
-
-
-def holders() -> list[tuple[int, int]]:
-    """Cards and the processes that have them open, which holds even if npu-smi fails."""
-    found = set()
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            for descriptor in (process / "fd").iterdir():
-                with suppress(OSError):
-                    if card := CARD.fullmatch(os.readlink(descriptor)):  # noqa: PTH115
-                        found.add((int(card[1]), int(process.name)))
-    return sorted(found)
 
 
 def ports(module: Any, cards: list[int]) -> dict[str, Any]:
@@ -87,12 +59,12 @@ def read_state(module: Any) -> dict[str, Any]:
     nodes = (CARD.fullmatch(str(path)) for path in Path("/dev").iterdir())
     cards = sorted(int(node[1]) for node in nodes if node)
     return {
-        "pci": pci_listing(module),
+        "pci": pci_listing(module, "-n"),
         "files": {path: read(Path(path)) for path in module.params["files"]},
         "has_account": False,
         "smi": run(module, smi, "info") if smi else None,
         "cards": cards,
-        "holders": holders(),
+        "holders": [(int(card), pid) for card, pid in holders(CARD)],
         "ports": ports(module, cards),
         "boot": boot_id(),
         "notes": {path.stem: json.loads(path.read_text()) for path in NOTES.glob("*.json")},

@@ -49,7 +49,8 @@ class Manager:
         self.module, self.scratch, self.repository = module, scratch, repository
         names, versions = module.params["names"], module.params["versions"]
         self.pinned = {name: versions[name] for name in names if name in versions}
-        self.wanted = [self.spelt(name) for name in names]
+        self.files = module.params["files"]
+        self.wanted = self.files or [self.spelt(name) for name in names]
 
     def spelt(self, name: str) -> str:
         return f"{name}{self.separator}{self.pinned[name]}-*" if name in self.pinned else name
@@ -79,9 +80,9 @@ class Manager:
             if self.pinned.keys() & set(names):
                 remedy += " Kubernetes has a repository for each minor version."
             return [(f"{source} no {listed}", remedy)]
-        wanted = ", ".join(self.module.params["names"])
-        if removed:
-            problem = f"installing {wanted} would remove {', '.join(removed[1].split())}"
+        wanted, replaced = ", ".join(self.module.params["names"]), self.module.params["replaces"]
+        if removed and (others := [n for n in removed[1].split() if n not in replaced]):
+            problem = f"installing {wanted} would remove {', '.join(others)}"
             remedy = (
                 "trainops removes no package. Remove that yourself, or install the host's own kind "
                 "of what it conflicts with. docker_enabled and base_manage_clock turn those off."
@@ -111,10 +112,22 @@ class Apt(Manager):
     def install(self) -> tuple[int, str]:
         self.run("dpkg", "--configure", "--pending")  # Completes one that was interrupted.
         self.apt("update")
+        if self.files:
+            return self.install_files()
         status, said = self.apt("install", "--no-remove", "--", *self.wanted)
         if status == 0 and self.pinned:
             return self.run("apt-mark", "hold", *self.pinned)
         return status, said
+
+    def install_files(self) -> tuple[int, str]:
+        """Install exactly these versions, and remove nothing but what they replace."""
+        replaced = self.module.params["replaces"]
+        words = ["--allow-downgrades", "--allow-change-held-packages", "--", *self.files]
+        words += [f"{name}-" for name in replaced]
+        status, said = self.apt("install", "--simulate", *words)
+        if status or set(re.findall(r"(?m)^Remv ([^\s:]+)", said)) - set(replaced):
+            return 1, said
+        return self.apt("install", *words)
 
     def rehearse(self) -> str | None:
         self.apt("update")
@@ -132,7 +145,8 @@ class Dnf(Manager):
             definition += "gpgcheck=0\nmetadata_expire=0\nmodule_hotfixes=1\n"
             (self.scratch / "trainops.repo").write_text(definition)
             options.append(f"--setopt=reposdir={self.scratch}")
-        if self.pinned:  # Kubernetes' instructions exclude its packages, against upgrades.
+        # Kubernetes' instructions exclude its packages against upgrades, as gpu.yml does its own.
+        if self.pinned or self.files:
             options.append("--disableexcludes=all")
         return self.run(self.module.get_bin_path("dnf") or "yum", *options, "install", *self.wanted)
 
@@ -169,6 +183,8 @@ def main() -> None:
     arguments = {
         "names": {"type": "list", "elements": "str", "required": True},
         "versions": {"type": "dict", "default": {}},
+        "files": {"type": "list", "elements": "path", "default": []},
+        "replaces": {"type": "list", "elements": "str", "default": []},
         "archive": {"type": "path"},
         "rehearse": {"type": "bool", "default": False},
     }

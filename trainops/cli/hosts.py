@@ -25,6 +25,7 @@ LIMIT = "Only these hosts or groups, as in Ansible."
     limit=LIMIT,
     tags="Only these roles, such as docker,registry_login.",
     npu="Also prepare the groups npu and trainers, as is always done for the hosts runner.",
+    gpu="Also prepare the group gpu, as is done for the hosts runner if gpu_packages is set.",
 )
 def bootstrap(
     env: str = "local",
@@ -34,6 +35,7 @@ def bootstrap(
     set: Sequence[str] = (),
     dry_run: bool = False,
     json: bool = False,
+    gpu: bool = False,
 ) -> None:
     """Make an environment's hosts a training cluster. A second run changes nothing.
 
@@ -42,7 +44,8 @@ def bootstrap(
     from trainops.operations import provisioning
 
     cluster = provisioning.open_cluster(env, set)
-    _report(provisioning.bootstrap(cluster, _options(limit, tags, dry_run), npu), dry_run, json)
+    changes = provisioning.bootstrap(cluster, _options(limit, tags, dry_run), npu, gpu)
+    _report(changes, dry_run, json)
 
 
 @task(changes=True, limit=LIMIT, yes="Do not ask.")

@@ -109,6 +109,13 @@ class Cluster:
         return self.settings.trainops_autoscaled or bool(self.settings.trainops_queue)
 
     @property
+    def gpu_runtime_class(self) -> str:
+        """The stated one, or else gpu.yml's if that runs the device plugin here."""
+        nodes = (self.environment.inventory.raw(host) for host in self.gpu if host in self.nodes)
+        has_plugin = any(variables.get("gpu_device_plugin") for variables in nodes)
+        return self.settings.trainops_gpu_runtime_class or ("nvidia" if has_plugin else "")
+
+    @property
     def probe_image(self) -> str:
         settings = self.settings
         return settings.trainops_probe_image or f"{settings.trainops_registry}/busybox:stable"

@@ -33,7 +33,7 @@ class HostPlan:
 def plan_hosts(cluster: Cluster, playbooks: Sequence[str]) -> HostPlan:
     _require_records(cluster)
     found = readiness.examine(cluster, playbooks)
-    uses_cluster = cluster.exists and {*playbooks} - {readiness.NPU}
+    uses_cluster = cluster.exists and {*playbooks} - readiness.FOR_TRAINERS
     # Over SSH, even hosts that were never set up for this login may be able to run the job.
     if not (found.cluster.takes_jobs if uses_cluster else found.set_up or not found.unreachable):
         _require_kubeconfig(cluster, found)
@@ -116,6 +116,7 @@ def _of_differences(cluster: Cluster, found: Readiness, obstacle: str) -> list[F
             places.setdefault(why, []).append(place)
     command = f"invoke bootstrap --env {cluster.environment.name}"
     command += " --npu" if readiness.NPU in found.due else ""
+    command += " --gpu" if readiness.GPU in found.due else ""
     who = f", such as {found.admin}," if found.admin else ""
     remedy = (
         f"The job runs on the hosts as they are. Somebody with sudo there{who} can run "

@@ -20,7 +20,7 @@ from trainops.paths import locate, shown
 from trainops.progress import Progress, Stage
 from trainops.provision import cluster_state
 from trainops.provision.playbook import Change, describe, run_playbook
-from trainops.provision.readiness import NPU, SITE, remember_ready
+from trainops.provision.readiness import FOR_TRAINERS, GPU, NPU, SITE, for_trainers, remember_ready
 from trainops.remote.kubeconfig import as_admin
 from trainops.runners import open_runner
 
@@ -34,11 +34,18 @@ def open_cluster(env: str, sets: Sequence[str] = ()) -> Cluster:
     return cluster
 
 
-def bootstrap(cluster: Cluster, options: Sequence[str], npu: bool = False) -> list[Change]:
+def bootstrap(
+    cluster: Cluster, options: Sequence[str], npu: bool = False, gpu: bool = False
+) -> list[Change]:
     if npu:
         refuse_no_trainers(cluster)
-    has_trainers = cluster.trainers and open_runner(cluster.environment).uses_trainers
-    playbooks = [SITE, NPU] if npu or has_trainers else [SITE]
+    if gpu and not cluster.gpu:
+        problem = "has no hosts in the group gpu, or names no gpu_packages for them"
+        remedy = "List them, as docs/operate/nvidia-setup.md shows, or leave out --gpu."
+        raise InputError.at(f"environment {cluster.environment.name}", problem, remedy)
+    usual = for_trainers(cluster) if open_runner(cluster.environment).uses_trainers else []
+    asked = {SITE: True, NPU: npu, GPU: gpu}
+    playbooks = [name for name in asked if asked[name] or name in usual]
     changes = _play(cluster, playbooks, options, sys.stderr)
     if not options:  # A dry run, --limit or --tags leaves work undone.
         for playbook in playbooks:
@@ -122,7 +129,8 @@ def _play(
     output: TextIO,
     warn: Callable[[Finding], None] | None = None,
 ) -> list[Change]:
-    if {SITE, NPU} <= set(playbooks):  # So that the first reports the conflicts of both.
+    # So that the first reports the conflicts of both.
+    if SITE in playbooks and not FOR_TRAINERS.isdisjoint(playbooks):
         options = ['--extra-vars={"preflight_parts": ["cluster", "trainers"]}', *options]
     runs = (run_playbook(cluster.environment, name, options, output, warn) for name in playbooks)
     return [change for changes in runs for change in changes]

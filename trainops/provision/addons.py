@@ -4,6 +4,7 @@ import base64
 import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from trainops.config.cluster import Cluster
@@ -36,7 +37,7 @@ def ensure_addons(cluster: Cluster, parts: Sequence[str], is_dry: bool) -> list[
     with Kubectl(cluster) as kubectl:
         if not cluster.is_existing:
             _wait_while_starting(kubectl)
-        addons = _Addons(kubectl, is_dry)
+        addons = Addons(kubectl, is_dry)
         if "cni" in parts and settings.trainops_cni_manifest:
             addons.apply_file(cluster, settings.trainops_cni_manifest)
         if "namespace" in parts:
@@ -56,7 +57,7 @@ def ensure_addons(cluster: Cluster, parts: Sequence[str], is_dry: bool) -> list[
 def ensure_manifests(cluster: Cluster, files: Sequence[PinnedFile], is_dry: bool) -> list[str]:
     """Apply manifests to a running cluster, and return the changes."""
     with Kubectl(cluster) as kubectl:
-        addons = _Addons(kubectl, is_dry)
+        addons = Addons(kubectl, is_dry)
         for file in files:
             addons.apply_file(cluster, file)
     return addons.changes
@@ -70,7 +71,7 @@ def _wait_while_starting(kubectl: Kubectl) -> None:
         time.sleep(1)
 
 
-class _Addons:
+class Addons:
     def __init__(self, kubectl: Kubectl, is_dry: bool) -> None:
         self.kubectl = kubectl
         self.is_dry = is_dry
@@ -95,20 +96,20 @@ class _Addons:
             self._apply(item)
 
     def apply_file(self, cluster: Cluster, pinned: PinnedFile) -> None:
+        self.apply_manifest(pinned.source, str(obtain(cluster, pinned)))
+
+    def apply_manifest(self, name: str, file: str, text: str = "") -> bool:
+        """Apply a file, or `text` if the file is `-`. Return whether the cluster differed."""
         # Server-side, since large definitions such as TFJob's do not fit in an annotation.
-        options = (
-            "--server-side",
-            "--field-manager=trainops",
-            f"--filename={obtain(cluster, pinned)}",
-        )
-        if self.kubectl.attempt("diff", *options, namespaced=False).returncode != 0:
-            self.changes.append(f"apply {pinned.source}")
-            # A file that defines a kind and uses it is accepted only the second time.
-            if (
-                not self.is_dry
-                and self.kubectl.attempt("apply", *options, namespaced=False).returncode
-            ):
-                self.kubectl.run("apply", *options, namespaced=False)
+        options = ("--server-side", "--field-manager=trainops", f"--filename={file}")
+        attempt = partial(self.kubectl.attempt, stdin=text, namespaced=False)
+        if attempt("diff", *options).returncode == 0:
+            return False
+        self.changes.append(f"apply {name}")
+        # A file that defines a kind and uses it is accepted only the second time.
+        if not self.is_dry and attempt("apply", *options).returncode:
+            self.kubectl.run("apply", *options, stdin=text, namespaced=False)
+        return True
 
     def _apply(self, item: Object) -> None:
         self.changes.append(f"apply {item['kind']} {item['metadata']['name']}")

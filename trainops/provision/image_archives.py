@@ -21,6 +21,7 @@ from trainops.provision import skopeo
 MANIFEST = "manifest.json"
 # Docker 25 and later also write an OCI layout, whose names containerd would prefer to ours.
 OTHER_NAMES = ("oci-layout", "index.json", "repositories")
+NO_ARCHIVE = "is not an image archive, or is cut short"
 SAVE = "Make it with `docker save --output FILE IMAGE`."
 UNREADABLE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError)
 
@@ -61,8 +62,18 @@ def retag(
                 if name not in (MANIFEST, *OTHER_NAMES):
                     out.addfile(member, source.extractfile(member) if member.isfile() else None)
     except (*UNREADABLE, KeyError, TypeError) as error:
-        raise InputError.at(where, "is not an image archive, or is cut short", SAVE) from error
+        raise InputError.at(where, NO_ARCHIVE, SAVE) from error
     return {"reference": reference}
+
+
+def check(archive: Path, where: str, architecture: str) -> None:
+    """Raise unless the archive holds one whole image, for this architecture."""
+    try:
+        with tarfile.open(archive) as tar:
+            members = {posixpath.normpath(member.name): member for member in tar}
+            _only_image(tar, members, where, architecture)
+    except (*UNREADABLE, KeyError, TypeError) as error:
+        raise InputError.at(where, NO_ARCHIVE, SAVE) from error
 
 
 def _only_image(

@@ -11,7 +11,8 @@ from trainops.errors import InputError
 from trainops.images.references import Reference
 from trainops.provision import common_io, image_archives, pinned, programs, repositories
 from trainops.provision.facts import Facts, with_packages
-from trainops.provision.npu import supplies
+from trainops.provision.gpu import supplies as gpu_supplies
+from trainops.provision.npu import supplies as npu_supplies
 from trainops.provision.platforms import PACKAGES_OF, Platform
 
 KERNEL = "{kernel}"
@@ -51,7 +52,8 @@ def of_environment(cluster: Cluster, facts: Facts) -> list[Need]:
     needs += [pinned.need(cluster, file) for file in files if file]
     for layout in facts.layouts:
         needs += [
-            *supplies.needs(cluster, layout),
+            *npu_supplies.needs(cluster, layout),
+            *gpu_supplies.needs(cluster, layout),
             *common_io.needs(cluster, layout, facts.pythons),
         ]
     return unique(needs)

@@ -10,6 +10,8 @@ from trainops.config.cluster import Cluster
 from trainops.config.document import read_yaml
 from trainops.config.values import is_on
 from trainops.errors import InputError, listing
+from trainops.provision.gpu import catalog
+from trainops.provision.gpu.settings import settings_of as gpu_settings_of
 
 ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
 MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
@@ -92,7 +94,7 @@ def system_packages(
 def trainer_packages(
     cluster: Cluster, host: str, platform: Platform, met: Collection[str] = ()
 ) -> list[str]:
-    """All that trainers.yml installs on this host, for npu.yml too."""
+    """All that trainers.yml installs on this host, for npu.yml and gpu.yml too."""
     if host not in cluster.trainers:
         return []
     names = ("docker_enabled", "npu_build_tools", "trainer_extra_packages")
@@ -102,9 +104,16 @@ def trainer_packages(
         **dict.fromkeys(("docker", "apparmor"), is_on(variables.get("docker_enabled"))),
         "npu": host in cluster.npu,
         "npu_build": host in cluster.npu and is_on(variables.get("npu_build_tools")),
+        "gpu_build": host in cluster.gpu and _builds_gpu_driver(cluster, host),
     }
     extra = variables.get("trainer_extra_packages", [])
     return _packages(platform, purposes | dict.fromkeys(met, False), extra)
+
+
+def _builds_gpu_driver(cluster: Cluster, host: str) -> bool:
+    settings = gpu_settings_of(cluster, host)
+    listed = catalog.recognise(settings.gpu_packages, host)
+    return settings.gpu_build_tools and catalog.builds_modules(one.name for one in listed)
 
 
 def monitoring_packages(

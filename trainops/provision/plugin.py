@@ -108,8 +108,8 @@ class Action(ActionBase):  # type: ignore[misc]
 
 
 def fact(name: str, value: dict[str, Any]) -> dict[str, Any]:
-    """The part of a result that sets a fact, under both its names."""
-    return {"ansible_facts": {name: value, FACT_ALIASES[name]: value}}
+    """The part of a result that sets a fact, also under its older name."""
+    return {"ansible_facts": {name: value, FACT_ALIASES.get(name, name): value}}
 
 
 def changed(lines: Sequence[str], *diffs: dict[str, str]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from urllib.parse import quote
 
 from trainops import paths
 from trainops.config.cluster import Cluster
+from trainops.config.pool import Pool
 from trainops.errors import Finding, InputError
 from trainops.images.code import digest
 from trainops.provision import cluster_state
@@ -40,10 +41,17 @@ stat -c '%n %Y' /etc/trainops/* /etc/docker/daemon.json /etc/hccn.conf /etc/asce
   /usr/local/Ascend/* /usr/local/Ascend/*/version.info ~/.ssh/trainops/* ~/.ssh/authorized_keys
 ls /dev/davinci*; command -v mpirun; id; uname -r
 """
-SITE, NPU = "site.yml", "npu.yml"
+GPU_PROBE = """
+systemctl show --property=ActiveState,UnitFileState nvidia-persistenced nvidia-fabricmanager
+stat -c '%n %Y' /usr/bin/nvidia-* /etc/containerd/config.toml; cat /sys/module/nvidia/version
+"""
+SITE, NPU, GPU = "site.yml", "npu.yml", "gpu.yml"
+FOR_TRAINERS = {NPU, GPU}
+"""Each of these prepares all the hosts that train over SSH, and then those with its cards."""
+PROBES = {SITE: NODE_PROBE, NPU: TRAINER_PROBE, GPU: TRAINER_PROBE + GPU_PROBE}
 THE_CLUSTER = "the cluster"
 # A file that the playbook leaves, which hosts that were set up before there were proofs have too.
-MARKS = {SITE: "/etc/trainops/member.json", NPU: "~/.ssh/trainops/config"}
+MARKS = {SITE: "/etc/trainops/member.json", **dict.fromkeys(FOR_TRAINERS, "~/.ssh/trainops/config")}
 DIVIDER = "--trainops--"
 MOST_PROOFS = 8
 """Environments may share a host. Its proofs all hold until a playbook changes something."""
@@ -82,9 +90,11 @@ class Readiness:
 
 def examine(cluster: Cluster, playbooks: Sequence[str]) -> Readiness:
     """Compare the hosts that answer, and the cluster, with their proofs. This changes nothing."""
-    found = Readiness(cluster_state.read(cluster) if {*playbooks} - {NPU} else ClusterState())
+    found = Readiness(
+        cluster_state.read(cluster) if {*playbooks} - FOR_TRAINERS else ClusterState()
+    )
     for playbook in playbooks:
-        proof = wanted(cluster, _code(), only_logins=playbook == NPU)
+        proof = wanted(cluster, _code(), only_logins=playbook in FOR_TRAINERS)
         if _covers_cluster(cluster, playbook):
             state = found.cluster
             found.note(playbook, THE_CLUSTER, proof.with_state(state.objects), [state.proof])
@@ -105,7 +115,7 @@ def is_ready(cluster: Cluster, playbook: str = SITE) -> bool:
 def remember_ready(
     cluster: Cluster, playbook: str = SITE, left_out: Collection[str] = (), has_changed: bool = True
 ) -> None:
-    proof = wanted(cluster, _code(), only_logins=playbook == NPU)
+    proof = wanted(cluster, _code(), only_logins=playbook in FOR_TRAINERS)
     kept, commands = str(0 if has_changed else MOST_PROOFS - 1), {}
     for host, own in _probe(cluster, playbook, left_out)[0].items():
         text = proof.with_state(own.state).model_dump_json()
@@ -115,18 +125,31 @@ def remember_ready(
         cluster_state.save(cluster, proof)
 
 
+def for_trainers(cluster: Cluster) -> list[str]:
+    """The playbooks that the hosts runner needs."""
+    if has_gpu_work(cluster):
+        return [NPU, GPU] if cluster.npu else [GPU]
+    return [NPU] if cluster.trainers else []
+
+
+def has_gpu_work(cluster: Cluster) -> bool:
+    """Whether the inventory gives gpu.yml anything. If not, the hosts' own drivers are used."""
+    return Pool(cluster.environment).has_gpu_supplies
+
+
 def hosts_of(cluster: Cluster, playbook: str) -> list[str]:
-    return cluster.trainers if playbook == NPU else cluster.hosts
+    return cluster.trainers if playbook in FOR_TRAINERS else cluster.hosts
 
 
 def _covers_cluster(cluster: Cluster, playbook: str) -> bool:
-    return playbook != NPU and (cluster.exists or not cluster.hosts)
+    return playbook not in FOR_TRAINERS and (cluster.exists or not cluster.hosts)
 
 
 def _probe(
     cluster: Cluster, playbook: str, left_out: Collection[str]
 ) -> tuple[dict[str, Probed], dict[str, Finding]]:
-    probe, mark = (TRAINER_PROBE, MARKS[NPU]) if playbook == NPU else (NODE_PROBE, MARKS[SITE])
+    kind = playbook if playbook in FOR_TRAINERS else SITE
+    probe, mark = PROBES[kind], MARKS[kind]
     script = f"\necho {DIVIDER}\n".join(["cd", probe, f"ls {mark}", 'cat "$1"'])
     storage = cluster.settings.trainops_storage_path
     commands = {

@@ -30,6 +30,7 @@ def shared_variables(cluster: Cluster) -> dict[str, Any]:
         "nodes": cluster.nodes,
         "control_plane": cluster.control_plane,
         "trainers": cluster.trainers,
+        "gpu": cluster.gpu,
         "retired": cluster.retired,
         "has_cluster": cluster.exists,
         "kubernetes": {

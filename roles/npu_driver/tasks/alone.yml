@@ -13,4 +13,4 @@
   when: not (trainops_npu_plan.is_well or ansible_check_mode)
 
 - name: Put a drained node back
-  ansible.builtin.import_role: {name: npu_node, tasks_from: back_in_service}
+  ansible.builtin.import_role: {name: card_node, tasks_from: back_in_service}

@@ -11,23 +11,9 @@
       trainops_npu_plan:
         rebooting: true
 
-    - name: Ensure that no run has started here over SSH meanwhile
-      trainops_runs: {runner: ssh, ended_by: a reboot}
-
-    - name: Move a node's runs, and list its system containers
-      ansible.builtin.import_role: {name: npu_node, tasks_from: before_reboot}
-
-    - name: Reboot
-      ansible.builtin.reboot:
-        reboot_timeout: "{{ npu_driver_reboot_timeout }}"
-
-    - name: Take the environment's lock again
-      trainops_relock:
-        host: "{{ inventory_hostname }}"
-      when: not ansible_check_mode
-
-    - name: Wait until those containers are back
-      ansible.builtin.import_role: {name: npu_node, tasks_from: after_reboot}
+    - name: Reboot without ending a run
+      ansible.builtin.import_role: {name: card_node, tasks_from: reboot}
+      vars: {card_node_reboot_timeout: "{{ npu_driver_reboot_timeout }}"}
 
     # This comes last: its new trainops_npu_plan turns the block's condition false.
     - name: Wait until the cards work

@@ -8,17 +8,14 @@
             runtimes:
               runc:
                 options: {BinaryName: /usr/local/Ascend/Ascend-Docker-Runtime/ascend-docker-runtime}
-  when: inventory_hostname in npu_node_members and trainops_npu_plan.has_runtime
+  when: inventory_hostname in card_node_members and trainops_npu_plan.has_runtime
 
-- name: Ensure that the nodes have the vendor's labels  # noqa: run-once[task]
-  trainops_k8s_nodes:
-    labels: "{{ npu_node_members | trainops_by_host(hostvars, 'trainops_npu_plan.labels') }}"
-  delegate_to: "{{ npu_node_leader or inventory_hostname }}"
-  run_once: true
-  when: npu_node_members | length > 0
+- name: Give the nodes the vendor's labels
+  ansible.builtin.import_role: {name: card_node}
+  vars: {card_node_labels_from: trainops_npu_plan.labels}
 
 - name: Ensure that the device plugin is applied  # noqa: run-once[task]
   trainops_npu_plugin:
-    hosts: "{{ npu_node_members }}"
+    hosts: "{{ card_node_members }}"
   run_once: true
-  when: npu_node_members | length > 0
+  when: card_node_members | length > 0

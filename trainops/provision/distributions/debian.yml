@@ -22,6 +22,8 @@ packages:
   npu: [pciutils, net-tools, e2fsprogs, kmod, unzip]
   npu_build: [dkms, udev, "linux-headers-{kernel}", gcc, g++, gfortran, make, cmake, openssl, zlib1g-dev,
               libsqlite3-dev, libssl-dev, libffi-dev, libblas-dev, libopenblas-dev]
+  # The driver's packages ask for dkms themselves, but not for the running kernel's headers.
+  gpu_build: ["linux-headers-{kernel}", gcc, make]
 differences:
   debian-13:
     docker: [docker.io, docker-cli, pigz]

@@ -25,6 +25,7 @@ packages:
   npu: [pciutils, net-tools, e2fsprogs, kmod, unzip, which]
   npu_build: [dkms, systemd-udev, kernel-headers, "kernel-devel-{kernel}", gcc, gcc-c++, gcc-gfortran, make, cmake,
               zlib-devel, libffi-devel, openssl-devel, sqlite-devel, lapack-devel, python3-devel]
+  gpu_build: [kernel-headers, "kernel-devel-{kernel}", gcc, make]
 differences:
   openeuler:
     containerd: [containerd]

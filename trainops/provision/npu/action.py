@@ -1,25 +1,22 @@
-"""The base of the NPU action plugins. Each reads the host, changes it, and reads it again."""
+"""The base of the NPU action plugins."""
 
 from functools import cached_property
-from typing import Any
 
 from trainops.ascend.versions import VersionFile
 from trainops.compatibility.table import table_of
 from trainops.config.values import is_on
 from trainops.provision import pinned
+from trainops.provision.cards import CardAction
 from trainops.provision.npu.catalog import Installer
 from trainops.provision.npu.plan import NpuPlan, make_plan
 from trainops.provision.npu.run_file import driver_version_file
 from trainops.provision.npu.settings import NpuSettings, settings_of
 from trainops.provision.npu.state import State, files_to_read
 from trainops.provision.platforms import MACHINES
-from trainops.provision.plugin import Action, changed, fact
 
 
-class NpuAction(Action):
-    @cached_property
-    def host(self) -> str:
-        return str(self.host_facts["host"])
+class NpuAction(CardAction):
+    fact_name = "trainops_npu_plan"
 
     @cached_property
     def settings(self) -> NpuSettings:
@@ -33,12 +30,6 @@ class NpuAction(Action):
         state = State(self.host, machine, raw["state"])
         table = table_of(self.cluster.environment)
         return make_plan(settings, state, self._engine(), self._read_driver, table)
-
-    def done(self, changes: list[str]) -> dict[str, Any]:
-        """Report the changes, and bring the fact `trainops_npu_plan` up to date."""
-        if self.is_check_mode:
-            return changed(changes)
-        return changed(changes) | fact("trainops_npu_plan", self.current_plan().for_roles())
 
     def _engine(self) -> str | None:
         variables = self.cluster.environment.inventory.resolve(self.host, ["docker_enabled"]).data

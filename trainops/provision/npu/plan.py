@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from trainops.compatibility.table import Table, read_table
-from trainops.errors import Finding, StageError, listing, raise_on_errors
+from trainops.errors import Finding, raise_on_errors
+from trainops.provision import cards
 from trainops.provision.npu import catalog, python_packages
 from trainops.provision.npu.catalog import Installer
 from trainops.provision.npu.compatibility import DriverReader, conflicts
 from trainops.provision.npu.ports import Addressing, addressing
 from trainops.provision.npu.settings import NpuSettings
-from trainops.provision.npu.state import LEAVE_OUT, State
+from trainops.provision.npu.state import State
 from trainops.provision.npu.steps import NpuStep, hardware_steps, software_steps
 
-IN_USE = "cannot be changed while its cards are in use"
 ACCELERATORS = {"910": "huawei-Ascend910", "910b": "huawei-Ascend910", "310p": "huawei-Ascend310P"}
 FORMS = {
     ("910", 8): "module",
@@ -54,11 +54,8 @@ class NpuPlan:
 
     def refuse_unallowed_reboot(self) -> None:
         if not self.settings.npu_allow_reboot:
-            raise StageError.at(
-                self.state.host,
-                f"needs a reboot for its new {listing(self.state.awaiting_reboot)}",
-                "Reboot it and run this again, or set npu_allow_reboot: true.",
-            )
+            parts = self.state.awaiting_reboot
+            raise cards.unallowed_reboot(self.state.host, parts, "npu_allow_reboot")
 
     def for_roles(self) -> dict[str, Any]:
         state = self.state
@@ -106,11 +103,8 @@ def make_plan(
 def _check_allowed(plan: NpuPlan) -> Iterator[Finding]:
     settings, state, replaced = plan.settings, plan.state, plan.addressing.replaced
     if plan.upgrades and not settings.npu_allow_upgrade:
-        yield Finding(
-            state.host,
-            f"npu_installers would {listing(map(str, plan.upgrades))}",
-            "To allow that, one host at a time, set npu_allow_upgrade: true.",
-        )
+        switch = "npu_allow_upgrade"
+        yield cards.unallowed_upgrade(state.host, "npu_installers", plan.upgrades, switch)
     if replaced and not settings.npu_allow_readdress:
         more = f", and {len(replaced) - 1} more" if replaced[1:] else ""
         yield Finding(
@@ -121,13 +115,12 @@ def _check_allowed(plan: NpuPlan) -> Iterator[Finding]:
         )
     will_reboot = state.awaiting_reboot and settings.npu_allow_reboot
     if (plan.is_disruptive or will_reboot) and state.busy_cards:
-        problem = f"{IN_USE}: {state.busy_cards}"
-        yield Finding(state.host, problem, f"Wait for those, or stop them. {LEAVE_OUT}")
+        yield cards.in_use(state.host, state.busy_cards)
 
 
-def _node_labels(chip: str, cards: int, machine: str) -> dict[str, str]:
+def _node_labels(chip: str, count: int, machine: str) -> dict[str, str]:
     """Return the labels by which the vendor's device plugin and scheduler know the host."""
-    form = FORMS.get((chip, cards))
+    form = FORMS.get((chip, count))
     return {
         "node-role.kubernetes.io/worker": "worker",
         "workerselector": "dls-worker-node",

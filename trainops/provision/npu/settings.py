@@ -1,16 +1,14 @@
 """A host's npu_* variables. roles/npu has their defaults and descriptions."""
 
-from functools import cache
-from typing import Annotated, Any
+from typing import Annotated
 
-import yaml
 from pydantic import AfterValidator, BeforeValidator
 
-from trainops import paths
 from trainops.config.cluster import Cluster
-from trainops.config.schema import Mistake, Section, validate
+from trainops.config.schema import Mistake, Section
 from trainops.config.settings import PinnedFile
 from trainops.config.values import Count, Text, as_list, python_version
+from trainops.provision.cards import role_settings
 
 
 def _python(value: object) -> str:
@@ -50,15 +48,7 @@ class NpuSettings(Section):
 
 
 def settings_of(cluster: Cluster, host: str) -> NpuSettings:
-    inventory, names = cluster.environment.inventory, NpuSettings.model_fields
-    document = inventory.resolve(host, names)
-    document.data = {k: v for k, v in _defaults().items() if k in names} | document.data
-    settings = validate(NpuSettings, document)
+    settings = role_settings(NpuSettings, "npu", cluster, host)
     # Retired hosts keep their places, so that the others keep their addresses.
-    number = settings.npu_host_number or inventory.groups["npu"].index(host) + 1
+    number = settings.npu_host_number or cluster.environment.inventory.groups["npu"].index(host) + 1
     return settings.model_copy(update={"npu_host_number": number})
-
-
-@cache
-def _defaults() -> dict[str, Any]:
-    return dict(yaml.safe_load((paths.SOURCE / "roles/npu/defaults/main.yml").read_text()))

@@ -8,6 +8,7 @@ from typing import Any
 from trainops.ascend import hccn, installers, pci, smi
 from trainops.ascend.versions import VersionFile, parse_version_file
 from trainops.errors import Finding, InputError, StageError, listing
+from trainops.provision.cards import LEAVE_OUT
 from trainops.provision.npu.catalog import HARDWARE, label_of
 
 ASCEND = "/usr/local/Ascend"
@@ -34,7 +35,6 @@ NOTED = ("kernels", "nnal", "tfplugin")
 """Not every release of these is known to write its version, so our note of installing it counts."""
 ENV_SCRIPTS = {"toolkit": ("ascend-toolkit", "cann"), "nnae": ("nnae",), "nnrt": ("nnrt",)}
 """The folders that may hold each kind's set_env.sh."""
-LEAVE_OUT = "To go on without this host, leave it out with --limit."
 
 
 def version_files(kind: str, machine: str) -> list[str]:

@@ -5,4 +5,4 @@
     node: "{{ inventory_hostname }}"
     work: reboot
     state: done
-  when: inventory_hostname in npu_node_members
+  when: inventory_hostname in card_node_members

@@ -1,0 +1,1 @@
+"""What playbooks/gpu.yml computes."""
