@@ -154,9 +154,11 @@ def bundle(
         outcome = (check_bundle if check else build_bundle)(cluster, terminal, request)
     folder, files = outcome.bundle.folder.resolve(), outcome.bundle.index.files
     size = sum(entry.size for entry in files.values())
-    print_findings(outcome.findings)
+    print_findings([*outcome.comparisons, *outcome.findings])
     if json:
         about = {"folder": folder, "files": sorted(files), "bytes": size, "made": outcome.made}
+        about["versions"] = [each.as_json() for each in outcome.comparisons]
+        about["warnings"] = terminal.warning_texts()
         print_json(findings_json(outcome.findings) | about)
     elif not outcome.findings:
         print(f"{shown(folder)} is complete: {len(files)} files, {size / 2**20:,.0f} MiB.")

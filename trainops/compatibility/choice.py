@@ -1,11 +1,15 @@
 """Name a combination that works: a job's default torch, and the remedy of a verdict."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from trainops.ascend.versions import order
-from trainops.compatibility.rules import of_stack, torch_of
+from trainops.compatibility.rules import capability_of, of_machine, of_stack, torch_of
 from trainops.compatibility.stack import Machine, Stack
 from trainops.compatibility.table import Table, numbers
+from trainops.errors import listing
+
+USUAL_PYTHON = "3.11"
 
 
 def choose(
@@ -35,9 +39,40 @@ def fitting(table: Table, machines: Sequence[Machine], python: str) -> Iterator[
             yield stack
 
 
-def choose_any_python(table: Table, machines: Sequence[Machine], python: str) -> Stack | None:
-    """As `choose`, with the nearest other Python if this one has no fit."""
-    minor = numbers(python)[1] if python else 11
+def advice(table: Table, machines: Sequence[Machine], python: str) -> str:
+    """Name a combination that works on all the machines, or nothing if the table has none.
+
+    It changes the least: the job's torch, then its Python, then the hosts' driver or CANN.
+    """
+    is_sound = not any(c.severity == "error" for m in machines for c in of_machine(table, m))
+    if is_sound and (stack := _with_any_python(table, machines, python)):
+        return f"This works: {_how(stack)}."
+    bare = [replace(machine, driver="", cann="") for machine in machines]
+    if not (stack := _with_any_python(table, bare, python)):
+        return ""
+    if stack.torch_npu:
+        cann = table.canns_for(stack.torch_npu)[-1]
+        driver = f"driver {paired}" if (paired := table.driver_for(cann)) else "its driver"
+        return f"This works: CANN {cann} and {driver}, with {_how(stack)}."
+    rows = [row for m in machines if (row := table.gpus.get(capability_of(table, m)))]
+    first = max(table.cuda_drivers[numbers(stack.cuda)[0]], *(r.first_driver for r in rows), 0)
+    last = min((row.last_driver for row in rows if row.last_driver), default=0)
+    kinds = {row.kernel_modules for row in rows if row.kernel_modules}
+    if len(kinds) > 1 or 0 < last < first:
+        return ""
+    modules = "".join(f" with {kind} kernel modules" for kind in kinds)
+    drivers = f"{first} to {last}" if last else f"{first} or later"
+    return f"This works: driver {drivers}{modules}, and {_how(stack)}."
+
+
+def _how(stack: Stack) -> str:
+    index = "" if stack.is_from_pypi else " from PyTorch's own index"
+    build = f" (CUDA {stack.cuda}{index})" if stack.cuda else ""
+    return f"{listing(stack.requirements)}{build} on Python {stack.python}"
+
+
+def _with_any_python(table: Table, machines: Sequence[Machine], python: str) -> Stack | None:
+    minor = numbers(python or USUAL_PYTHON)[1]
     nearest = sorted(range(8, 16), key=lambda other: abs(other - minor))
     return next(filter(None, (choose(table, machines, f"3.{each}") for each in nearest)), None)
 

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Kind = Literal["gpu", "npu"]
+
 
 @dataclass(frozen=True)
 class Machine:
     """A host with cards, as it will be when the job runs."""
 
-    accelerator: Literal["gpu", "npu"]
+    accelerator: Kind
     name: str = ""
     architecture: str = ""
     """x86_64 or aarch64."""
@@ -38,3 +40,8 @@ class Stack:
         label = "" if self.is_from_pypi else f"+cu{self.cuda.replace('.', '')}"
         with_npu = [f"torch-npu=={self.torch_npu}"] if self.torch_npu else []
         return [f"torch=={self.torch}{label}", *with_npu]
+
+    def __str__(self) -> str:
+        build = f" for CUDA {self.cuda}" if self.cuda else ""
+        adapter = f" with torch_npu {self.torch_npu}" if self.torch_npu else ""
+        return f"torch {self.torch}{build}{adapter} on Python {self.python}"

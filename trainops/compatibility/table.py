@@ -126,7 +126,7 @@ class Table(Section):
 
 
 def _words(name: str) -> str:
-    return f" {' '.join(re.findall(r'[a-z]+[0-9]+[a-z]*|[a-z]+|[0-9]+', name.lower()))} "
+    return f" {' '.join(re.findall(r'[a-z]+|[0-9]+', name.lower()))} "
 
 
 def table_of(environment: Environment) -> Table:

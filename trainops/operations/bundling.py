@@ -1,15 +1,18 @@
 """`invoke bundle`: work out what the environment needs, then make it or check it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
-from trainops.checks.files import check_lock
+from trainops.checks.lock import check_lock
+from trainops.checks.versions import Comparison, Verdict
 from trainops.config.bundle import Bundle, Need
 from trainops.config.cluster import Cluster
 from trainops.config.job import Job, load_job
 from trainops.errors import Finding, InputError, StageError, TrainopsError
 from trainops.images.bundle_source import BundleSource
+from trainops.operations import versions
 from trainops.operations.tensorboard import pins as tensorboard
 from trainops.paths import locate, shown
 from trainops.progress import Progress
@@ -34,13 +37,14 @@ class BundleResult:
     bundle: Bundle
     made: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    comparisons: list[Comparison] = field(default_factory=list)
 
 
 def build_bundle(
     cluster: Cluster, progress: Progress, request: BundleRequest | None = None
 ) -> BundleResult:
     """Make what is missing, damaged or outdated. One failure does not hold up the other files."""
-    bundle, wanted = _plan(cluster, progress, request or BundleRequest())
+    bundle, wanted, judge = _plan(cluster, progress, request or BundleRequest())
     if (optional := _optional(cluster, bundle, wanted)) and not job_needs.registry_answers(cluster):
         wanted = [need for need in wanted if need not in optional]
         problem = "does not answer, so its base images are left out of the bundle"
@@ -61,17 +65,23 @@ def build_bundle(
             kind = InputError if all(isinstance(e, InputError) for e in errors) else StageError
             raise kind(*dict.fromkeys(finding for error in errors for finding in error.findings))
         bundle.save()
-    return BundleResult(bundle, made=[need.path for need in missing])
+    verdict = judge()  # Only now is every job's lock known.
+    progress.warn_once(replace(finding, severity="warning") for finding in verdict.findings)
+    return BundleResult(bundle, [need.path for need in missing], comparisons=verdict.comparisons)
 
 
 def check_bundle(cluster: Cluster, progress: Progress, request: BundleRequest) -> BundleResult:
-    bundle, wanted = _plan(cluster, progress, request)
+    bundle, wanted, judge = _plan(cluster, progress, request)
     optional = _optional(cluster, bundle, wanted)
     wanted = [need for need in wanted if need not in optional]
     with progress.stage("check", shown(bundle.folder)) as stage:
         findings = bundle.verify() + bundle.lacks(wanted) + bundle.outdated(wanted)
         stage.failed = bool(findings)
-    return BundleResult(bundle, findings=findings)
+    # A damaged bundle's locks cannot be read.
+    verdict = Verdict() if bundle.damage else judge()
+    progress.warn_once(finding for finding in verdict.findings if finding.severity == "warning")
+    findings += [finding for finding in verdict.findings if finding.severity == "error"]
+    return BundleResult(bundle, findings=findings, comparisons=verdict.comparisons)
 
 
 def _optional(cluster: Cluster, bundle: Bundle, wanted: Sequence[Need]) -> list[Need]:
@@ -91,7 +101,8 @@ def _attempt(bundle: Bundle, need: Need, progress: Progress) -> TrainopsError | 
 
 def _plan(
     cluster: Cluster, progress: Progress, request: BundleRequest
-) -> tuple[Bundle, list[Need]]:
+) -> tuple[Bundle, list[Need], Callable[[], Verdict]]:
+    """Return the bundle, what it must hold, and a function that compares the versions."""
     if request.out:  # Having a bundle changes what the hosts need.
         folder = Path(request.out).expanduser().absolute()
         cluster = Cluster(cluster.environment.changed(trainops_bundle=str(folder)))
@@ -112,7 +123,7 @@ def _plan(
         in_images = open_runner(cluster.environment).uses_images
         wanted += job_needs.of_jobs(cluster, known, carried, in_images)
         wanted += hub_inputs.needs(jobs, cluster.environment)
-    return bundle, needs.unique(wanted)
+    return bundle, needs.unique(wanted), partial(versions.of_bundle, cluster, known, jobs)
 
 
 def _open_job(name: str, params: Sequence[str], progress: Progress) -> Job:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from trainops.errors import Finding, NoRoom, TrainopsError, raise_on_errors
-from trainops.images.lock import wanted_by
+from trainops.images.wanted import wanted_by
 from trainops.operations import deploy
 from trainops.operations.host_plan import missing_hosts
 from trainops.operations.parents import with_parents, with_revisions

@@ -10,8 +10,10 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from trainops import paths
+from trainops.compatibility.stack import Machine
 from trainops.config.cluster import Cluster
 from trainops.errors import Finding, InputError, listing, raise_on_errors
+from trainops.provision import hardware
 from trainops.provision.access import platforms_of
 from trainops.provision.common_io import VERSIONED_NAME, interpreters_of, version_of
 from trainops.provision.platforms import ARCHITECTURES, Platform, architecture_of
@@ -35,6 +37,8 @@ class Facts:
     """The architectures that the control machine may have."""
     pythons: dict[str, dict[str, str]] = field(default_factory=dict)
     """By host, the version of each interpreter whose name does not say it."""
+    machines: list[Machine] = field(default_factory=list)
+    """The cards and drivers of the groups gpu and npu."""
 
 
 class FactsFile(BaseModel):
@@ -42,6 +46,7 @@ class FactsFile(BaseModel):
     control: list[str]
     hosts: dict[str, Platform]
     pythons: dict[str, dict[str, Annotated[str, Field(pattern=r"^\d\.\d+$")]]] = {}
+    machines: list[Machine] = []
 
 
 def saved_at(cluster: Cluster) -> Path:
@@ -56,9 +61,10 @@ def ask(cluster: Cluster) -> Facts:
         pythons = {host: _ask_pythons(cluster, host) for host in hosts}
     except InputError as error:
         raise InputError(*error.findings, OUT_OF_REACH) from error
-    saved = FactsFile(control=_control(), hosts=hosts, pythons=pythons)
+    machines = hardware.survey(cluster.environment, cluster.gpu + cluster.npu)
+    saved = FactsFile(control=_control(), hosts=hosts, pythons=pythons, machines=machines)
     files.write(str(saved_at(cluster)), saved.model_dump())
-    return Facts([hosts], set(saved.control), pythons)
+    return Facts([hosts], set(saved.control), pythons, machines)
 
 
 def read(cluster: Cluster, file: Path) -> Facts:
@@ -81,7 +87,16 @@ def read(cluster: Cluster, file: Path) -> Facts:
         else:
             hosts[host] = Platform("", "", architecture_of(where, entry.architecture))
     control = {architecture_of(str(file), machine) for machine in saved.control}
-    return Facts([hosts], control, saved.pythons)
+    return Facts([hosts], control, saved.pythons, saved.machines)
+
+
+def saved_machines(cluster: Cluster) -> list[Machine]:
+    """What the hosts had when `invoke bundle` last asked them from this machine."""
+    try:
+        machines = FactsFile.model_validate_json(saved_at(cluster).read_bytes()).machines
+    except (OSError, ValidationError):
+        return []
+    return [each for each in machines if each.name in cluster.hosts]
 
 
 def stated(cluster: Cluster, keys: Sequence[str], kernels: Sequence[str]) -> Facts:

@@ -76,7 +76,8 @@ class GpuPlan:
     @property
     def upgrades(self) -> list[str]:
         """One line for each kind whose version changes."""
-        state, lines = self.state, {}
+        state = self.state
+        lines: dict[str, str] = {}
         for one in self.due:
             if (there := state.packages.get(one.name, one.version)) != one.version:
                 lines.setdefault(one.kind, f"replace {one.kind} {there} with {one.version}")

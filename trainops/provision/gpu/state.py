@@ -26,16 +26,20 @@ CARDS, SWITCHES = "030[02]", "0680"
 MISMATCH = "Driver/library version mismatch"
 
 
+def devices_in(listed: str, pci_class: str) -> list[str]:
+    """NVIDIA's devices of a class, each by its model if lspci knows that."""
+    pattern = rf"(?m)^\S+ (?:.*\[)?{pci_class}\]?: (.*?)\[?10de:[\da-f]{{4}}"
+    names = re.findall(pattern, listed)
+    return [found[1] if (found := re.search(r"\[(.+)\]", name)) else "" for name in names]
+
+
 @dataclass(frozen=True)
 class State:
     host: str
     raw: Mapping[str, Any]
 
     def devices(self, pci_class: str) -> list[str]:
-        """NVIDIA's devices of a class, each by its model if lspci knows that."""
-        pattern = rf"(?m)^\S+ (?:.*\[)?{pci_class}\]?: (.*?)\[?10de:[\da-f]{{4}}"
-        names = re.findall(pattern, self.raw["pci"])
-        return [found[1] if (found := re.search(r"\[(.+)\]", name)) else "" for name in names]
+        return devices_in(self.raw["pci"], pci_class)
 
     @cached_property
     def packages(self) -> dict[str, str]:
@@ -50,7 +54,7 @@ class State:
     def ours(self) -> set[str]:
         text = self.raw["files"].get(RECEIPT)
         try:
-            receipt = json.loads(text) if text else {"format": 1, "packages": []}
+            receipt = json.loads(text or '{"format": 1, "packages": []}')
             if receipt["format"] == 1:
                 return set(receipt["packages"])
         except (ValueError, LookupError, TypeError):

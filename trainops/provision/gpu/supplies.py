@@ -41,7 +41,8 @@ def dependencies(cluster: Cluster, host: str, platform: Platform) -> Need:
 
 def refuse_mistakes(cluster: Cluster, platforms: Mapping[str, Platform]) -> None:
     """Raise whatever would stop these hosts half way, before any of them is changed."""
-    bundle, findings = Bundle.of(cluster), []
+    bundle = Bundle.of(cluster)
+    findings: list[Finding] = []
     files = [file for host in platforms for file in _packages(cluster, host, platforms[host])]
     for file in dict.fromkeys(files):
         # The preflight has verified the bundle's copies.

@@ -1,9 +1,12 @@
 """What the inventory gives its NPU hosts: checked as a whole, and carried in the bundle."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from ipaddress import IPv4Network
 from itertools import combinations, product
 
+from trainops.ascend.versions import VersionFile
+from trainops.compatibility.table import Table
 from trainops.config.bundle import Bundle, Need
 from trainops.config.cluster import Cluster
 from trainops.config.settings import PinnedFile
@@ -11,7 +14,10 @@ from trainops.errors import Finding, InputError, raise_on_errors
 from trainops.provision import pinned
 from trainops.provision.common_io import obtain_packages
 from trainops.provision.npu import catalog, python_packages
+from trainops.provision.npu.compatibility import conflicts
+from trainops.provision.npu.run_file import driver_version_file
 from trainops.provision.npu.settings import NpuSettings, settings_of
+from trainops.provision.npu.state import State
 from trainops.provision.platforms import MACHINES, Platform
 
 
@@ -42,6 +48,24 @@ def refuse_mistakes(cluster: Cluster, architectures: Mapping[str, str]) -> None:
     for host, architecture in architectures.items():
         if settings[host].npu_python_version:
             obtain_packages(cluster, python_packages.need(settings[host], architecture))
+
+
+def conflicts_among(
+    cluster: Cluster, host: str, chosen: Mapping[str, catalog.Installer], table: Table
+) -> list[Finding]:
+    """What npu.yml would refuse on a bare host. With no driver or CANN, the host's own decide."""
+    if "driver" not in chosen or chosen.keys().isdisjoint(catalog.CANN):
+        return []
+    bare = State(host, "", {"files": {}, "notes": {}})
+    python = settings_of(cluster, host).npu_python_version
+    found = conflicts(chosen, bare, python, partial(_carried_driver, cluster), table)
+    return [finding for finding in found if finding.severity == "error"]
+
+
+def _carried_driver(cluster: Cluster, driver: catalog.Installer) -> VersionFile | None:
+    bundle, need = Bundle.of(cluster), pinned.need(cluster, driver.file)
+    is_carried = bundle and (bundle.folder / need.path).is_file()
+    return driver_version_file(bundle.folder / need.path) if bundle and is_carried else None
 
 
 def _files(cluster: Cluster, settings: NpuSettings, architecture: str) -> list[PinnedFile]:
