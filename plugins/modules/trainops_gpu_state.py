@@ -27,9 +27,10 @@ options:
     description: The text of a Python program that asks nvidia-smi, and its arguments.
 """
 
-WORDS = {"type": "list", "elements": "str", "default": []}
 ARGUMENTS = {
-    **dict.fromkeys(("files", "programs", "units"), WORDS),
+    "files": {"type": "list", "elements": "str", "default": []},
+    "programs": {"type": "list", "elements": "str", "default": []},
+    "units": {"type": "list", "elements": "str", "default": []},
     "probe": {"type": "list", "elements": "str", "required": True},
 }
 # Every CUDA process opens this. The daemons that only watch the cards do not.

@@ -14,7 +14,6 @@ from tests.lab.lab import EVERYTHING
 from tests.lab.npu.hosts import NO_CLUSTER_OR_REGISTRY
 from trainops.lab import layout
 
-MANUAL = "operate/nvidia-setup.md"
 OLD, NEW = "570.172.08", "580.65.06"
 BOOT = "cat /proc/sys/kernel/random/boot_id"
 
@@ -114,7 +113,7 @@ def test_deploy_installs_the_driver_and_an_upgrade_waits_for_leave_and_for_idle_
     said = play(lab, env, allowed, "--tags=gpu_driver", status=2)
     assert "node1: needs a reboot for its new driver" in said
     assert lab.on("node1", BOOT) == boot
-    lab.follow(MANUAL, "upgrade", ENV=env)
+    lab.follow("operate/nvidia-setup.md", "upgrade", ENV=env)
     assert lab.on("node1", BOOT) != boot
     assert NEW in lab.on("node1", "nvidia-smi; systemctl is-active nvidia-fabricmanager")
     assert held(lab, "node1") == ["nvidia-dkms-580", "nvidia-fabricmanager-580", "nvidia-utils-580"]
