@@ -141,7 +141,7 @@ def check(
     Example: invoke check --job easyrec --offline
     """
     from trainops.config.environment import open_environment
-    from trainops.operations import preview
+    from trainops.operations import versions
     from trainops.operations.target import open_target
     from trainops.runs.webhook import send_test
 
@@ -155,13 +155,17 @@ def check(
             return
         print(sent, file=sys.stderr)
     target = open_target(env, job, set, param)
-    warnings, job, env = preview.check(target, offline), target.job.name, target.environment.name
-    print_findings(warnings)
+    found, job, env = versions.check(target, offline), target.job.name, target.environment.name
+    warnings = found.findings
+    print_findings([*found.comparisons, *warnings])
     if warnings:
         verdict = f"Job {job} has no errors for {env}, but {counted(len(warnings), 'warning')}."
     else:
         verdict = f"Job {job} is ready for {env}."
-    print_result(json, findings_json(warnings) | ({"notified": True} if notify else {}), verdict)
+    document = findings_json(warnings) | ({"notified": True} if notify else {})
+    if found.comparisons:
+        document["versions"] = [each.as_json() for each in found.comparisons]
+    print_result(json, document, verdict)
 
 
 @task(

@@ -4,6 +4,7 @@ from typing import Any
 
 from trainops.accelerators import NVIDIA, container_variables
 from trainops.accelerators.api import Policy
+from trainops.config.cluster import Cluster
 from trainops.config.environment import Environment
 from trainops.config.job import Job
 
@@ -14,6 +15,6 @@ def card_patch(environment: Environment, job: Job, role: str) -> dict[str, Any]:
     if variables := container_variables(job, role, Policy.of(job, environment)):
         env = [{"name": name, "value": value} for name, value in variables.items()]
         spec["containers"] = [{"name": "tensorflow", "env": env}]
-    if NVIDIA.asked(job, role) and (name := environment.settings.trainops_gpu_runtime_class):
+    if NVIDIA.asked(job, role) and (name := Cluster(environment).gpu_runtime_class):
         spec["runtimeClassName"] = name
     return {"spec": spec}

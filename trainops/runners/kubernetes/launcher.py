@@ -7,7 +7,7 @@ from functools import partial
 from trainops.errors import Finding, StageError, TrainopsError, raise_on_errors
 from trainops.plan import Plan
 from trainops.progress import Stage
-from trainops.provision.readiness import NPU, SITE
+from trainops.provision.readiness import GPU, NPU, SITE, has_gpu_work
 from trainops.remote.liveness import found_down
 from trainops.runners import imaging, staging
 from trainops.runners.agent import AgentError
@@ -41,7 +41,12 @@ class KubernetesLauncher(RemoteLauncher):
     _avoided = avoiding.Avoided()
 
     def playbooks(self) -> list[str]:
-        return [SITE, NPU] if self.runner.cluster.npu and self.job.uses_npus else [SITE]
+        cluster, job, playbooks = self.runner.cluster, self.job, [SITE]
+        if cluster.npu and job.uses_npus:
+            playbooks.append(NPU)
+        if has_gpu_work(cluster) and any(job.resources(role).gpu for role in job.replicas):
+            playbooks.append(GPU)
+        return playbooks
 
     def check_room(self) -> list[Finding]:
         try:
