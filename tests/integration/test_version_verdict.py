@@ -13,7 +13,7 @@ from tests.repositories import apt_repository, needing
 from trainops.config.job import load_job
 from trainops.images.lock import CondaPackage, Lock, Pins, PythonPackage
 from trainops.images.wanted import wanted_by
-from trainops.lab import nvidia
+from trainops.lab import ascend, nvidia
 
 CUDA_13 = ["torch==2.14.1", "nvidia-cuda-runtime==13.0.96"]
 CUDA_12 = ["torch==2.10.0", "nvidia-cuda-runtime-cu12==12.8.90"]
@@ -158,3 +158,35 @@ def test_a_bundle_carries_the_drivers_dependencies_and_its_check_judges_the_driv
     assert cli.json(*words)["warnings"] == [f"g1 and g2: {finding['problem']}"]
     said = cli(*words, "--check", "--job", job(cli, CUDA_13), status=2).stderr
     assert "has kernels for compute capability 7.5 to 12.0, and V100 is 7.0" in said
+
+
+def test_a_bundles_check_compares_ascends_installers_with_the_facts_from_the_site(cli):
+    installers = listed(
+        "Ascend-hdk-910b-npu-driver_25.0.RC1_linux-aarch64.run",
+        "Ascend-hdk-310p-npu-driver_25.2.0_linux-aarch64.run",
+        "Ascend-cann-toolkit_8.2.RC1_linux-aarch64.run",
+        "Ascend-cann-kernels-910b_8.1.RC1_linux-aarch64.run",
+    )
+    env = site(cli, "npu", ["n1"], npu_installers=installers, trainops_bundle="bundle")
+    platform = {"distribution": "debian", "release": "12", "architecture": "arm64", "kernel": "6"}
+    machine = {"accelerator": "npu", "name": "n1", "card": "910b", "driver": "23.0.7"}
+    facts = {"control": ["amd64"], "hosts": {"n1": platform}, "machines": [machine]}
+    file = cli.write("carried", {"facts.json": json.dumps(facts)}) / "facts.json"
+    answer = cli.json("bundle", "--env", env, "--facts", file, "--check", status=2)
+    assert answer["findings"][-1]["problem"] == (
+        "kernels 8.1.RC1 is for that version of CANN, and it has toolkit 8.2.RC1"
+    )
+    assert answer["warnings"] == [
+        "n1: CANN 8.2.RC1 ships with driver 25.2.0, and 25.0.RC1 is older"
+    ]
+
+
+def test_a_host_with_no_driver_tells_its_chip(cli):
+    programs = cli.write("bin", {"state/chip": "910b", "state/cards": "8"})
+    shutil.copy(Path(ascend.__file__).with_name("lspci"), programs)
+    cli.env |= {"PATH": f"{programs}:{os.environ['PATH']}", "ASCEND_STAND_IN": f"{programs}/state"}
+    env = site(cli, "npu", ["n1"], trainops_bundle="bundle")
+    (row,) = cli.json("bundle", "--env", env, "--check", status=2)["versions"]
+    assert (row["card"], row["not_compared"]) == ("910b", ["driver", "CANN"])
+    folder = job(cli, ["torch==2.9.0", "torch-npu==2.9.0"], "npu")
+    assert "n1: 910b, " in check(cli, site(cli, "npu", ["n1"]), folder)
