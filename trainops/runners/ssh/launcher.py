@@ -11,7 +11,7 @@ from uuid import uuid4
 from trainops.errors import Finding, InputError, listing, raise_on_errors
 from trainops.plan import Layout, Plan
 from trainops.progress import Progress, Stage
-from trainops.provision.readiness import NPU, SITE
+from trainops.provision.readiness import SITE, for_trainers
 from trainops.runners import remember_runs_on_hosts, run_folder, run_services, staging
 from trainops.runners.api import Options, RemoteLauncher
 from trainops.runners.ssh import allocation
@@ -55,9 +55,7 @@ class SshLauncher(RemoteLauncher):
         cluster, playbooks = self.runner.cluster, []
         if cluster.registry and self.in_docker and not cluster.exists:
             playbooks.append(SITE)  # For the registry.
-        if cluster.trainers:
-            playbooks.append(NPU)
-        return playbooks
+        return playbooks + for_trainers(cluster)
 
     def choose_placement(self) -> Placement:
         return allocation.place(self.runner, self.job, self.options.resume_from, self.progress)
