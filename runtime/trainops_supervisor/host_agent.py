@@ -31,7 +31,6 @@ def describe(work_dir: str, address: str) -> Json:
         "machine": os.uname().machine,
         "user": "{}:{}".format(os.getuid(), os.getgid()),
         "groups": os.getgroups(),
-        "has_cards": os.path.exists("/dev/davinci_manager"),
         "has_ssh": bool(shutil.which("ssh")),
         "ssh_config": ssh_config if os.path.exists(ssh_config) else None,
         "own_address": _own_address(address),

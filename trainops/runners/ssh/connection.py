@@ -32,7 +32,6 @@ class HostFacts:
     user: str
     """UID:GID."""
     groups: list[int]
-    has_cards: bool
     has_ssh: bool
     ssh_config: str | None
     """The file for reaching the other hosts, if the role open_mpi has written one."""
