@@ -34,6 +34,7 @@ COUNTS = """
         time.sleep(0.05)
     save(me), save()
 """
+SETTINGS = {"trainops_runner": "hosts", "trainops_grace": 10}
 LEFT = "pgrep -fa '[t]rainops_supervisor|[t]rain.py'; docker ps -q; ls /dev/shm"
 
 
@@ -41,7 +42,7 @@ class Run:
     def __init__(self, lab, settings=(), script=COUNTS, **keys):
         self.lab, self.nas = lab, layout.NAS / f"failover-{uuid4().hex[:6]}"
         self.nas.mkdir(), self.nas.chmod(0o777)
-        site = states.reach(lab, states.NPU).variant(trainops_runner="hosts", **dict(settings))
+        site = states.reach(lab, states.NPU).variant(**SETTINGS, **dict(settings))
         self.env = ("--env", site)
         job = script_job(lab, script, **{"replicas": {"worker": 2}, "retries": 2, **keys})
         (job / "nas").write_text(f"/srv/nas/{self.nas.name}")

@@ -36,7 +36,8 @@ class SshDebugger(Debugger):
                 replicas.append(Replica(name, command, host.ssh.env))
             return replicas
 
-        return [each for found in self.runner.on_each(record.hosts, on).values() for each in found]
+        hosts = self.runner.hosts_of(record)
+        return [each for found in self.runner.on_each(hosts, on).values() for each in found]
 
 
 def _command(

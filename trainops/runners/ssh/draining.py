@@ -17,10 +17,8 @@ def drain(runner: "SshRunner", host: str, progress: Progress) -> None:
     """Keep new runs off the host, and stop those on it, which gives each its time to save."""
     set_drained(runner, host, True)
     for record in (record for record in runner.store.records() if not record.is_final):
-        if host in (*record.hosts, *record.spares):  # It may have moved since it was last seen.
-            with suppress(TrainopsError):
-                runner.is_alive(record)
-        if host in record.hosts and (why := _stop(runner, record, host)):
+        is_there = host in (*record.hosts, *record.spares) and host in runner.hosts_of(record)
+        if is_there and (why := _stop(runner, record, host)):
             remedy = "Wait for it, or stop it. Then drain again."
             progress.warn(Finding(record.id, f"stays on {host}: {why}", remedy, "warning"))
 

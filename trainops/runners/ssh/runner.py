@@ -99,6 +99,12 @@ class SshRunner(Runner):
                 self._note_move(record, places)
         return is_held
 
+    def hosts_of(self, record: Record) -> list[str]:
+        """Return where an active run is now, or was last seen if its first host is down."""
+        with suppress(TrainopsError):
+            self.is_alive(record)
+        return record.hosts
+
     def space(self) -> Space:
         from trainops.runners.ssh.space import SshSpace
 
