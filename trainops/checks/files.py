@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from trainops.checks.lock import check_lock as check_lock
+from trainops.checks.lock import check_lock
 from trainops.checks.secrets import check_credential_files, check_secret_arguments
 from trainops.config.environment import Environment
 from trainops.config.job import Job

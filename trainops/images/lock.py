@@ -24,7 +24,6 @@ from pydantic import (
     model_validator,
 )
 
-from trainops.config.job import Job
 from trainops.config.text import read_text
 from trainops.errors import InputError
 from trainops.images.access import Access, split_url
@@ -258,9 +257,3 @@ def read_lock(path: Path) -> Lock | None:
             "is damaged, or is in a format newer than this trainops",
             "Upgrade trainops, or delete the file and run `invoke lock`.",
         ) from error
-
-
-def wanted_by(job: Job) -> Wanted:
-    from trainops.images import wanted
-
-    return wanted.wanted_by(job)

@@ -132,8 +132,7 @@ class _Reader:
         project = self.tables.project
         if not project or is_unread:
             return SourceProject(str(self.folder), extras, self.name, has_unread_dependencies=True)
-        has_src = self.declared.place(self.folder / "src").is_dir()
-        roots = self.tables.import_roots() or (["src", "."] if has_src else ["."])
+        roots = self.tables.import_roots() or ["src", "."]  # A move between them changes no lock.
         return SourceProject(
             str(self.folder),
             extras,
