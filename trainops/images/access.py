@@ -148,7 +148,8 @@ class Access:
 
     def _git_logins(self) -> dict[str, str]:
         """Settings for git, as variables. uv would put a URL's login on git's command line."""
-        count, found = int(os.environ.get("GIT_CONFIG_COUNT") or 0), {}
+        count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        found: dict[str, str] = {}
         for url, written in self.written.items():
             if url.startswith("git+http") and (login := LOGIN.search(written)):
                 user, _, password = unquote(self._expanded(login[1])).partition(":")

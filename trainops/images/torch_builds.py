@@ -115,6 +115,9 @@ def _for_gpus(choice: Choice) -> Choice:
 def _for_the_cpu(choice: Choice, overrides: Sequence[str] = ()) -> Choice | None:
     """The newest CPU builds that the requirements allow, or None if none fits."""
     hints = packages.Hints(overrides=list(overrides))
+    choice = choice.of(
+        *(line for line in choice.wanted.requirements if not CUDA.match(name_of(line)))
+    )
     pinned = choice.resolve(hints)
     if any(_is_the_jobs_own(each, choice, label="+cpu") for each in _family(pinned)):
         return choice
@@ -130,8 +133,7 @@ def _for_the_cpu(choice: Choice, overrides: Sequence[str] = ()) -> Choice | None
             offered = {name: versions[TORCH_FAMILY[name]] for name in asked}
             older = [name for name in asked if Version(offered[name]) < Version(asked[name])]
             if not older:
-                kept = (line for line in wanted.requirements if not CUDA.match(name_of(line)))
-                return replace(choice.of(*kept), specs=[spec.replace("<=", "==") for spec in specs])
+                return replace(choice, specs=[spec.replace("<=", "==") for spec in specs])
             limits = [f"{name}<={offered[name]}" for name in older]
             if set(limits) <= set(hints.constraints):  # An override holds it.
                 break
