@@ -141,6 +141,22 @@ def test_projects_that_name_each_other_are_read_once(job):
     assert wanted_by(job(files)).requirements == []
 
 
+def test_a_workspaces_members_find_each_other_and_take_its_sources(job):
+    root = """dependencies = ["a"]
+[tool.uv]
+workspace.members = ["libs/*"]
+sources = {a.workspace = true, c.git = "https://h/c.git"}"""
+    a = 'dependencies = ["b", "c"]\n[tool.uv.sources]\nb.workspace = true'
+    files = {
+        "pyproject.toml": PROJECT + root,
+        "libs/a/pyproject.toml": f'[project]\nname = "a"\n{a}',
+        "libs/b/pyproject.toml": '[project]\nname = "b"',
+    }
+    wanted = wanted_by(job(files))
+    assert wanted.requirements == ["c @ git+https://h/c.git"]
+    assert [project.name for project in wanted.access.projects] == ["p", "a", "b"]
+
+
 def test_pytorchs_own_environment_yml_asks_for_the_torch_that_fits_the_job(job):
     text = """
         channels: [pytorch, nvidia, defaults]

@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Self
 
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -57,8 +58,14 @@ def require(
         read(declared, path / NAME, where, re.findall(r"[\w.-]+", extras))
 
 
-def read(declared: Declared, file: Path, where: str, extras: Sequence[str] = ()) -> None:
-    """Add the project in the file's folder, with what it depends on."""
+def read(
+    declared: Declared,
+    file: Path,
+    where: str,
+    extras: Sequence[str] = (),
+    root: "_Reader | None" = None,
+) -> None:
+    """Add the project in the file's folder, with what it depends on. `root` is its workspace's."""
     folder = _inside_the_job(declared, file.parent, where)
     file = folder / (NAME if file.name in SETUP_FILES else file.name)
     wanted = tuple(sorted(map(canonicalize_name, extras)))
@@ -69,7 +76,7 @@ def read(declared: Declared, file: Path, where: str, extras: Sequence[str] = ())
         problem = f"{declared.shown(folder)} has no {NAME} or setup.py"
         raise InputError.at(where, problem, "Paths start from job.yml's folder.")
     tables = _tables(declared, file) if declared.place(file).exists() else PyProject()
-    _Reader(declared, file, tables).read(wanted, where)
+    _Reader(declared, file, tables, root).read(wanted, where)
 
 
 def _is_project(declared: Declared, folder: Path) -> bool:
@@ -101,7 +108,10 @@ def _tables(declared: Declared, file: Path) -> PyProject:
 
 
 class _Reader:
-    def __init__(self, declared: Declared, file: Path, tables: PyProject) -> None:
+    def __init__(
+        self, declared: Declared, file: Path, tables: PyProject, root: Self | None
+    ) -> None:
+        self.root = root or self
         self.declared, self.tables, self.uv = declared, tables, tables.tool.uv
         self.folder, self.where = file.parent, declared.shown(file)
         self.name = canonicalize_name(tables.project.name) if tables.project else ""
@@ -185,6 +195,9 @@ class _Reader:
     def _require(self, line: str, extras: tuple[str, ...]) -> None:
         sources = {canonicalize_name(name): each for name, each in self.uv.sources.items()}
         given = sources.get(canonicalize_name(name_of(line)), [])
+        if not given and self.root is not self and "@" not in line:
+            self.root._require(line, extras)  # A workspace's sources serve its members.
+            return
         own = [s for s in given if not s.group and canonicalize_name(s.extra) in ("", *extras)]
         if not own or split_url(line)[1] or any(s.marker or s.index for s in own):
             require(self.declared, line, self.where, [self.folder])
@@ -205,8 +218,8 @@ class _Reader:
                 url = self._url_of(index)
                 self.declared.sources[key] = self.declared.address(url, self.where, self.folder)
         elif source.workspace:
-            member = self._member(requirement.name)
-            read(self.declared, member, self.where, sorted(requirement.extras))
+            member = self.root._member(requirement.name)
+            read(self.declared, member, self.where, sorted(requirement.extras), self.root)
         else:
             require(self.declared, f"{start}{source.address()}{end}", self.where, [self.folder])
 
@@ -222,13 +235,11 @@ class _Reader:
         top = self.declared.place(self.folder)
         for pattern in self.uv.workspace.members:
             for found in sorted(top.glob(f"{pattern.lstrip('/')}/{NAME}")):
-                project = _tables(
-                    self.declared, file := self.folder / found.relative_to(top)
-                ).project
+                file = self.folder / found.relative_to(top)
+                project = _tables(self.declared, file).project
                 if project and canonicalize_name(project.name) == canonicalize_name(name):
                     return file
-        known = [each for each in self.declared.access.projects if each.name == name_of(name)]
-        if known:
-            return Path(known[0].path, NAME)
+        if canonicalize_name(name) == self.name:
+            return self.folder / NAME
         remedy = "List its folder in [tool.uv.workspace], or give its source as a path."
         raise InputError.at(self.where, f"{name} is not a member of this workspace", remedy)
