@@ -1,5 +1,6 @@
 """The variables that a plan only names: a job's secrets, and what it adds to search paths."""
 
+import json
 import os
 from typing import List
 
@@ -31,7 +32,9 @@ def with_secrets(hidden: List[str], plan: Json) -> List[str]:
     texts = []
     for name in plan.get("secrets", ()):
         value = os.environb.get(name.encode(), b"").decode("utf-8", "surrogateescape")
-        # A log is written line by line, and Python may print a value with its escapes.
+        # A log is written line by line, and a value may be printed with its escapes.
         lines = (line.strip() for line in value.splitlines())
-        texts += [value, repr(value)[1:-1], *(line for line in lines if len(line) >= SHORTEST_LINE)]
+        quoted = repr(value), json.dumps(value), json.dumps(value, ensure_ascii=False)
+        texts += [value, *(text[1:-1] for text in quoted)]
+        texts += [line for line in lines if len(line) >= SHORTEST_LINE]
     return sorted({*hidden, *masking.forms(texts)}, key=lambda text: (-len(text), text))
