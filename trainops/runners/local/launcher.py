@@ -54,7 +54,7 @@ class LocalLauncher(Launcher):
         pins = self._lock.platforms[this_platform()]
         stage.skipped = is_built(pins)
         self._python = python_for(pins, source, str(self.store.folder(record.id)))
-        stage.tell(f"Python {self._lock.wanted.python} with {len(pins.packages)} packages")
+        stage.tell(f"Python {self._lock.wanted.python} with {pins.count} packages")
         record.image = f"python-env@sha256:{pins.digest()}"
 
     def claim(self, record: Record) -> None:
