@@ -68,9 +68,31 @@ PROJECTS = {
             "entry": ["-m", "ranker.fit"],
             "env": {"PYTHONPATH": "src:."},
             "requirements": "requirements.txt",
-            "args": {"output_dir": "${output_dir}"},
+            "args": {"output_dir": "${output_dir}", "resume_from_checkpoint": "${checkpoint}"},
         },
         [],
+    ),
+    "the tutorials' ways to save": (
+        {
+            "train.py": """
+                import torch
+                parser.add_argument("epochs"), parser.add_argument("--resume-from", type=str)
+                parser.add_argument("--resume", action="store_true")
+                parser.add_argument("--out", default="runs")
+                def main(rank, snapshot_path="snapshot.pt"):
+                    torch.save(state, self.snapshot_path), torch.save(state, f"ckpts/e{rank}.pt")
+                    torch.save(state, os.path.join(args.out, "a.pt")), torch.save(x, "data/x.pt")
+                torch.multiprocessing.spawn(main, nprocs=2)
+            """
+        },
+        {
+            "framework": "pytorch",
+            "entry": "train.py",
+            "args": {"out": "${output_dir}", "resume-from": "${checkpoint}"},
+            "saves_to": ["ckpts/", "snapshot.pt"],
+            "processes": 1,
+        },
+        ["needs epochs"],
     ),
     "click and Keras": (
         {

@@ -1,5 +1,6 @@
 """Guesses job.yml's keys, each with its reason. What cannot be guessed becomes a warning."""
 
+import ast
 import os
 import re
 import sys
@@ -34,6 +35,7 @@ OUTPUT_FLAGS = (
     r"(save|export|results?|work)_?(dir|folder|path|to)|save|default_root_dir",
     r"(model|checkpoint|ckpt)s?_?(dir|folder)",
 )
+RESUME_FLAG = re.compile(r"resume(_from)?(_(checkpoint|ckpt))?(_path)?")
 DATA_FLAG = re.compile(r".*(data|train|valid|eval|test|input|images|corpus).*")
 # Each call's argument that names a place to save in, or a model to load: its position and keywords.
 SAVES = {
@@ -45,6 +47,7 @@ SAVES = {
     "save": (1, "f"),
     "save_file": (1, "filename"),
 }
+TRAINER_PARSERS = ("HfArgumentParser", "TrlParser")
 LOADS = {
     "from_pretrained": (0, "pretrained_model_name_or_path"),
     "pipeline": (1, "model"),
@@ -58,7 +61,7 @@ LOADS = {
 class Guess:
     key: str
     """Such as `entry`, or `args.output_dir`."""
-    value: str | bool | list[str]
+    value: str | int | list[str]
     why: str
 
 
@@ -89,12 +92,17 @@ class Guesser:
         found = [Guess("framework", self.framework, self._why), *entry]
         found += [*self._requirements(), *self._python(), *self._output(), *self._data()]
         found += [*self._models(), *self._secrets()]
-        if self.framework != "pytorch":
+        if self.framework == "pytorch":
+            found += [*self._processes(), *self._resume()]
+        else:
             found.append(Guess("gitignore", True, "what git ignores is not copied as code"))
         given = {guess.key for guess in found}
         lacking = [f.name for f in self.flags if f.is_required and _key(f) not in given]
         if lacking:
-            self._warn(f"needs {listing(lacking)}", "Give each a value under args in job.yml.")
+            remedy = "Give each a value under args in job.yml."
+            if not all(name.startswith("-") for name in lacking):
+                remedy += " For values with no flag, args is a list, as in [10, --lr, 0.1]."
+            self._warn(f"needs {listing(lacking)}", remedy)
         if self.entry.path in self.project.unreadable:
             self._warn("cannot be parsed, so little is known of it", "Check each key of job.yml.")
         return found
@@ -144,18 +152,21 @@ class Guesser:
     def _output(self) -> Iterator[Guess]:
         named = (f for name in OUTPUT_FLAGS for f in self.flags if re.fullmatch(name, f.key))
         flag = next((each for each in named if each.name.startswith("-")), None)
-        if not flag and any(
-            next(s.calls("HfArgumentParser", "TrlParser"), None) for s in self.used
-        ):
+        if not flag and self._calls(*TRAINER_PARSERS):
             flag = Flag("--output_dir", None, True)
+        default = Path(flag.default or "") if flag else Path()
         if flag:
-            default = Path(flag.default or "")
             file = f"/{default.name}" if default.suffix[1:2].isalpha() else ""
             yield Guess(_key(flag), "${output_dir}" + file, "where it saves")
-        elif self.framework == "pytorch" and (saved := self._saved_paths()):
+        is_told = flag or any("TRAINOPS_OUTPUT_DIR" in dict(s.variables()) for s in self.used)
+        replaced = {f"{top}{end}" for top in default.parts[:1] for end in ("", "/")}
+        saved = [path for path in self._saved_paths() if path not in replaced]
+        if self.framework == "pytorch" and saved:
             yield Guess("saves_to", saved, "where it saves, in its working folder")
-        elif not any("TRAINOPS_OUTPUT_DIR" in dict(script.variables()) for script in self.used):
+        elif not is_told:
             remedy = 'Pass "${output_dir}" under args, or have it save in $TRAINOPS_OUTPUT_DIR.'
+            if self.framework == "pytorch":
+                remedy += " If its path is fixed, name that under `saves_to`."
             self._warn("has no flag that is known to say where it saves", remedy)
         if self.framework == "command":
             yield Guess("outputs", ["*"], "any file counts as its model")
@@ -164,12 +175,28 @@ class Guesser:
         found = set()
         for name, (position, word) in SAVES.items():
             for script, call in ((s, call) for s in self.used for call in s.calls(name)):
-                path = Path(os.path.normpath(script.text(argument(call, position, word)) or "."))
+                path = Path(os.path.normpath(script.place(argument(call, position, word)) or "."))
                 if path.parts and not (path.is_absolute() or path.parts[0] in ("..", "~")):
                     is_file = position == 1 and len(path.parts) == 1
                     found.add(str(path) if is_file else f"{path.parts[0]}/")
-        # Such a path becomes a link, so it cannot be one that holds code.
-        return sorted(found - {f"{script.path.parts[0]}/" for script in self.used})
+        # Such a path becomes a link, so it cannot be one that holds code or is trainops' own.
+        kept = {"data/", "output/", *(f"{script.path.parts[0]}/" for script in self.used)}
+        return sorted(found - kept)
+
+    def _processes(self) -> Iterator[Guess]:
+        if any(keyword(call, "nprocs") for call in self._calls("spawn", "start_processes")):
+            yield Guess("processes", 1, "it starts its own ranks")
+
+    def _resume(self) -> Iterator[Guess]:
+        """Without it, a retry would start from the beginning."""
+        flags = [f for f in self.flags if f.name.startswith("--") and f.takes_text]
+        if self._calls(*TRAINER_PARSERS):
+            flags.append(Flag("--resume_from_checkpoint", None, False))
+        if flag := next((f for f in flags if RESUME_FLAG.fullmatch(f.key)), None):
+            yield Guess(_key(flag), "${checkpoint}", "where a retry goes on from")
+
+    def _calls(self, *names: str) -> list[ast.Call]:
+        return [call for script in self.used for call in script.calls(*names)]
 
     def _data(self) -> Iterator[Guess]:
         for flag in self.flags:

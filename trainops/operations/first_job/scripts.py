@@ -23,6 +23,7 @@ class Flag:
     """With its dashes, or without any for a positional argument."""
     default: str | None
     is_required: bool
+    takes_text: bool = True
 
     @property
     def key(self) -> str:
@@ -55,7 +56,10 @@ class Script:
                 name = next((each for each in names if each.startswith("--")), names[0])
                 is_required = getattr(keyword(call, "required"), "value", None) is True
                 is_required |= not (name.startswith("-") or keyword(call, "nargs"))
-                flags.append(Flag(name, self.text(keyword(call, "default"), False), is_required))
+                default, kind = self.text(keyword(call, "default"), False), keyword(call, "type")
+                takes_text = not keyword(call, "action", "is_flag", "choices")
+                takes_text &= kind is None or _last_name(kind) in ("str", "Path")
+                flags.append(Flag(name, default, is_required, takes_text))
         return flags
 
     def calls(self, *names: str) -> Iterator[ast.Call]:
@@ -71,6 +75,17 @@ class Script:
         if isinstance(node, ast.Attribute) and with_flags:
             return next((flag.default for flag in self.flags if flag.key == node.attr), None)
         return _literal(node)
+
+    def place(self, node: ast.expr | None) -> str | None:
+        """The path that an expression is, or else the folder that it begins with, and `/*`."""
+        match node:
+            case ast.JoinedStr([ast.Constant(str(start)), *_]) if "/" in start:
+                return f"{start.rpartition('/')[0]}/*"
+            case ast.Call(ast.Attribute(_, "join"), [start, *_]) if self.place(start):
+                return f"{self.place(start)}/*"
+            case ast.Attribute(ast.Name("self"), name):
+                return self._constants.get(name)
+        return self.text(node)
 
     def variables(self) -> Iterator[tuple[str, bool]]:
         """Yield the environment variables that it reads, each with whether it fails without."""
@@ -95,11 +110,15 @@ class Script:
     @cached_property
     def _constants(self) -> dict[str, str | None]:
         found: dict[str, str | None] = {}
+        defaults: dict[str, str] = {}
         for node in ast.walk(self.tree):
             match node:
                 case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
                     found.setdefault(name, _literal(value))
-        return found
+                case ast.arguments(args=names, defaults=values):
+                    pairs = zip(reversed(names), map(_literal, reversed(values)), strict=False)
+                    defaults |= {name.arg: text for name, text in pairs if text}
+        return defaults | found
 
 
 class Project:

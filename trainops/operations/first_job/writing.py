@@ -64,7 +64,7 @@ def as_yaml(guesses: list[Guess]) -> str:
     return "\n".join([*lines, "", NEXT_STEPS])
 
 
-def written(value: str | bool | list[str]) -> str:
+def written(value: str | int | list[str]) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(written, value))}]"
     is_plain = isinstance(value, str) and re.fullmatch(
