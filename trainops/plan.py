@@ -186,6 +186,8 @@ class Plan:
     """Whether the step is read from the progress bar of a transformers Trainer."""
     metric_files: list[str] = field(default_factory=list)
     """Globs under the output folder, of JSON and CSV files with the framework's own metrics."""
+    saves_to: list[str] = field(default_factory=list)
+    """The paths in `work_dir` that stand for the same paths in the output folder."""
 
     def as_json(self) -> dict[str, Any]:
         replicas = [{"name": replica.name, **asdict(replica)} for replica in self.replicas]

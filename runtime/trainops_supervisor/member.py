@@ -13,6 +13,7 @@ from trainops_supervisor.child import Child
 from trainops_supervisor.folder import Json, Launch
 from trainops_supervisor.giving_way import GaveWay
 from trainops_supervisor.log_metrics import LogMetrics
+from trainops_supervisor.saved_paths import Collector
 
 if TYPE_CHECKING:
     from typing import NoReturn
@@ -81,6 +82,7 @@ class Member:
             self._claim.take()
         self.hidden = output.secrets()
         self.child: Optional[Child] = None
+        self._collector = Collector(plan)
         self.attempt = 1
         """The last that was ordered."""
         self.on_start: Callable[[], None] = lambda: None
@@ -202,7 +204,7 @@ class Member:
         elif child.exit_code is None:
             child.work(WORK_SECONDS)
         news: Json = {}
-        if child is not None and child.exit_code is not None:
+        if child is not None and child.exit_code is not None and self._has_collected(child):
             self.child = None
             news = {"unfinished": self._unfinished(child)}
             if self.report["state"] == "running":
@@ -225,6 +227,15 @@ class Member:
             self.report.post(**news)
         if child is not self.child:
             self.gauge.watch(None)
+
+    def _has_collected(self, child: Child) -> bool:
+        if not self._collector.is_done(WORK_SECONDS):
+            return False
+        if self._collector.problem:  # An older file in the output must not pass for its model.
+            child.output.say("trainops: " + self._collector.problem)
+            child.exit_code = child.exit_code or 1
+        self._collector = Collector(self.plan)
+        return True
 
     def _unfinished(self, child: Child) -> List[str]:
         """Return the output files that were open for writing when we ended a process."""

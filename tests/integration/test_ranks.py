@@ -1,6 +1,7 @@
 """How a pytorch job's ranks are started and judged. The scripts here do without torch."""
 
 import json
+import os
 import re
 import sys
 import textwrap
@@ -29,7 +30,7 @@ def wait(name):
 
 @pytest.fixture
 def run(tmp_path):
-    def run(script, **keys):
+    def run(script, shell=(), **keys):
         spec = {"framework": "pytorch", "entry": "train.py", "replicas": {"worker": 2}}
         (tmp_path / "job.yml").write_text(json.dumps(spec | {"processes": 2} | keys))
         (tmp_path / "train.py").write_text(PRELUDE + textwrap.dedent(script))
@@ -40,7 +41,8 @@ def run(tmp_path):
             plan = make_plan(job, layout)
             group.plan = replace(plan, channel=LOOPBACK, token_file=group.plan.token_file)
             folder.write(str(group.plan_file), group.plan.as_json())
-            group.start(before=["env", "OMPI_COMM_WORLD_LOCAL_RANK=0", "NCCL_SOCKET_IFNAME=ib0"])
+            hosts_own = ["OMPI_COMM_WORLD_LOCAL_RANK=0", "NCCL_SOCKET_IFNAME=ib0", *shell]
+            group.start(before=["env", *hosts_own])
             group.code, group.attempts = group.verdict()
             group.metrics = folder.read(group.launch.verdict)["metrics"]
         return group
@@ -148,7 +150,54 @@ def test_saves_to_keeps_what_a_script_saves_in_its_working_folder(run):
 
 
 def test_a_model_in_the_working_folder_is_pointed_out(run):
-    assert "working folder has last.pt" in run("rank or save('last.pt')").failure["reason"]
+    failure = run("rank or save('last.pt')", saves_to=["unused.pt"]).failure
+    assert "working folder has last.pt, but" in failure["reason"]
+    assert failure["remedy"] == "Add last.pt to `saves_to` in job.yml."
+
+
+def test_a_checkpoint_does_not_hide_that_the_final_model_is_not_kept(run, tmp_path):
+    (tmp_path / "pretrained.pt").touch(), os.utime(tmp_path / "pretrained.pt", (0, 0))
+    script = "rank or (save(out / 'checkpoint.pt'), os.makedirs('a/b'), save('a/b/final.pt'))"
+    group = run(script)
+    [warning] = folder.read(group.launch.verdict)["warnings"]
+    assert group.code == "succeeded"
+    assert "has a/b/final.pt, but is not kept as output. Add a/ to `saves_to`" in warning
+
+
+def test_what_takes_the_place_of_a_link_is_kept_for_the_retry_and_as_the_model(run):
+    script = """
+        attempt = os.environ["TRAINOPS_ATTEMPT"]
+        if rank == 0:
+            assert attempt == "1" or os.environ["TRAINOPS_CHECKPOINT"] == str(out / "last.pt")
+            save("last.pt"), save("draft"), os.replace("draft", "last.pt")
+            (out / "newest").write_bytes(Path("last.pt").read_bytes())
+            os.unlink("logs"), os.mkdir("logs"), Path("logs", attempt).touch()
+            sys.exit(attempt == "1")
+    """
+    group = run(
+        script, saves_to=["last.pt", "logs/"], retries=1, processes=1, replicas={"worker": 1}
+    )
+    assert (group.code, group.attempts) == ("succeeded", 2)
+    assert (group.output / "last.pt").read_bytes() == (group.output / "newest").read_bytes()
+    assert {path.name for path in group.output.glob("logs/*")} == {"1", "2"}
+
+
+def test_an_older_model_does_not_pass_for_one_that_could_not_be_kept(run):
+    script = """
+        save(), save("draft"), os.replace("draft", "last.pt"), (out / "last.pt").mkdir()
+    """
+    group = run(script, saves_to=["last.pt"], processes=1, replicas={"worker": 1})
+    assert "last.pt cannot be kept as output" in group.failure["last_lines"][-1]
+
+
+def test_a_secret_is_hidden_as_json_writes_it(run):
+    script = """
+        for escapes in (True, False):
+            print(json.dumps(os.environ["DB_PASS"], ensure_ascii=escapes))
+        sys.exit(1)
+    """
+    group = run(script, ['DB_PASS=it\'s "密" swordfish'], secrets=["DB_PASS"])
+    assert group.failure["last_lines"] == ['"[hidden]"'] * 2
 
 
 def test_an_optimizer_is_no_model(run):

@@ -77,6 +77,7 @@ def make_plan(job: Job, layout: Layout) -> Plan:
         replicas=replicas,
         work_dir=layout.code_dir,
         output_dir=layout.output_dir,
+        saves_to=job.saved_paths,
         env=env | plan.env,
         outputs=[*plan.outputs, *([pattern] for pattern in job.spec.outputs)],
         expect=[Expectation(metric, *rule) for metric, rule in job.spec.expect.items()],

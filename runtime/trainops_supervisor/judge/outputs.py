@@ -35,6 +35,10 @@ def is_log(name: str) -> bool:
     return name.endswith((".log", ".out", ".err")) or "tfevents" in name
 
 
+class NoOutput(Failure):
+    """An entry of `outputs` matches nothing."""
+
+
 class Output(NamedTuple):
     """What one entry of `outputs` stands for."""
 
@@ -75,7 +79,7 @@ class Finder:
             found.append(output)
         if missing:
             reason = "the job exited 0, but its output folder has no " + ", and no ".join(missing)
-            raise Failure("missing_output", reason)
+            raise NoOutput("missing_output", reason)
         return found
 
     def _find(self, pattern: str) -> Optional[Output]:
@@ -163,15 +167,23 @@ class Finder:
                 return " ({} alone is no model)".format(", ".join(named[:3]))
             if work_dir and os.path.exists(folder.path_of(work_dir, pattern)):
                 return " (it is in the job's working folder, which is not kept as output)"
-        for name in _near_the_top(work_dir, patterns) if work_dir else ():
-            return " (the job's working folder has {}, but is not kept as output)".format(name)
         return ""
 
 
-def _near_the_top(work_dir: str, patterns: Sequence[str]) -> List[str]:
-    """Find what `**/NAME` matches in the working folder, whose data/ may be too large to search."""
-    names = [pattern[3:] for pattern in patterns if pattern.startswith("**/")]
-    places = [os.path.join(glob.escape(work_dir), each) for each in ("", "*")]
-    paths = (path for p in places for n in names for path in glob.iglob(os.path.join(p, n)))
-    found = (os.path.relpath(path, work_dir) for path in paths)
-    return [name for name in found if not name.startswith(("data/", "output/"))]
+def left_behind(work_dir: str, outputs: Sequence[Sequence[str]], since: float) -> List[str]:
+    """Return the new files near the top of the working folder that a `**/NAME` output matches."""
+    wanted = [each for patterns in outputs for each in patterns if each.startswith("**/")]
+    names = []
+    for root, folders, entries in os.walk(work_dir) if wanted else ():
+        paths = (os.path.join(root, entry) for entry in entries)
+        names += [folder.name_of(path, work_dir) for path in paths]
+        if root == work_dir:  # These hold the inputs and the output, of any size.
+            folders[:] = [name for name in folders if name not in ("data", "output")]
+        elif "/" in folder.name_of(root, work_dir):
+            folders.clear()
+    found = {name for pattern in wanted for name in files.matches(pattern, names)}
+    return sorted(name for name in found if _is_new(folder.path_of(work_dir, name), since))
+
+
+def _is_new(path: str, since: float) -> bool:
+    return os.path.isfile(path) and not os.path.islink(path) and os.path.getmtime(path) >= since

@@ -7,7 +7,7 @@ from trainops_supervisor.failure import Failure
 from trainops_supervisor.folder import Json
 from trainops_supervisor.judge import links, metric_files
 from trainops_supervisor.judge.evidence import COPIED, DONE, NAN, Evidence
-from trainops_supervisor.judge.outputs import WEIGHTS, Finder
+from trainops_supervisor.judge.outputs import WEIGHTS, Finder, NoOutput, Output, left_behind
 from trainops_supervisor.judge.ownership import Ownership, some
 from trainops_supervisor.log_metrics import MOST_METRICS
 from trainops_supervisor.metrics import Readings, nan_loss, spelling
@@ -39,7 +39,7 @@ class Judge:
             raise Failure(NAN, "its final {} is NaN or infinite".format(nan_loss(own.values)))
 
         finder = Finder(output_dir, output.stamps, output.origins.__getitem__, self._metric_files)
-        outputs = finder.require(self.plan["outputs"], stray, self.plan["work_dir"])
+        outputs = self._require_outputs(finder, stray)
         weights = sorted({name for output in outputs for name in output.weights})
         if not outputs:  # Whatever it has saved is its model.
             weights = [n for n, s in output.stamps.items() if s.size and WEIGHTS.search(n)]
@@ -77,6 +77,25 @@ class Judge:
             (n, values[spelling(n, values)]) for n in named if spelling(n, values) in values
         )
         return {masking.hide(name, self.hidden): value for name, value in kept.items()}
+
+    def _require_outputs(self, finder: Finder, stray: Dict[str, str]) -> List[Output]:
+        """A model in the working folder is pointed out even if the output has a checkpoint."""
+        wanted, work_dir = self.plan["outputs"], self.plan["work_dir"]
+        left = left_behind(work_dir, wanted, self.evidence.began)
+        text = "the job's working folder has {}, but is not kept as output".format(some(left))
+        tops = sorted({"".join(name.partition("/")[:2]) for name in left})
+        remedy = "Add {} to `saves_to` in job.yml.".format(some(tops))
+        has_remedy = bool(self.plan.get("saves_to"))  # Only pytorch has that key.
+        try:
+            outputs = finder.require(wanted, stray, work_dir)
+        except NoOutput as failure:
+            if not left:
+                raise
+            reason = "{} ({})".format(failure, text)
+            raise Failure(failure.code, reason, remedy=remedy if has_remedy else None) from None
+        if left:
+            self.warnings.append(text + (". " + remedy if has_remedy else ""))
+        return outputs
 
     def _without_sources(self, logged: Readings) -> Readings:
         """Leave out the logged metrics that the job says are in a file or a summary."""
