@@ -1,5 +1,6 @@
 """Read a job's `requirements`: a file of pip's, a pyproject.toml or conda's environment.yml."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,10 @@ OTHER_TOOLS = {
     "Pipfile": "Write a requirements.txt with `pipenv requirements`, and name that.",
     "Pipfile.lock": "Write a requirements.txt with `pipenv requirements`, and name that.",
 }
+PACKAGE_LISTS = re.compile(
+    r"(?i)(requirements|constraints|environment)[^/]*(/[^/]+)?\.(txt|in|ya?ml)$"
+    r"|(^|/)((uv|poetry|pdm|Pipfile)\.lock|Pipfile|(pyproject|uv)\.toml)$"
+)
 
 
 def read(job: Job) -> Declared:
@@ -31,7 +36,13 @@ def read(job: Job) -> Declared:
 
 def remove_passwords(job: Job, copy: Path) -> None:
     """Rewrite the requirements files that hold a password, in a copy of the job's folder."""
-    for name in _read(job).texts:
+    declared = _read(job)
+    names = set(map(str, declared.texts))
+    if any(without_passwords(url) != url for url in declared.access.written.values()):
+        # The lists that the job does not name, such as requirements-dev.txt, tend to repeat it.
+        copied = (str(path.relative_to(copy)) for path in copy.rglob("*"))
+        names.update(filter(PACKAGE_LISTS.search, copied))
+    for name in names:
         if (file := copy / name).is_file() and file.resolve().is_relative_to(copy.resolve()):
             with suppress(InputError):
                 if (clean := without_passwords(text := read_text(file))) != text:
