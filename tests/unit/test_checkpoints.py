@@ -179,6 +179,7 @@ def test_tensorflows_state_file_names_a_whole_checkpoint(top):
     [
         (["ckpt_10.pt", "ckpt_9.pt"], "ckpt_10.pt"),
         (["epoch=10-loss=0.10.ckpt", "epoch=9-loss=0.99.ckpt"], "epoch=10-loss=0.10.ckpt"),
+        (["ep10.pt", "ep9.pt"], "ep10.pt"),
         (["checkpoint.pth.tar", "model_best.pth.tar"], "checkpoint.pth.tar"),
         (["model.pt", "optimizer.pt", "tokens.pt"], "model.pt"),
         (["epoch_3/model.pt", "model.pt"], "epoch_3"),
@@ -193,6 +194,11 @@ def test_names_decide_before_times(top, names, newest):
     for age, name in enumerate(names):
         os.utime(top / name, (age, age))
     assert check(top)[::2] == (newest, [])
+
+
+def test_a_file_of_any_name_is_offered_if_it_holds_an_epoch(top):
+    write(top, {"vit-9.pt": archive(epoch=9), "vit-10.pt": archive(epoch=10), "x.pt": archive(n=1)})
+    assert check(top) == ("vit-10.pt", None, [])
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from trainops_supervisor.judge import formats, pickles
 
 TRAINER_STATE, TRAINER_ARGS = "trainer_state.json", "training_args.bin"
 INCOMPLETE = "checkpoint-is-incomplete.txt"
+STEP_KEYS = ("global_step", "step", "iteration", "iter_num")
 _WEIGHTS = re.compile(r"\.(pt|pth|tar|ckpt|safetensors|bin|distcp|pdparams|h5|keras|index)$")
 _BESIDE = re.compile(r"(?i)optim|sched|scaler|rng|random_states|training_args|\.pdopt$")
 _NEEDED = re.compile(
@@ -91,8 +92,8 @@ def step(top: str, checkpoint: Checkpoint) -> Optional[int]:
         saved = state.read(os.path.join(path, TRAINER_STATE), {"global_step": state.count})
         values = saved or {}
     else:
-        values = pickles.top_values(path, ("global_step", "step", "iteration", "iter_num"))
-    for key in ("global_step", "step", "iteration", "iter_num"):
+        values = pickles.top_values(path, STEP_KEYS)
+    for key in STEP_KEYS:
         if state.count(values.get(key)):
             return int(values[key])
     is_step = checkpoint.unit == NUMBER and re.search(r"(^|/)checkpoint-#/$", checkpoint.series)

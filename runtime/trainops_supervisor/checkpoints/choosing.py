@@ -9,9 +9,11 @@ from trainops_supervisor.checkpoints import checking, finding
 from trainops_supervisor.checkpoints.aside import Aside
 from trainops_supervisor.checkpoints.checking import Files
 from trainops_supervisor.checkpoints.finding import EPOCH, STEP, Checkpoint
+from trainops_supervisor.judge import pickles
 
 _FOR_RESUMING = re.compile(r"(?i)ckpt|checkpoint|last|latest|snapshot|resume|state(?!_dict)")
 _OF_A_MODEL = re.compile(r"(?i)model|weights|best|net|\.pdparams$")
+_PROGRESS = ("epoch", *checking.STEP_KEYS)
 _EXPORTED = re.compile(r"(^|/)(adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)$")
 
 
@@ -78,4 +80,4 @@ def fitness_of(top: str, checkpoint: Checkpoint) -> int:
         return 2
     if _OF_A_MODEL.search(name) or name[0].isdigit():
         return 2 if checkpoint.unit else 1
-    return 0
+    return 1 if pickles.top_values(folder.path_of(top, checkpoint.name), _PROGRESS) else 0

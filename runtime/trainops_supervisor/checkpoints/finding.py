@@ -125,7 +125,7 @@ def _number(stem: str) -> Tuple[str, int]:
     stem = _RANK.sub("", stem)
     for unit, pattern in (
         (STEP, r"(?:steps?|iter(?:ation)?s?|\.ckpt)[-_=]?(\d{1,15})"),
-        (EPOCH, r"epochs?[-_=]?(\d{1,15})"),
+        (EPOCH, r"(?:epochs?|(?<![a-z])ep)[-_=]?(\d{1,15})"),
         (NUMBER, r"(?:^|(?<!\d)\.|[-_]|ckpt|checkpoint|model)(\d{1,15})(?!\.?\d|[a-z])"),
     ):
         match = re.search(pattern, stem, re.I)
