@@ -11,6 +11,7 @@ from trainops_supervisor.process import Process
 
 CAUSE_SECONDS = 3.0
 """How long the lead waits for the cause, while it knows only of failures that followed from it."""
+TERMINATED = "Find what sent the signal, and resume it. With `retries`, a run restarts by itself."
 
 
 def first_rank(failed: Sequence[Process], plan: Json, attempt: int) -> Optional[Json]:
@@ -66,4 +67,5 @@ def _failure(name: str, process: Json) -> Failure:
     who = "rank {} ({})".format(process["rank"], name) if "rank" in process else name
     code, lines = process.get("exit_code"), process.get("last_lines") or []
     how = "exited with status 0 on SIGTERM, so it has not finished" if code == 0 else ending(code)
-    return Failure("replica_failed", "{} {}".format(who, how), name, lines)
+    remedy = TERMINATED if code in (0, -signal.SIGTERM) else None
+    return Failure("replica_failed", "{} {}".format(who, how), name, lines, remedy)

@@ -120,6 +120,7 @@ def test_a_rank_that_exits_0_on_sigterm_has_not_finished(run, leave, processes):
     group = run(script, processes=processes)
     assert group.code == "replica_failed"
     assert "exited with status 0 on SIGTERM, so it has not finished" in group.failure["reason"]
+    assert "resume it" in group.failure["remedy"]
 
 
 def test_sigterm_to_a_ranks_own_helpers_is_no_failure(run):
