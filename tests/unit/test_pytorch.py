@@ -127,3 +127,12 @@ def test_check(tmp_path, keys, problem):
 def test_bad_keys_are_refused(tmp_path, keys, problem):
     with pytest.raises(InputError, match=problem):
         job_with(tmp_path, **keys)
+
+
+def test_saves_to_warns_of_a_folder_with_no_slash_and_of_code_that_it_hides(tmp_path):
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models/resnet.py").touch()
+    found = check_job(job_with(tmp_path, saves_to=["results", "models/", "last.pt", "logs/"]))
+    slash, code = (each.problem for each in found if "saves_to" in each.problem)
+    assert slash == "saves_to takes results for a file"
+    assert "resnet.py would not be copied" in code

@@ -28,6 +28,7 @@ def check_job(job: Job) -> Iterator[Finding]:
     if job.spec.dockerfile and not (job.folder / job.spec.dockerfile).is_file():
         yield from _in_code(job, code, "dockerfile", job.spec.dockerfile)
     yield from _check_paths_in_args(job, code)
+    yield from _check_saves_to(job)
     yield from _check_default_chief(job)
     yield from check_credential_files(job, code)
     for name, path in job.local_inputs.items():
@@ -49,6 +50,19 @@ def _check_paths_in_args(job: Job, code: list[Path]) -> Iterator[Finding]:
                 f'Make it an input, and pass "${{inputs.NAME}}". Or add !{path} to .dockerignore.'
             )
             yield Finding(job.where("args"), problem, remedy, "warning")
+
+
+def _check_saves_to(job: Job) -> Iterator[Finding]:
+    """Each path becomes a link, which hides what is here, and is of a file unless it ends in /."""
+    for name in job.spec.saves_to:
+        path, where = job.folder / name, job.where("saves_to")
+        if not name.endswith("/") and (path.is_dir() or not path.suffix):
+            problem = f"saves_to takes {name} for a file"
+            yield Finding(where, problem, f"If it is a folder, write {name}/.", "warning")
+        if script := next(path.glob("*.py"), None):
+            problem = f"{shown(script)} would not be copied, since saves_to has {name}"
+            remedy = "If the job imports it, name only the files or folders that are saved there."
+            yield Finding(where, problem, remedy, "warning")
 
 
 def _check_default_chief(job: Job) -> Iterator[Finding]:
