@@ -71,3 +71,14 @@ def test_check_warns_of_an_argument_that_names_an_ignored_file(folder):
     job = load_job(folder, ["args.rows=./data/big.csv", "args.own=wandb/ours.py", "args.out=data"])
     (finding,) = (each for each in check_job(job) if "args" in each.problem)
     assert finding.problem.startswith("args names data/big.csv, which would not be copied")
+
+
+def test_a_password_is_also_removed_from_the_lists_that_the_job_does_not_name(tmp_path):
+    (folder := tmp_path / "job").mkdir()
+    (folder / "job.yml").write_text("framework: pytorch\nentry: a.py\nrequirements: own.txt")
+    names = "own.txt", "requirements-dev.txt", "poetry.lock"
+    for name in names:
+        (folder / name).write_text("lib @ git+https://ci:swordfish@git.example.com/lib.git")
+    copy_code(load_job(folder), copy := tmp_path / "copy")
+    clean = "lib @ git+https://git.example.com/lib.git"
+    assert [(copy / name).read_text() for name in names] == [clean] * 3
