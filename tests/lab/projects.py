@@ -24,5 +24,5 @@ def words_before_and_after_an_edit(lab, *site):
 
     for word in ("first", "edited"):
         lab.write("job", {"src/mine.py": f"def hello(): print({word!r})"})
-        run = lab.json("deploy", *site, "--job", job)
-        yield re.search("has (git .*)", lab("logs", run["id"], *site).stdout)[1]
+        done = lab("deploy", *site, "--job", job)
+        yield re.search("has (git .*)", done.stdout + done.stderr)[1]
