@@ -17,6 +17,7 @@ from trainops.images.bundle_source import BundleSource
 from trainops.images.lock import PLATFORMS
 from trainops.images.wanted import wanted_by
 from trainops.operations import preview
+from trainops.paths import shown
 from trainops.provision import facts, hardware
 from trainops.provision.npu import supplies
 from trainops.provision.platforms import MACHINES
@@ -165,7 +166,7 @@ class _Site:
                 why, remedy = "its lock does not say what it was built for", "Compare it by hand."
             else:
                 why = f"it has no lock for {platform or architecture}"
-                remedy = f"Run `invoke lock --job {job.name} --platform {platform}`."
+                remedy = f"Run `invoke lock --job {shown(job.home)} --platform {platform}`."
             problem = f"the job's torch was not compared with the cards, as {why}"
             self._add([Finding(job.where("requirements"), problem, remedy, "warning")])
         return stack

@@ -44,6 +44,7 @@ SAVES = {
     "SFTConfig": (0, "output_dir"),
     "save_pretrained": (0, "save_directory"),
     "save_model": (0, "output_dir"),
+    "ModelCheckpoint": (0, "dirpath"),
     "save": (1, "f"),
     "save_file": (1, "filename"),
 }
