@@ -62,6 +62,11 @@ class Child:
             self._kill_at = time.monotonic() + grace_seconds
             tree.send(self._victims(), signal.SIGTERM)
 
+    def kill_overdue(self, grace_seconds: float) -> None:
+        """Kill the ranks that have outlived a SIGTERM that someone else sent."""
+        for process in self._processes if self._kill_at is None else ():
+            process.kill_if_overdue(grace_seconds)
+
     def work(self, seconds: float) -> None:
         """Copy output for about this long, and set `exit_code` once every process has ended."""
         self._copy(seconds)

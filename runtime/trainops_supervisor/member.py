@@ -202,6 +202,7 @@ class Member:
         if child is None:
             time.sleep(TICK_SECONDS)
         elif child.exit_code is None:
+            child.kill_overdue(self.plan["grace_seconds"])
             child.work(WORK_SECONDS)
         news: Json = {}
         if child is not None and child.exit_code is not None and self._has_collected(child):

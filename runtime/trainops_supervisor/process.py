@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from functools import partial
 from typing import Collection, Dict, List, Optional
 
@@ -19,6 +20,7 @@ class Process:
         self.output, self.rank = output, rank
         self.exit_code: Optional[int] = None
         self.caught_sigterm = False
+        self._caught_at: Optional[float] = None
         self.pipe, self._writer = os.pipe()
         self.signals, self._signals_writer = os.pipe()
         self._popen: Optional[subprocess.Popen[bytes]] = None
@@ -59,8 +61,8 @@ class Process:
         data = os.read(descriptor, 1 << 16)
         if descriptor == self.pipe:
             self.output.feed(data)
-        else:
-            self.caught_sigterm |= signal.SIGTERM in data
+        elif signal.SIGTERM in data and not self.caught_sigterm:
+            self.caught_sigterm, self._caught_at = True, time.monotonic()
         return bool(data)
 
     def take_status(self, ended: Dict[int, int]) -> bool:
@@ -69,6 +71,14 @@ class Process:
             return False
         self.exit_code = self._popen.returncode = ended[self._popen.pid]
         return True
+
+    def kill_if_overdue(self, grace_seconds: float) -> None:
+        """With Lightning, a rank that alone gets SIGTERM waits for its peers, and they for it."""
+        is_due = self._caught_at is not None and time.monotonic() > self._caught_at + grace_seconds
+        if is_due and self._popen is not None and self.exit_code is None:
+            self._caught_at = None
+            self.output.say("trainops: it has not exited on SIGTERM, so it is killed")
+            tree.send([self._popen.pid], signal.SIGKILL)
 
     def close(self) -> None:
         os.close(self.pipe)

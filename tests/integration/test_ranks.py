@@ -30,7 +30,7 @@ def wait(name):
 
 @pytest.fixture
 def run(tmp_path):
-    def run(script, shell=(), **keys):
+    def run(script, shell=(), grace=30, **keys):
         spec = {"framework": "pytorch", "entry": "train.py", "replicas": {"worker": 2}}
         (tmp_path / "job.yml").write_text(json.dumps(spec | {"processes": 2} | keys))
         (tmp_path / "train.py").write_text(PRELUDE + textwrap.dedent(script))
@@ -38,7 +38,7 @@ def run(tmp_path):
         with Supervisors(tmp_path) as group:
             addresses = {role: ["localhost:20001"] * count for role, count in job.replicas.items()}
             layout = Layout("r1", sys.executable, str(tmp_path), "", str(group.output), addresses)
-            plan = make_plan(job, layout)
+            plan = replace(make_plan(job, layout), grace_seconds=grace)
             group.plan = replace(plan, channel=LOOPBACK, token_file=group.plan.token_file)
             folder.write(str(group.plan_file), group.plan.as_json())
             hosts_own = ["OMPI_COMM_WORLD_LOCAL_RANK=0", "NCCL_SOCKET_IFNAME=ib0", *shell]
@@ -123,6 +123,18 @@ def test_a_rank_that_exits_0_on_sigterm_has_not_finished(run, leave, processes):
     assert "resume it" in group.failure["remedy"]
 
 
+def test_a_rank_that_hangs_on_sigterm_is_killed(run):
+    script = """
+        signal.signal(signal.SIGTERM, lambda *_: time.sleep(600))
+        if rank == 3:
+            os.kill(os.getpid(), signal.SIGTERM)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL), time.sleep(600)
+    """
+    group = run(script, grace=0.2)
+    assert group.failure["reason"].startswith("rank 3 (worker-1) was killed")
+    assert "has not exited on SIGTERM" in group.failure["last_lines"][-1]
+
+
 def test_sigterm_to_a_ranks_own_helpers_is_no_failure(run):
     group = run("""
         signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
@@ -158,7 +170,7 @@ def test_a_model_in_the_working_folder_is_pointed_out(run):
 
 def test_a_checkpoint_does_not_hide_that_the_final_model_is_not_kept(run, tmp_path):
     (tmp_path / "pretrained.pt").touch(), os.utime(tmp_path / "pretrained.pt", (0, 0))
-    script = "rank or (save(out / 'checkpoint.pt'), os.makedirs('a/b'), save('a/b/final.pt'))"
+    script = "rank or (save(out / 'old.pth.tar'), os.makedirs('a/b'), save('a/b/final.pt'))"
     group = run(script)
     [warning] = folder.read(group.launch.verdict)["warnings"]
     assert group.code == "succeeded"

@@ -12,7 +12,8 @@ from trainops.errors import Finding
 from trainops.frameworks.base import Framework, check_name_is_free, check_roles_are_alike
 from trainops.plan import Layout, MetricPattern, Plan, Replica
 
-MODEL_FILES = ["*.safetensors", "*.pt", "*.pth", "*.ckpt", "*.distcp", "*.onnx", "*model*.bin"]
+MODEL_SUFFIXES = ("safetensors", "pt", "pth", "pth.tar", "ckpt", "distcp", "onnx")
+MODEL_FILES = [*(f"*.{suffix}" for suffix in MODEL_SUFFIXES), "*model*.bin"]
 # {'loss': '3.026', 'epoch': '0.25'}. Before version 5, transformers does not quote the numbers.
 TRAINER_METRICS = MetricPattern("'epoch': ", r"'(?P<name>[\w/@.-]+)': (?P<value>[^,}]+)")
 # Epoch 1: 100%|##| 4/4 [00:01<00:00, 3.1it/s, v_num=0, val_acc=0.9]
