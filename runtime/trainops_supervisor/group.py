@@ -13,6 +13,7 @@ from trainops_supervisor.relay import SILENCE_SECONDS
 
 LOOK_SECONDS = 2.0
 DISMISS_SECONDS = 5.0
+SSH_ENDED = "was ended by a signal, or by the loss of its keeper or its ssh"
 
 
 class Group:
@@ -89,7 +90,8 @@ class Group:
             if status == "lost" or (status != "exited" and self._is_silent(name)):
                 raise self.loss_of(name)
             if status in ("evicted", "replaced"):
-                raise Failure("evicted", "{} was evicted or deleted".format(name), name)
+                how = SSH_ENDED if self.plan.get("hosts") else "was evicted or deleted"
+                raise Failure("evicted", "{} {}".format(name, how), name)
             is_done &= status == "exited" or not replica["deciding"]
         failure = self._blame.cause(reports)
         if failure:
