@@ -106,6 +106,7 @@ def test_a_run_moves_from_a_host_that_is_powered_off_and_every_command_follows(l
     assert ended["seconds_lost"] >= 18
     assert "worker-1 was lost on node2" in (lab.folder / "report.html").read_text()
     assert not run.left_over()
+    lab("deploy", *run.env, "--job", script_job(lab, "save()"))  # So that `latest` lets go of it.
     lab("delete", run.id, *run.env, "--yes")
     run.lab.undo.pop_all()
     assert not any(
@@ -172,9 +173,11 @@ def test_a_run_leaves_failed_cards_even_on_its_first_host_and_waits_for_a_reboot
     assert "node2 cannot be reached" in waiting
     assert run.seen("worker-1", 3)["host"] == "node2"
 
-    ended = run.finish()
-    assert (ended["hosts"], ended["attempts"]) == (["node3", "node2"], 3)
-    assert Path(lab.json("resume", run.id, *run.env)["output_dir"], "model").exists()
+    assert lab.json("stop", run.id, *run.env)["attempts"] == 3
+    (run.nas / "go").touch()
+    resumed = lab.json("resume", run.id, *run.env)
+    assert (resumed["hosts"], len(resumed["restarts"])) == (["node3", "node2"], 2)
+    assert int(Path(resumed["output_dir"], "step").read_text()) > lead["step"]
 
 
 def test_a_job_that_hangs_on_a_failed_card_takes_another_and_a_broken_spare_is_a_warning(
