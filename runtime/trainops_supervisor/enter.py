@@ -12,6 +12,7 @@ import sys
 from typing import Dict, Iterator, List, Tuple
 
 NOT_RUNNING, CANNOT_RUN, NOT_FOUND = 125, 126, 127
+OF_ATTEMPT = (b"TRAINOPS_ATTEMPT", b"TRAINOPS_CHECKPOINT")
 
 
 def interpreters(run_dir: str, launch: int) -> Dict[str, str]:
@@ -49,9 +50,22 @@ def _surroundings(pid: str, words: List[str]) -> Tuple[bytes, Dict[bytes, bytes]
         env.pop(_bytes(name), None)
     given = {**_secrets(env), **plan["env"], **own}
     env.update((_bytes(name), _bytes(text)) for name, text in given.items())
+    env.update(_of_attempt(pid))
     for name, first in plan.get("search_paths", {}).items():
         env[_bytes(name)] = b":".join(filter(None, (_bytes(first), env.get(_bytes(name)))))
     return _bytes(replica.get("work_dir") or plan["work_dir"]), env
+
+
+def _of_attempt(supervisor: str) -> Dict[bytes, bytes]:
+    """Return the variables that no plan holds, from the process that the supervisor has started."""
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open("/proc/{}/stat".format(pid), "rb") as file:
+            if file.read().rpartition(b")")[2].split()[1:2] == [supervisor.encode()]:
+                pairs = (pair.partition(b"=")[::2] for pair in _read(pid, "environ"))
+                found = {name: text for name, text in pairs if name in OF_ATTEMPT}
+                if found:
+                    return found
+    return {}
 
 
 def _secrets(env: Dict[bytes, bytes]) -> Dict[str, str]:

@@ -1,8 +1,10 @@
-"""python -m trainops_supervisor.host: one host's part of a run, as its coordinator asks for it.
+"""python -m trainops_supervisor.host LABEL: one host's part of a run, as its coordinator asks.
 
 It holds the host's cards, and runs the keeper, directly or in a container. Requests come on
 standard input, so secrets touch no disk. It exits when that input ends, and the keeper when its own
 does, so nothing outlives the coordinator for long.
+
+LABEL is not read. It names the run among the host's processes, for playbooks that heed runs.
 """
 
 import contextlib

@@ -149,6 +149,7 @@ class Hosts:
         if host not in self.links:
             mark = "{}={}:{}".format(far_end.MARK, host, self.run["run_dir"])
             program = [self.request["hosts"][host]["python"], "-m", far_end.__name__]
+            program.append(self.run["secrets_dir"])
             words = ["sh", "-c", IN_FOLDER, self.run["run_dir"] + "/runtime", "env", mark, *program]
             # Longer than any silence that the lead forgives.
             self.links[host] = Link(self._command(host, words, patience=300))

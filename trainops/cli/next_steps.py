@@ -32,6 +32,7 @@ AFTER_FAILURE: dict[str, list[NextStep]] = {
     "replica_lost": [RESUME],
     "lost": [RESUME],
     "node_down": [VERIFY, RESUME_FIXED],
+    "no_healthy_host": [VERIFY, RESUME_FIXED],
     "stopped": [RESUME],
     "not_started": [("{deploy}", "start it again")],
     "disk_full": [RESUME_FIXED],

@@ -23,7 +23,7 @@ for file in $(grep -ls trainops /proc/[0-9]*/cmdline); do
 done
 """
 HOST_PART = re.compile(
-    r"^(\S+) +\S+ -m trainops_supervisor\.host /dev/shm/trainops-(\S+)-\d+-(\d+)\.json $", re.M
+    r"^(\S+) +\S+ -m trainops_supervisor\.host /dev/shm/trainops-(\S+)-\d+-(\d+)(?:\.json)? $", re.M
 )
 
 

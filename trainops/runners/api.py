@@ -277,6 +277,7 @@ class Launcher(ABC):
                 self.shell.warnings(self._folder(before), "and gets this one's")
             )
         self.shell.save(self._folder(record))
+        self.runner.store.check_copy(record)
 
     def claim(self, record: Record) -> None:  # noqa: B027
         """Make the run count as alive until it is submitted. The store is locked meanwhile."""

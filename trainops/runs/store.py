@@ -46,14 +46,14 @@ class RunStore:
         return self.folder(record.id) / f"collected-{record.launch}"
 
     def with_collected_output(self, record: Record) -> Record:
-        self._set_aside_stale_copy(record)
+        self.check_copy(record)
         output = self.folder(record.id) / "output"
         if record.is_final and self.collected_marker(record).exists() and output.is_dir():
             record.output_dir = str(output)
         return record
 
-    def _set_aside_stale_copy(self, record: Record) -> None:
-        """Rename the copy of a deleted run whose name is in use again. Its verdict is not ours."""
+    def check_copy(self, record: Record) -> None:
+        """Mark this machine's copy as the run's. Rename that of a deleted run of the same name."""
         copy, created = self.folder(record.id), record.created.isoformat()
         with suppress(OSError):  # Most runs have no copy here.
             changed, stamp = copy.stat().st_mtime, copy / "created"
