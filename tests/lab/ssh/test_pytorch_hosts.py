@@ -7,7 +7,7 @@ from tests.lab import states
 from tests.lab.runs import weights_of_ranks
 from trainops.lab import power
 
-OWN_FOLDERS, SHARED = "/home/ops/trainops/lab", "/srv/nas/work"
+OWN_FOLDERS, SHARED = "/home/ops/trainops", "/srv/nas/work"
 
 
 def train(lab, *job, until=None, work_dir=None):
@@ -17,7 +17,7 @@ def train(lab, *job, until=None, work_dir=None):
     run = lab.json("deploy", *env, "--job", *job, "--detach")["id"]
 
     def wait_for_file(name):
-        path = f"{work_dir or OWN_FOLDERS}/runs/{run}/{name}"
+        path = f"{work_dir or OWN_FOLDERS}/lab/runs/{run}/{name}"
         wait_for(lambda: lab.on("node1", f"ls {path} 2>/dev/null || :"), seconds=900)
 
     def look():
