@@ -32,7 +32,7 @@ for step in range(steps):
     optimizer.zero_grad(), loss.backward(), optimizer.step()
     print(f"step = {{step}}, loss = {{loss.item()}}")
 if os.environ["RANK"] == "0":
-    print("timed", json.dumps([began, steps / (time.time() - began), sys.executable]))
+    print("timed " + json.dumps([began, steps / (time.time() - began), sys.executable]))
     torch.save(network.state_dict(), os.environ.get("TRAINOPS_OUTPUT_DIR", "/tmp") + "/model.pt")
 torch.distributed.destroy_process_group()
 """
@@ -51,7 +51,7 @@ def measure() -> list[Figure]:
         ours = [(INVOKE, "deploy", "--env=lab", "--set=trainops_runner=hosts", f"--job={job}")]
         python = _timed(ours)[2]
         bare = [_torchrun(python, number) for number in range(len(HOSTS))]
-        rounds = [(*_timed(ours)[:2], *_timed(bare)[:2]) for _ in range(sized(7, 1))]
+        rounds = [(*_timed(ours)[:2], *_timed(bare)[:2]) for _ in range(sized(5, 1))]
     launch, speed, bare_launch, bare_speed = map(statistics.median, zip(*rounds, strict=True))
     title = "From the command to the first step on two hosts, against torchrun"
     return [
