@@ -11,6 +11,8 @@ from trainops_supervisor.process import Process
 
 DYING_SECONDS, SEQUEL_SECONDS = 30, 2
 """How long a large process takes to die when it is killed, and its parent to fail after it."""
+TRICKLE_BYTES, GATHER_SECONDS = 16 * 1024, 0.12
+"""While little is printed, lines gather for this long. Waking for each slows the training."""
 
 
 class Child:
@@ -32,8 +34,9 @@ class Child:
         self._kill_at: Optional[float] = None
         self._kills = memory.kills()
         self._last_kill: Optional[float] = None
-        self._poll = select.poll()
+        self._poll, self._ends = select.poll(), select.poll()
         self._open: Dict[int, Process] = {}
+        self._copied = 0
         outputs = output.for_ranks(ranks) if len(ranks) > 1 else [output]
         self._processes = list(map(Process, outputs, ranks)) or [Process(output)]
         for place, process in enumerate(self._processes):
@@ -42,6 +45,7 @@ class Child:
             for descriptor in (process.pipe, process.signals):
                 self._open[descriptor] = process
                 self._poll.register(descriptor, select.POLLIN)
+                self._ends.register(descriptor, select.POLLHUP)
         self.failed += [process for process in self._processes if process.has_failed]
         if len(self.failed) == len(self._processes):
             self._finish()
@@ -96,13 +100,19 @@ class Child:
 
     def _copy(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
+        before, self._copied = self._copied, 0
         if not self._open:
             time.sleep(0.01)
         while self._open and time.monotonic() < deadline:
             for descriptor, _ in self._poll.poll(max(deadline - time.monotonic(), 0) * 1000):
-                if not self._open[descriptor].read(descriptor):
+                size = self._open[descriptor].read(descriptor)
+                self._copied += size
+                if not size:
                     self._poll.unregister(descriptor)
+                    self._ends.unregister(descriptor)
                     del self._open[descriptor]
+            if self._open and before + self._copied < TRICKLE_BYTES:
+                self._ends.poll(min(max(deadline - time.monotonic(), 0), GATHER_SECONDS) * 1000)
 
     def _finish(self) -> None:
         for process in self._processes:

@@ -56,14 +56,14 @@ class Process:
         """Lightning, and many a handler, exit 0 on SIGTERM with the training unfinished."""
         return self.exit_code is not None and (self.exit_code != 0 or self.caught_sigterm)
 
-    def read(self, descriptor: int) -> bool:
-        """Take what one of its pipes holds. Return False at that pipe's end."""
+    def read(self, descriptor: int) -> int:
+        """Take what one of its pipes holds. Return its size, which is 0 at that pipe's end."""
         data = os.read(descriptor, 1 << 16)
         if descriptor == self.pipe:
             self.output.feed(data)
         elif signal.SIGTERM in data and not self.caught_sigterm:
             self.caught_sigterm, self._caught_at = True, time.monotonic()
-        return bool(data)
+        return len(data)
 
     def take_status(self, ended: Dict[int, int]) -> bool:
         """Return whether it is among the processes that have just ended."""
