@@ -34,6 +34,8 @@ for step in range(steps):
 if os.environ["RANK"] == "0":
     print("timed " + json.dumps([began, steps / (time.time() - began), sys.executable]))
     torch.save(network.state_dict(), os.environ.get("TRAINOPS_OUTPUT_DIR", "/tmp") + "/model.pt")
+torch.distributed.barrier()
+del network, loss
 torch.distributed.destroy_process_group()
 """
 SSH = ("ssh", "-F", hosts.SSH_CONFIG, "-oControlMaster=auto", "-oControlPersist=60")

@@ -72,6 +72,7 @@ def main() -> None:
         accuracy = (network(pictures).argmax(1) == labels).float().mean().item()
         torch.save(network.state_dict(), flags.out / "model.pt")
         (flags.out / "metrics.json").write_text(json.dumps({"accuracy": accuracy}))
+    distributed.barrier()  # Gloo can abort a rank that exits straight after its last step.
     distributed.destroy_process_group()
 
 
