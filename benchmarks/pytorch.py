@@ -38,6 +38,8 @@ torch.distributed.barrier()
 del network, loss
 torch.distributed.destroy_process_group()
 """
+ON_HOSTS = ("--env=lab", "--set=trainops_runner=hosts")
+DETACHED = f'"$0" "$@" --detach && sleep {sized(14, 0)} && "$0" logs last --follow --env=lab'
 SSH = ("ssh", "-F", hosts.SSH_CONFIG, "-oControlMaster=auto", "-oControlPersist=60")
 
 
@@ -50,15 +52,21 @@ def measure() -> list[Figure]:
         Path(job, "job.yml").write_text(JOB)
         shutil.copy(HERE / "train.py", job)
         shutil.copy(ROOT / "jobs/pytorch/job.lock", job)
-        ours = [(INVOKE, "deploy", "--env=lab", "--set=trainops_runner=hosts", f"--job={job}")]
+        ours = [(INVOKE, "deploy", *ON_HOSTS, f"--job={job}")]
+        alone = [("sh", "-c", DETACHED, *ours[0])]
         python = _timed(ours)[2]
         bare = [_torchrun(python, number) for number in range(len(HOSTS))]
-        rounds = [(*_timed(ours)[:2], *_timed(bare)[:2]) for _ in range(sized(5, 1))]
-    launch, speed, bare_launch, bare_speed = map(statistics.median, zip(*rounds, strict=True))
+        rounds = [
+            (*_timed(ours)[:2], *_timed(bare)[:2], _timed(alone)[1]) for _ in range(sized(5, 1))
+        ]
+    medians = map(statistics.median, zip(*rounds, strict=True))
+    launch, followed, bare_launch, bare_speed, detached = medians
     title = "From the command to the first step on two hosts, against torchrun"
+    speed = (bare_speed, "steps/s", "0.98x or more")
     return [
         Figure(title, launch, bare_launch, "s", "at most 3 s more"),
-        Figure("Training speed, against torchrun", speed, bare_speed, "steps/s", "0.98x or more"),
+        Figure("Training speed with --detach, against torchrun", detached, *speed),
+        Figure("The same while deploy follows it, on the hosts' own cores", followed, *speed),
     ]
 
 
