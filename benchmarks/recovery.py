@@ -50,6 +50,7 @@ def _recover(job: str, fault: Callable[[], AbstractContextManager[None]]) -> flo
     shutil.rmtree(HERE, ignore_errors=True)
     HERE.mkdir()
     HERE.chmod(0o777)
+    # The grace only shortens the last `stop`. A retry has its own, shorter one.
     settings = ("--set=trainops_runner=hosts", "--set=trainops_grace=10s")
     said = run(INVOKE, "deploy", "--env=lab", *settings, f"--job={job}", "--detach", "--json")
     _wait_for_attempt(1)

@@ -7,6 +7,7 @@ format: 1
 cuda_drivers: {11: 450, 12: 525, 13: 580}
 
 # NVIDIA's cards, by compute capability. first_driver came with the first CUDA that knew them.
+# Not checked against the sources: first_driver for Ada, Hopper and Blackwell, and the names of cards.
 # Sources: NVIDIA, "CUDA Toolkit, Driver, and Architecture Matrix"; for kernel_modules, its "Driver
 # Installation Guide", Kernel Modules.
 gpus:
