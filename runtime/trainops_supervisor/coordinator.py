@@ -55,7 +55,6 @@ class Coordinator:
     def run(self) -> None:
         self._start()
         while self._has_lead():
-            self._order = state.read(self.launch.order, state.ORDER) or self._order
             asked = self._order.get("request")
             if asked and asked != self.news.get("answered") and time.monotonic() > self._due:
                 self._answer(asked)
@@ -73,7 +72,10 @@ class Coordinator:
 
     def _has_lead(self) -> bool:
         """Start the first host's keeper again if it was killed, as by a restart of Docker."""
-        if not self.hosts.links[self.here].has_ended:
+        has_ended = self.hosts.links[self.here].has_ended
+        # Read after that, so that it is the last order of a lead that has ended.
+        self._order = state.read(self.launch.order, state.ORDER) or self._order
+        if not has_ended:
             return True
         if state.read(self.launch.verdict) or not (self._order.get("started") and self._revivals):
             return False

@@ -122,7 +122,13 @@ class Run(ExitStack):
 
     def wait_for_starts(self, count):
         paths = [self.output / f"starts-worker-{number}" for number in (0, 1)]
-        wait_for(lambda: all(p.exists() and len(p.read_text()) == count for p in paths))
+
+        def have_started():
+            if all(path.exists() and len(path.read_text()) == count for path in paths):
+                return True
+            assert self.process.poll() is None, self.log("supervisor")
+
+        wait_for(have_started)
 
     def news(self):
         return hosts_file.read(self.launch) or {}
@@ -210,6 +216,19 @@ def test_a_killed_rank_is_retried_where_it_was_by_the_same_supervisors(new_run):
 def test_the_first_hosts_keeper_is_started_again(new_run):
     run = started(new_run())
     run.kill_keeper("a")
+    run.wait_for_starts(2)
+
+    assert run.finish() == ("succeeded", 2)
+
+
+def test_a_keeper_that_trained_and_died_between_two_looks_is_started_again(new_run):
+    run = new_run().start()
+    wait_for(lambda: all(run.on(h) and run.find("supervisor.keeper", run.on(h)) for h in "ab"))
+    run.process.send_signal(signal.SIGSTOP)
+    run.wait_for_starts(1)
+    run.kill_keeper("a")
+    wait_for(lambda: not run.on("a"))
+    run.process.send_signal(signal.SIGCONT)
     run.wait_for_starts(2)
 
     assert run.finish() == ("succeeded", 2)
