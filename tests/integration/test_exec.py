@@ -43,8 +43,10 @@ def converse(start, lines):
     return process.returncode, screen
 
 
+# In short naps: Python notices a signal that came just before a sleep only when that sleep ends.
+NAPS = "import time; print(6 * 7000); [time.sleep(0.1) for _ in range(600)]"
 SESSION = [
-    ("worker-0:", "test -t 0 && python -uc 'import time; print(6 * 7000); time.sleep(900)'\n"),
+    ("worker-0:", f"test -t 0 && python -uc '{NAPS}' && exit 1\n"),
     ("42000", "\x03"),
     ("worker-0:", "exit 5\n"),
 ]
