@@ -124,9 +124,8 @@ class Run(ExitStack):
         paths = [self.output / f"starts-worker-{number}" for number in (0, 1)]
 
         def have_started():
-            if all(path.exists() and len(path.read_text()) == count for path in paths):
-                return True
             assert self.process.poll() is None, self.log("supervisor")
+            return all(path.exists() and len(path.read_text()) == count for path in paths)
 
         wait_for(have_started)
 
