@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections.abc import Iterable, Iterator
 from functools import partial
 from http.client import HTTPException
 from pathlib import Path, PurePosixPath
@@ -13,7 +14,7 @@ from trainops.config.bundle import Bundle, Need, drafting
 from trainops.config.checksums import sha256
 from trainops.config.cluster import Cluster
 from trainops.config.settings import PinnedFile
-from trainops.errors import InputError, StageError
+from trainops.errors import Finding, InputError, StageError
 from trainops.images.mirrors import trust
 
 TIMEOUT = 60
@@ -34,6 +35,18 @@ def obtain(cluster: Cluster, pinned: PinnedFile) -> Path:
         raise InputError.at(pinned.source, "does not exist", remedy)
     _check(pinned, file)
     return file
+
+
+def problems(cluster: Cluster, files: Iterable[PinnedFile]) -> Iterator[Finding]:
+    """Obtain the files that the bundle lacks, and yield what is wrong with each."""
+    bundle = Bundle.of(cluster)
+    for file in dict.fromkeys(files):
+        # The preflight has verified the bundle's copies.
+        if not bundle or bundle.lacks([need(cluster, file)]):
+            try:
+                obtain(cluster, file)
+            except InputError as error:
+                yield from error.findings
 
 
 def need(cluster: Cluster, pinned: PinnedFile) -> Need:

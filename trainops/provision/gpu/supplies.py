@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from trainops.config.bundle import Bundle, Need
+from trainops.config.bundle import Need
 from trainops.config.cluster import Cluster
 from trainops.config.settings import PinnedFile
-from trainops.errors import Finding, InputError, raise_on_errors
+from trainops.errors import Finding, raise_on_errors
 from trainops.provision import image_archives, pinned, repositories
 from trainops.provision.gpu import catalog
 from trainops.provision.gpu.settings import settings_of
@@ -41,17 +41,8 @@ def dependencies(cluster: Cluster, host: str, platform: Platform) -> Need:
 
 def refuse_mistakes(cluster: Cluster, platforms: Mapping[str, Platform]) -> None:
     """Raise whatever would stop these hosts half way, before any of them is changed."""
-    bundle = Bundle.of(cluster)
-    findings: list[Finding] = []
     files = [file for host in platforms for file in _packages(cluster, host, platforms[host])]
-    for file in dict.fromkeys(files):
-        # The preflight has verified the bundle's copies.
-        if not bundle or bundle.lacks([pinned.need(cluster, file)]):
-            try:
-                pinned.obtain(cluster, file)
-            except InputError as error:
-                findings += error.findings
-    raise_on_errors(findings)
+    raise_on_errors(pinned.problems(cluster, files))
     for architecture, image in plugin_images(cluster, platforms).items():
         image_archives.check(pinned.obtain(cluster, image), pinned.name_of(image), architecture)
 

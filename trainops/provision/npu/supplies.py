@@ -10,7 +10,7 @@ from trainops.compatibility.table import Table
 from trainops.config.bundle import Bundle, Need
 from trainops.config.cluster import Cluster
 from trainops.config.settings import PinnedFile
-from trainops.errors import Finding, InputError, raise_on_errors
+from trainops.errors import Finding, raise_on_errors
 from trainops.provision import pinned
 from trainops.provision.common_io import obtain_packages
 from trainops.provision.npu import catalog, python_packages
@@ -34,17 +34,8 @@ def needs(cluster: Cluster, platforms: Mapping[str, Platform]) -> Iterator[Need]
 def refuse_mistakes(cluster: Cluster, architectures: Mapping[str, str]) -> None:
     """Raise whatever would stop these hosts half way, before any of them is changed."""
     settings = {host: settings_of(cluster, host) for host in cluster.npu}
-    findings = list(_shared_numbers(settings))
     files = [f for h, a in architectures.items() for f in _files(cluster, settings[h], a)]
-    bundle = Bundle.of(cluster)
-    for file in dict.fromkeys(files):
-        # The preflight has verified the bundle's copies.
-        if not bundle or bundle.lacks([pinned.need(cluster, file)]):
-            try:
-                pinned.obtain(cluster, file)
-            except InputError as error:
-                findings += error.findings
-    raise_on_errors(findings)
+    raise_on_errors([*_shared_numbers(settings), *pinned.problems(cluster, files)])
     for host, architecture in architectures.items():
         if settings[host].npu_python_version:
             obtain_packages(cluster, python_packages.need(settings[host], architecture))
