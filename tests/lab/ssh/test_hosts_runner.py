@@ -135,7 +135,8 @@ def test_one_death_ends_16_ranks_with_nobody_watching(npu, victim):
     run = npu.json("deploy", *ON_HOSTS, *options)
     host, pid = pids(npu, run, 16)["worker-11"]
 
-    npu.on(host, f"kill -9 {pid}" if victim == "rank" else "pkill -9 -f '[s]upervisor.host$'")
+    supervisor = f"pkill -9 -f '[s]upervisor.host /dev/shm/trainops-{run['id']}'"
+    npu.on(host, f"kill -9 {pid}" if victim == "rank" else supervisor)
 
     wait_for(lambda: not left_over(npu))
     ended = npu.json("status", run["id"], "--env", "lab")
