@@ -11,8 +11,9 @@ from pathlib import Path
 out = Path(os.environ["TRAINOPS_OUTPUT_DIR"])
 me = os.environ["TRAINOPS_ROLE"] + "-" + os.environ["TRAINOPS_INDEX"]
 def save(name="model", text="weights"):
-    (out / (name + ".tmp")).write_text(str(text))
-    (out / (name + ".tmp")).replace(out / name)
+    draft = out / f"{name}.{me}.{os.getpid()}.tmp"  # Several ranks may save one name at once.
+    draft.write_text(str(text))
+    draft.replace(out / name)
 def wait(name):
     while not (out / name).exists():
         time.sleep(0.02)
