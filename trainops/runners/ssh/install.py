@@ -1,6 +1,7 @@
 """Puts a job's Python on hosts."""
 
 import glob
+import os
 import secrets
 import shutil
 import subprocess
@@ -20,6 +21,9 @@ from trainops.runners.ssh.runner import SshRunner
 from trainops.runners.ssh.spares import Spares
 from trainops_supervisor import usage
 
+# The files are hard links into the package caches. Another deploy that links one changes its
+# ctime, and GNU tar then writes the whole archive but exits with this status.
+FILE_CHANGED = 1
 # Whoever renames first wins, so two deploys may race.
 PUT_IN_PLACE = """
 [ -e "$1/bin/python" ] || { rm -rf -- "$1"; mv -T -- "$0" "$1"; }
@@ -90,12 +94,16 @@ def install_python(
 def _send(host: Connection, built: Path, prefix: str) -> None:
     draft = f"{prefix}.{secrets.token_hex(4)}"
     pack = ["tar", "-cf", "-", "-C", f"{built}/python", ".", "-C", f"{built}/packages", "."]
+    env = os.environ | {"TAR_OPTIONS": "--warning=no-file-changed"}  # As a flag, BSD's refuses it.
     try:
-        with host.unpacking(draft) as stream, subprocess.Popen(pack, stdout=subprocess.PIPE) as tar:
+        with (
+            host.unpacking(draft) as stream,
+            subprocess.Popen(pack, env=env, stdout=subprocess.PIPE) as tar,
+        ):
             assert tar.stdout is not None
             with suppress(BrokenPipeError):
                 shutil.copyfileobj(tar.stdout, stream, 1 << 20)
-        if tar.returncode != 0:
+        if tar.returncode not in (0, FILE_CHANGED):
             raise StageError.at(built, "could not be read", "Run the command again.")
     except BaseException:
         host.ssh.attempt("rm", "-rf", "--", draft)
