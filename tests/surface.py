@@ -25,6 +25,7 @@ from trainops.config.environment import load_environment
 from trainops.config.jobfile import JobFile
 from trainops.config.settings import Settings
 from trainops.provision import site
+from trainops.provision.host import Host
 from trainops.runs.reasons import REMEDIES
 from trainops.runs.record import Record
 
@@ -139,7 +140,7 @@ def facts():
         inventory.write_text(INVENTORY)
         cluster = Cluster(load_environment(inventory))
         yield from nested_keys(site.shared_variables(cluster), "trainops")
-        yield from nested_keys(site.host_variables(cluster, "one", BARE_HOST), "this")
+        yield from nested_keys(Host(cluster, "one", BARE_HOST).facts(), "this")
         plan = test_npu_plan.plan.__wrapped__(Path(folder))
         yield from nested_keys(
             plan(test_npu_plan.host(), test_npu_plan.OLD).for_roles(), "npu_plan"

@@ -73,7 +73,6 @@ def _init_job(folder: Path, as_json: bool) -> None:
 
 @task(
     changes=True,
-    name="Name the run. Asking for that name again returns the same run.",
     image="Use this digest from `invoke push`, and build nothing.",
     smoke="First try the job on this machine, and deploy only if that goes well.",
     smoke_time="How long that trial may train, such as 90s or 5m. Default: 60s. Implies --smoke.",

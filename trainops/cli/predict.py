@@ -13,7 +13,6 @@ from trainops.errors import InputError
     output="The odps:// table or partition whose rows the scores replace. It is required.",
     keys="The input's columns to copy to the output, joined by commas. Default: all.",
     workers="How many replicas share the rows. Default: 1.",
-    name="Name the run. Asking for that name again returns the same run.",
     param="KEY=VALUE. Fills in ${KEY} in --input and --output. May be repeated.",
 )
 def predict(

@@ -34,6 +34,7 @@ HELP = {
     "set": "KEY=VALUE. Overrides a key of job.yml or a trainops_ setting. May be repeated.",
     "param": "KEY=VALUE. Fills in ${KEY} in args, env and inputs. May be repeated.",
     "run": "A run's id, name or unique prefix, or `last`.",
+    "name": "Name the run. Asking for that name again returns the same run.",
     "json": "Print one JSON document on standard output.",
     "detach": "Start the run and return at once.",
     "wait": "If other runs hold the room, wait for it.",

@@ -8,7 +8,6 @@ from trainops.config.cluster import POD_USER, Cluster
 from trainops.config.cluster_checks import check_cluster
 from trainops.errors import Finding, raise_on_errors
 from trainops.provision import monitoring
-from trainops.provision.host import Host
 from trainops.provision.registry import docker_settings
 
 
@@ -64,10 +63,6 @@ def shared_variables(cluster: Cluster) -> dict[str, Any]:
             "owner": POD_USER if is_shared_folder and settings.trainops_non_root else None,
         },
     }
-
-
-def host_variables(cluster: Cluster, host: str, state: dict[str, Any]) -> dict[str, Any]:
-    return Host(cluster, host, state).facts()
 
 
 def mount_unit(path: str) -> str:
