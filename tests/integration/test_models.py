@@ -116,6 +116,20 @@ def test_a_resumed_run_reads_the_same_parent_and_cannot_write_into_it(cli):
     assert Path(first["output_dir"], "model").read_text() == "one"
 
 
+@pytest.mark.parametrize(
+    ("parent", "is_known"), [("ranker", True), ("teacher", True), ("rankr", False)]
+)
+def test_an_optional_model_of_a_job_that_never_ran_is_warned_of(cli, parent, is_known):
+    if parent == "teacher":
+        cli("deploy", "--job", script_job(cli, "save()", "teacher"))
+    job = script_job(cli, "save()", "ranker", inputs={"previous": f"model://{parent}?optional"})
+
+    said = cli("check", "--job", job).stderr
+
+    assert (f"no run of a job {parent}" in said) != is_known
+    assert ('Did you mean "ranker"?' in said) != is_known
+
+
 def test_two_jobs_of_one_name_do_not_share_current(cli):
     keys = {"promote": {"loss": "<= 1"}}
     one, two = (script_job(cli, "print('loss: 1'); save()", f"{t}/train", **keys) for t in "ab")

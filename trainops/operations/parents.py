@@ -1,11 +1,13 @@
 """Pin `model://` inputs to runs and `hf://` inputs to commits, for as long as a run lasts."""
 
 import shlex
+from collections.abc import Iterator
 from dataclasses import replace
 
+from trainops.config.job import Job
 from trainops.config.model_address import ModelAddress
 from trainops.config.scoring import MODEL
-from trainops.errors import InputError
+from trainops.errors import Finding, InputError, did_you_mean
 from trainops.operations.collect import RunOutput
 from trainops.operations.promotion import current_run, load_run
 from trainops.progress import Progress
@@ -33,12 +35,25 @@ def with_parents(
             record = find_model(runner, address, job.where("inputs", name))
         if record is None:
             progress.note(f"Input {name} is empty: job {address.job} has no current model.")
+            progress.warn_once(_unknown_job(job, name, runner))
             parents[name] = None
         else:
             output = RunOutput(runner_of(record, runner), record, progress)
             parents[name] = Parent(record.id, output.path, output.files, output.fetch_model)
     absent = frozenset(name for name, parent in parents.items() if parent is None)
     return replace(target, job=replace(job, absent_inputs=absent), parents=parents)
+
+
+def _unknown_job(job: Job, name: str, runner: Runner) -> Iterator[Finding]:
+    """Without this, a misspelt optional model would train from scratch every night."""
+    other = job.model_inputs[name].job
+    if other != job.name and not runner.store.ids(other):
+        yield Finding(
+            job.where("inputs", name),
+            f"this environment has no run of a job {other}",
+            f"{did_you_mean(other, [job.name])}A job is named after its folder.",
+            "warning",
+        )
 
 
 def with_revisions(target: Target, progress: Progress, resume_from: Record | None = None) -> Target:

@@ -31,14 +31,14 @@ def check(target: Target, offline: bool) -> list[Finding]:
     """Raise what would stop a deploy, and return the warnings."""
     with open_runner(target.environment, target.job) as runner:
         warnings = raise_on_errors(runner.check(target, offline, has_image=False))
-        launcher = None if offline else runner.launcher(target, Progress(), Options())
+        if offline:
+            return warnings
+        launcher, found = runner.launcher(target, Progress(), Options()), []
         if isinstance(launcher, RemoteLauncher):
             missing = missing_hosts(runner.cluster, launcher.playbooks())
-            found = raise_on_errors([*missing, *launcher.check_room()])
-            warnings += dict.fromkeys([*found, *launcher.progress.warnings])
-        if launcher:
-            warnings += _pin_parents(launcher)
-    return warnings
+            found += raise_on_errors([*missing, *launcher.check_room()])
+        found += _pin_parents(launcher)
+        return [*warnings, *dict.fromkeys([*found, *launcher.progress.warnings])]
 
 
 def dry_run(target: Target, progress: Progress, options: Options) -> Preview:
