@@ -88,6 +88,14 @@ def partitions_in(table: TableAddress) -> list[TableAddress]:
     ]
 
 
+def is_range(key: str, value: str) -> bool:
+    """Whether a job would take a partition's value for a range, be it a right or a wrong one."""
+    try:
+        return next(iter(_range_in(key, value)[1])) != value
+    except Mistake:
+        return True
+
+
 def _range_in(key: str, value: str) -> tuple[int, Iterable[str]]:
     """Return how many days or hours a range has, and each. Any other value is only itself."""
     if _HOUR_KEY.fullmatch(key) and (match := _HOURS.fullmatch(value)):

@@ -15,6 +15,7 @@ from common_io.exception import Reason, TableError
 from common_io.remote import RemoteTable
 from common_io.retry import RetryPolicy
 from common_io.table import TableWriter
+from trainops.config import dates, params
 from trainops.data import partitioning, table_file
 from trainops.data.csv_options import DETECTED, CsvOptions
 from trainops.data.delimited import Warn, ignore
@@ -92,6 +93,10 @@ def upload_file(
 def _check_flags(address: TableAddress, append: bool, overwrite: bool, keys: Sequence[str]) -> None:
     if append and overwrite:
         raise InputError.at(address, "--append and --overwrite were both given", "Choose one.")
+    for key, value in address.partition_values.items():
+        if params.names_in(value) or dates.is_range(key, value):
+            remedy = "Only a job fills in dates and ranges. Write the date, or use --partition-by."
+            raise InputError.at(address, f"{value} is not the name of one partition", remedy)
     for key, count in Counter([*address.partition_values, *keys]).items():
         if count > 1:
             remedy = "Name it once, either in the address or in --partition-by."
