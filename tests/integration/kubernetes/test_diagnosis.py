@@ -21,11 +21,12 @@ def unscheduled(message):
     return {"conditions": [{"type": "PodScheduled", "status": "False", "message": message}]}
 
 
-def add_chief(namespace, status):
+def add_chief(namespace, status, **spec):
     """The pod that the Job controller would make."""
     (job,) = (each for each in namespace.items("jobs") if "chief" in each["metadata"]["name"])
     pod = job["spec"]["template"]
     pod["metadata"]["name"] = "chief"
+    pod["spec"] |= spec
     pod["metadata"]["labels"]["batch.kubernetes.io/job-completion-index"] = "0"
     namespace.create({"apiVersion": "v1", "kind": "Pod", **pod})
     namespace.set_status("pod", "chief", status)
@@ -59,6 +60,28 @@ def test_a_stuck_pod_is_explained_and_only_a_hopeless_one_ends_the_run(
     assert run["reason"].startswith("chief-0 ")
     assert said in run["reason"]
     assert bool(namespace.items("jobs,pods")) == (state == "starting")
+
+
+@pytest.mark.parametrize(
+    ("ready", "may_read_nodes", "code"),
+    [("Unknown", True, "node_down"), ("True", True, None), ("Unknown", False, None)],
+)
+def test_a_node_that_dies_before_its_pod_has_started_is_named(
+    cli, namespace, request, ready, may_read_nodes, code
+):
+    node = f"{namespace.name}-a"
+    namespace.create(item("Node", node))
+    request.addfinalizer(lambda: namespace.kubectl("delete", "node", node))
+    namespace.set_status("node", node, {"conditions": [{"type": "Ready", "status": ready}]})
+    namespace.add_started_run()
+    add_chief(namespace, waiting("ContainerCreating", ""), nodeName=node)
+    if not may_read_nodes:
+        namespace.use_the_role()
+
+    run = cli.json("status", "nightly", *namespace.env)
+
+    assert (run["state"], run["reason_code"]) == ("starting", code)
+    assert run["reason"] == (code and f"chief-0 is on {node}, which is down")
 
 
 def test_an_image_that_cannot_be_pulled_is_explained_before_a_run_is_recorded(cli, namespace):

@@ -36,6 +36,9 @@ def carol(cluster):
 def begun(lab, name, *words, **keys):
     run = detach(lab, "--job", script_job(lab, SAVES_ON_SIGTERM, name, **keys), *words)
     wait_for_file(run, "begun-chief-0")
+    # The kubelet reports a pod some time after its start.
+    pod = pod_of(lab, run, "chief")
+    lab.kubectl("wait", "-ntrainops", pod, "--for=condition=Ready", "--timeout=5m")
     return run
 
 

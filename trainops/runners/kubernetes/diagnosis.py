@@ -99,10 +99,14 @@ def is_cut_off(pod: Object) -> bool:
     return is_marked and is_active(pod) and not pod["spec"].get("readinessGates")
 
 
-def on_dead_nodes(pods: list[Object]) -> Iterator[PodProblem]:
-    for pod in filter(is_cut_off, pods):
-        name, node = replica_of(pod), pod["spec"].get("nodeName")
-        yield PodProblem("node_down", name, f"{name} is on {node}, which is down", False)
+def is_silent(node: Object) -> bool:
+    conditions = node.get("status", {}).get("conditions") or []
+    return any((each["type"], each["status"]) == ("Ready", "Unknown") for each in conditions)
+
+
+def node_down(pod: Object) -> PodProblem:
+    name, node = replica_of(pod), pod["spec"].get("nodeName")
+    return PodProblem("node_down", name, f"{name} is on {node}, which is down", False)
 
 
 def _waiting_containers(pod: Object) -> Iterator[PodProblem]:

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field, replace
 
-from trainops.remote.kubectl import Kubectl
+from trainops.remote.kubectl import Kubectl, KubectlError
 from trainops.runners.kubernetes import diagnosis, events, queues, usage, workloads
 from trainops.runners.kubernetes.diagnosis import PodProblem
 from trainops.runners.kubernetes.manifests import LAUNCH_LABEL, RUN_LABEL, Object
@@ -12,6 +12,8 @@ from trainops_supervisor import giving_way
 
 STEADY_SECONDS = 3
 QUEUED_SECONDS = 10
+SILENT_SECONDS = 30
+"""By default, a cluster takes longer than this to give a node up."""
 REPLACEMENT_SECONDS = 8
 """A Job waits ten seconds before it replaces a pod."""
 GAVE_WAY = "there was room for only some replicas, so they gave it up, and will try again"
@@ -42,7 +44,7 @@ class LaunchStatus:
 def get_status(kubectl: Kubectl, record: Record) -> LaunchStatus:
     selector = f"--selector={RUN_LABEL}={record.id},{LAUNCH_LABEL}={record.launch}"
     pods = kubectl.items("pods", selector)
-    cut_off = next(diagnosis.on_dead_nodes(pods), None)
+    cut_off = next(map(diagnosis.node_down, filter(diagnosis.is_cut_off, pods)), None)
     if sum(pod["status"]["phase"] == "Running" for pod in pods) >= record.replicas:
         return LaunchStatus(pods, cut_off, False, STEADY_SECONDS)
     age = (now() - (record.launched or record.created)).total_seconds()
@@ -55,6 +57,8 @@ def get_status(kubectl: Kubectl, record: Record) -> LaunchStatus:
         return LaunchStatus(pods, None, True, STEADY_SECONDS)
     found = waiting_problems(kubectl, owners, pods, record.waits is not False, age)
     problem = max(found, key=lambda each: (each.is_fatal, not each.is_busy), default=cut_off)
+    if not problem and age > SILENT_SECONDS:
+        problem = _pending_on_dead_node(kubectl, pods)
     if problem and problem.is_busy:
         problem = replace(problem, reason=problem.reason + usage.held_by(kubectl, but=record.id))
     elif (
@@ -70,6 +74,19 @@ def get_status(kubectl: Kubectl, record: Record) -> LaunchStatus:
     return LaunchStatus(
         pods, problem, False, STEADY_SECONDS, pulling, _has_replacements(owners, pods)
     )
+
+
+def _pending_on_dead_node(kubectl: Kubectl, pods: list[Object]) -> PodProblem | None:
+    """A pod that was never ready shows nothing of its node's end, so the node is asked."""
+    placed = [p for p in pods if p["status"]["phase"] == "Pending" and "nodeName" in p["spec"]]
+    try:
+        nodes = kubectl.items("nodes") if placed else []
+    except KubectlError as error:
+        if not error.is_forbidden:
+            raise
+        return None
+    dead = {node["metadata"]["name"] for node in filter(diagnosis.is_silent, nodes)}
+    return next((diagnosis.node_down(p) for p in placed if p["spec"]["nodeName"] in dead), None)
 
 
 def _has_replacements(owners: list[Object], pods: list[Object]) -> bool:
