@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 import sys
 
 import pytest
@@ -38,3 +39,16 @@ def test_a_host_without_its_python_is_told_so_and_not_taken_to_be_busy(cluster_w
         access.probe(cluster, ["here"], "3.8")
     with pytest.raises(InputError, match="here: did not answer when asked to lock"):
         access.lock_until_exit(cluster, os.getpid())
+
+
+def test_the_lock_of_a_killed_playbook_is_free_before_anybody_reaps_it(cluster_with, monkeypatch):
+    cluster = cluster_with(sys.executable)
+    monkeypatch.setattr(access, "_lock_hosts", lambda *_: [])  # Not this machine's /var/lib.
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as first:
+        access.lock_until_exit(cluster, first.pid)
+        with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as second:
+            with pytest.raises(InputError, match="another bootstrap"):
+                access.lock_until_exit(cluster, second.pid)
+
+            first.kill()
+            access.lock_until_exit(cluster, second.pid)

@@ -21,17 +21,26 @@ PRINT_VERSION = "import sys; print('%d.%d' % sys.version_info[:2])"
 
 # Locks a folder, which needs no rights and leaves no file. It lets go when its input ends or falls
 # silent, so neither a killed playbook nor a dead control machine leaves a stale lock.
+# It waits a little for the lock, since one that is let go takes a moment to come free.
 HOLD = """
-import fcntl, os, select, sys
-try:
-    fcntl.flock(os.open(sys.argv[1], os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
-except BlockingIOError:
-    sys.exit(print("busy"))
+import fcntl, os, select, signal, sys
+signal.signal(signal.SIGALRM, lambda *_: sys.exit(print("busy")))
+signal.alarm(3)
+fcntl.flock(os.open(sys.argv[1], os.O_RDONLY), fcntl.LOCK_EX)
+signal.alarm(0)
 print("locked", flush=True)
 while select.select([0], [], [], 60)[0] and os.read(0, 4096):
     pass
 """
-HEARTBEAT = 'pid=$1; shift; while kill -0 "$pid" && echo; do sleep 0.2; done | "$@"'
+# An orphan stays a zombie, which `kill -0` finds, until init reaps it. In a container, none may.
+HEARTBEAT = """
+pid=$1; shift
+while kill -0 "$pid" && echo; do
+  read -r stat <"/proc/$pid/stat"
+  case $stat in *") Z "*) break ;; esac
+  sleep 0.2
+done | "$@"
+"""
 
 
 def probe(cluster: Cluster, hosts: Sequence[str], oldest_python: str) -> None:
