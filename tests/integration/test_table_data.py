@@ -237,11 +237,13 @@ def test_a_bad_partition_creates_none(upload, sample, monkeypatch, content, name
 @pytest.mark.parametrize(
     "partition", ["ds=${today}", "ds=20261201..20261203", "ds=20261203..20261201", "hr=07..07"]
 )
-def test_what_only_a_job_fills_in_does_not_name_a_partition(upload, sample, partition):
-    with pytest.raises(InputError, match="is not the name of one partition"):
-        upload("n\n1\n", f"dated/{partition}")
-    with pytest.raises(InputError, match="does not exist"):
-        sample("dated")
+def test_what_only_a_job_fills_in_is_a_plain_name_with_a_warning(upload, sample, partition):
+    warnings, name = [], f"dated_{partition[:2]}/{partition}"
+
+    upload("n\n1\n", name, warn=warnings.append)
+
+    assert sample(name).rows == [(1,)]
+    assert ["is taken as it is" in each.problem for each in warnings] == [True]
 
 
 def test_a_failure_while_rows_are_sent_changes_no_partition(stand_in, upload, sample):

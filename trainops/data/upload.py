@@ -50,6 +50,11 @@ def upload_file(
     `progress` is told the rows sent so far, and the total.
     """
     _check_flags(address, append, overwrite, partition_by)
+    for key, value in address.partition_values.items():
+        if params.names_in(value) or dates.is_range(key, value):
+            problem = f"{value} is taken as it is, for the name of one partition"
+            remedy = "Only a job fills in dates and ranges. Write the date, or use --partition-by."
+            warn(Finding(str(address), problem, remedy, "warning"))
 
     def partition(pairs: str) -> TableAddress:
         return address._replace(partition="/".join(filter(None, [address.partition, pairs])))
@@ -93,10 +98,6 @@ def upload_file(
 def _check_flags(address: TableAddress, append: bool, overwrite: bool, keys: Sequence[str]) -> None:
     if append and overwrite:
         raise InputError.at(address, "--append and --overwrite were both given", "Choose one.")
-    for key, value in address.partition_values.items():
-        if params.names_in(value) or dates.is_range(key, value):
-            remedy = "Only a job fills in dates and ranges. Write the date, or use --partition-by."
-            raise InputError.at(address, f"{value} is not the name of one partition", remedy)
     for key, count in Counter([*address.partition_values, *keys]).items():
         if count > 1:
             remedy = "Name it once, either in the address or in --partition-by."
